@@ -1,0 +1,1 @@
+"""What every other package shares: errors, the result type, seeds and workers."""

@@ -1,0 +1,46 @@
+"""Taking columns out of a user's table: as numbers, and with every dropped row counted."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.wording import count
+
+
+def numeric_column(data: pd.DataFrame, column: str) -> NDArray[np.float64]:
+    """The column as floats, with NaN for blanks. Text is refused with its row, counted from 1."""
+    require_columns(data, [column])
+    values = data[column]
+    if not pd.api.types.is_numeric_dtype(values):
+        parsed = pd.to_numeric(values.astype(object), errors="coerce")
+        for row in np.flatnonzero(parsed.isna().to_numpy() & ~is_blank(values))[:1]:
+            raise RlmemError(f'The column "{column}" must hold numbers, but row {row + 1} holds "{values.iloc[row]}".')
+        values = parsed
+    return values.to_numpy(dtype=float, na_value=np.nan)
+
+
+def is_blank(values: pd.Series) -> NDArray[np.bool_]:
+    """Which cells are missing, or are text with nothing but spaces."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values.isna().to_numpy()
+    codes, levels = pd.factorize(values)
+    # A missing cell has the code -1, which picks the final True.
+    return np.array([isinstance(level, str) and not level.strip() for level in levels] + [True])[codes]
+
+
+def complete_rows(data: pd.DataFrame, columns: Iterable[str]) -> tuple[NDArray[np.bool_], list[str]]:
+    """Which rows have a value in all `columns`, and a note that counts the others by the first column they lack."""
+    names = list(dict.fromkeys(columns))
+    require_columns(data, names)
+    keep = np.ones(len(data), dtype=bool)
+    causes = []
+    for name in names:
+        lost = keep & is_blank(data[name])
+        if lost.any():
+            causes.append(f'{lost.sum():,} with no "{name}"')
+            keep &= ~lost
+    dropped = int((~keep).sum())
+    return keep, [f"Dropped {count(dropped, 'row')} of {len(data):,}: {', '.join(causes)}."] if dropped else []

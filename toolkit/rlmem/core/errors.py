@@ -1,0 +1,48 @@
+"""The error that a user can cause, and the checks that raise it."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_CHOICES_LISTED = 20
+
+
+class RlmemError(ValueError):
+    """Something is wrong with the user's data, formula or settings. The message says what to change."""
+
+
+def suggest(name: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest valid name, or lists the valid ones."""
+    names = [str(choice) for choice in choices]
+    folded = {choice.casefold(): choice for choice in names}
+    listed = ", ".join(f'"{choice}"' for choice in names[:MOST_CHOICES_LISTED]) or "none"
+    more = ", ..." if len(names) > MOST_CHOICES_LISTED else ""
+    near = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    guess = f'Did you mean "{folded[near[0]]}"? ' if near else ""
+    return f"{guess}The choices are {listed}{more}."
+
+
+def require_choice(argument: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a setting that is not one of `choices`."""
+    valid = list(choices)
+    if value not in valid:
+        raise RlmemError(f'{argument}: "{value}" is unknown. {suggest(value, valid)}')
+
+
+def require_columns(data: pd.DataFrame, columns: Iterable[str], table: str = "the data") -> None:
+    """Refuse a table that lacks one of `columns`, or has it twice."""
+    import pandas as pd
+
+    if not isinstance(data, pd.DataFrame):
+        raise RlmemError(f"Expected a pandas DataFrame for {table}, not {type(data).__name__}.")
+    present = list(data.columns)
+    for column in columns:
+        if column not in present:
+            raise RlmemError(f'There is no column "{column}" in {table}. {suggest(column, present)}')
+        if present.count(column) > 1:
+            raise RlmemError(f'The column "{column}" occurs more than once in {table}. Rename one of them.')

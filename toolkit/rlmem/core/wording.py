@@ -1,0 +1,72 @@
+"""How numbers and data values are written, the same in console, notes and report."""
+
+import json
+import math
+import numbers
+import re
+from collections.abc import Callable, Iterable
+
+MOST_VALUES_NAMED = 10
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+
+
+def label(value: object) -> str:
+    """A data value as text. Whole numbers lose the ".0" that a blank in their column gave them."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def name_values(column: str, values: Iterable[object]) -> str:
+    """Name values of a column: `subject "3", "7"`.
+
+    A note names participants only through this function, so that a report can find them and show pseudonyms.
+    """
+    labels = list(dict.fromkeys(label(value) for value in values))
+    shown = ", ".join(json.dumps(text, ensure_ascii=False) for text in labels[:MOST_VALUES_NAMED])
+    rest = len(labels) - MOST_VALUES_NAMED
+    return f"{column} {shown}" + (f" and {rest} more" if rest > 0 else "")
+
+
+def rename_values(text: str, column: str, rename: Callable[[str], str]) -> str:
+    """Rewrite the values of `column` that `name_values` put into `text`."""
+
+    def rewrite(named: re.Match[str]) -> str:
+        values = (rename(json.loads(quoted)) for quoted in re.findall(_QUOTED, named[1]))
+        return name_values(column, values)
+
+    return re.sub(rf"(?<!\w){re.escape(column)} ({_QUOTED}(?:, {_QUOTED})*)", rewrite, text)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def format_p(p: float) -> str:
+    """A p value as journals print it: `.036`, `< .001`, and nothing for a missing one."""
+    if math.isnan(p):
+        return ""
+    if p < 0.001:
+        return "< .001"
+    return "> .999" if 0.999 < p < 1 else f"{p:.3f}".removeprefix("0")
+
+
+def format_number(value: float, decimals: int = 3) -> str:
+    """Fixed decimals, with more where fewer than two digits would be left."""
+    if math.isnan(value):
+        return ""
+    if value != 0 and not 1e-5 <= abs(value) < 1e9:
+        return f"{value:.2e}"
+    needed = 1 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{value + 0.0:.{max(decimals, needed)}f}"
+
+
+def format_cell(column: str, value: object) -> str:
+    """One cell of a result table. The column's name says whether it is a p value or degrees of freedom."""
+    if isinstance(value, numbers.Integral) or not isinstance(value, numbers.Real):
+        return "" if value is None or str(value) == "<NA>" else str(value)
+    number = float(value)
+    if column == "p" or column.startswith("p_"):
+        return format_p(number)
+    if column in ("df", "df1", "df2", "n"):
+        return f"{number:.1f}".removesuffix(".0") if math.isfinite(number) else ""
+    return format_number(number)

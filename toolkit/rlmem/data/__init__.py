@@ -1,0 +1,1 @@
+"""Reading tables, checked joins and pinned downloads."""

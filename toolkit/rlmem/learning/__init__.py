@@ -1,0 +1,1 @@
+"""Reinforcement-learning models: declaring, fitting, simulating and comparing them."""

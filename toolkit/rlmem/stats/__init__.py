@@ -1,0 +1,1 @@
+"""Formulas, mixed models, classical tests, the two-lines test and mediation."""
