@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from needs import lacking
 
 REPOSITORY = Path(__file__).parents[1]
