@@ -1,0 +1,111 @@
+"""Random terms: which group each row is in, and the effects that vary over the groups."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rlmem.core.errors import RlmemError
+from rlmem.stats.formula.coding import Coding, check_lookalikes
+from rlmem.stats.formula.evaluation import value_of
+from rlmem.stats.formula.matrices import INTERCEPT, Columns
+from rlmem.stats.formula.operators import by_row
+from rlmem.stats.formula.scope import Scope
+from rlmem.stats.formula.syntax import Node
+from rlmem.stats.formula.terms import Formula, RandomTerm
+from rlmem.stats.formula.values import Floats, Value, as_categories, read_categories
+
+
+@dataclass(frozen=True, eq=False)
+class RandomBlock:
+    """One random term.
+
+    Attributes:
+        group: Its grouping, such as "subject" or "class:school".
+        codes: Each row's index into `levels`.
+        keys: For each column that makes the grouping, its own value at each level.
+        matrix, names: The effects that vary by group (rows x effects).
+        correlated: False for `||`.
+        parts: For each level, its label in each factor of the grouping.
+    """
+
+    group: str
+    codes: NDArray[np.intp]
+    levels: tuple[str, ...]
+    keys: dict[str, np.ndarray]
+    matrix: Floats
+    names: tuple[str, ...]
+    correlated: bool
+    parts: tuple[tuple[str, ...], ...]
+
+
+def _key_column(factor: Node) -> str | None:
+    """The column that a grouping factor simply is."""
+    if factor.kind == "call" and factor.value in ("factor", "as.factor") and len(factor.parts) == 1:
+        factor = factor.parts[0]
+    return factor.value if factor.kind == "name" else None
+
+
+def group_values(factor: Node, scope: Scope) -> Value:
+    if (column := _key_column(factor)) is not None:
+        value = read_categories(scope.series(column), column)
+        return value if factor.kind == "name" else replace(value, kind="factor")
+    value = as_categories(by_row(value_of(factor, scope)))
+    return replace(value, data=np.broadcast_to(value.data, len(scope.data)))
+
+
+def random_block(
+    term: RandomTerm, groups: Mapping[str, Value], scope: Scope, rows: NDArray[np.intp], effects: Columns
+) -> RandomBlock:
+    factors = [groups[factor.text] for factor in term.factors]
+    codes = np.zeros(len(rows), dtype=np.intp)
+    for value in factors:
+        codes = pd.factorize(codes * len(value.levels) + value.data.astype(np.intp), sort=True)[0]
+    example = np.empty(codes.max() + 1, dtype=np.intp)
+    example[codes] = np.arange(len(rows))
+    labels = [[value.levels[int(code)] for code in value.data[example]] for value in factors]
+    keys = {}
+    for factor, own in zip(term.factors, labels, strict=True):
+        column = _key_column(factor)
+        keys[column or factor.text] = np.asarray(scope.series(column).array.take(rows[example]) if column else own)
+    parts = tuple(zip(*labels, strict=True))
+    levels = tuple(":".join(part) for part in parts)
+    return RandomBlock(term.group, codes, levels, keys, effects.matrix, effects.names, term.correlated, parts)
+
+
+def match_block(block: RandomBlock, term: RandomTerm, scope: Scope, effects: Columns) -> RandomBlock:
+    """`block` for new rows."""
+    position = {part: index for index, part in enumerate(block.parts)}
+    labels = zip(*(group_values(factor, scope).labels() for factor in term.factors), strict=True)
+    codes = np.array([position.get(part, -1) for part in labels], dtype=np.intp)
+    return replace(block, codes=codes, matrix=effects.matrix)
+
+
+def check_blocks(
+    formula: Formula, blocks: tuple[RandomBlock, ...], groups: Mapping[str, Value], codings: Mapping[str, Coding]
+) -> list[str]:
+    """Refuse an effect that is listed twice for a group, and note what may surprise."""
+    notes, seen = [], set()
+    for term, block in zip(formula.random, blocks, strict=True):
+        for name in block.names:
+            effect = (frozenset(term.factors), name)
+            if effect in seen:
+                remedy = f"Write 0 + in the later term, as in (0 + x | {block.group})." if name == INTERCEPT else ""
+                raise RlmemError(f'{name} varies by "{block.group}" in two random terms. {remedy or "Remove one."}')
+            seen.add(effect)
+        for factor in term.factors:
+            notes += check_lookalikes(factor, groups[factor.text])
+        for column, cells in block.keys.items():
+            if cells.dtype.kind == "f" and (cells != np.round(cells)).any():
+                notes.append(
+                    f'The grouping column "{column}" holds fractions; each distinct value is taken as a group.'
+                )
+        if not term.correlated and any(variable.text in codings for variable in term.effects.variables):
+            notes.append(
+                f'With ||, each of {", ".join(block.names)} has its own variance by "{block.group}" and none are '
+                "correlated, so the model depends on the contrasts. Classic lme4 differs: there, || leaves the levels "
+                "of a factor correlated."
+            )
+    return notes
