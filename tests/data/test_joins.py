@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlmem
+
+
+def test_spellings_of_one_id_match_and_the_rest_are_named_on_both_sides():
+    memory = pd.DataFrame({"id": [7, 7.0, 9], "old": [1, 0, 1]})
+    result = rlmem.join(memory, pd.DataFrame({"id": ["008", "007"], "ai": [0.1, 0.5]}), "id")
+    np.testing.assert_array_equal(result.table.ai, [0.5, 0.5, np.nan])
+    assert result.details["unmatched"].to_numpy().tolist() == [["data", "9"], ["other", "008"]]
+    assert 'id "9"' in result.notes[0]
+    assert 'id "008"' in result.notes[1]
+
+
+def test_a_repeated_key_is_refused_by_name():
+    with pytest.raises(rlmem.RlmemError, match='more than one row for id "p3"'):
+        rlmem.join(pd.DataFrame({"id": ["p3"] * 20}), pd.DataFrame({"id": ["p1", "p3", "p3"], "ai": [1, 2, 3]}), "id")
+
+
+def test_two_spellings_in_one_table_are_refused():
+    with pytest.raises(rlmem.RlmemError, match='both "p3" and "P3"'):
+        rlmem.join(pd.DataFrame({"id": ["p3", "P3"]}), pd.DataFrame({"id": ["p3"], "ai": [1]}), "id")
+
+
+def test_blank_never_matches_blank():
+    keys = {"id": [1, 1, 1], "trial": [1, np.nan, np.nan]}
+    result = rlmem.join(pd.DataFrame(keys), pd.DataFrame({**keys, "pe": [0.1, 0.2, 0.3]}), ["id", "trial"])
+    np.testing.assert_array_equal(result.table.pe, [0.1, np.nan, np.nan])
+    assert result.summary == {"n": 3, "matched": 1, "unmatched": 2, "unused": 2}
+    assert "2 with a blank key" in result.notes[0]
+
+
+def test_a_shared_column_is_kept_once_or_refused():
+    trials = pd.DataFrame({"id": [1, 2], "age": [20, 30]})
+    assert list(rlmem.join(trials, trials.astype(float), "id").table) == ["id", "age"]
+    older = trials.assign(age=[20, 31])
+    with pytest.raises(rlmem.RlmemError, match=r'column "age".*row 2'):
+        rlmem.join(trials, older, "id")
+    assert rlmem.join(trials, older, "id", columns={"later": "age"}).table.later.tolist() == [20, 31]
+
+
+def test_nothing_matching_shows_both_spellings():
+    with pytest.raises(rlmem.RlmemError, match='one has id "sub-1", the other id "1"'):
+        rlmem.join(pd.DataFrame({"id": ["sub-1"]}), pd.DataFrame({"who": [1]}), {"id": "who"})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_keep_their_order_and_index_however_either_table_is_shuffled(seed):
+    rng = np.random.default_rng(seed)
+    grid = pd.MultiIndex.from_product([range(12), range(15)], names=["id", "trial"]).to_frame(index=False)
+    memory = grid.sample(300, replace=True, random_state=rng)
+    errors = grid.assign(pe=grid.id * 100 + grid.trial).sample(frac=1, random_state=rng)
+    joined = rlmem.join(memory, errors, ["id", "trial"]).table
+    pd.testing.assert_frame_equal(joined, memory.assign(pe=memory.id * 100 + memory.trial))

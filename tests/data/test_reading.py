@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlmem
+from rlmem.data import reading
+
+CLEAN = "id,mood,rt\n1,müde,0.612\n2,wach,1.304\n3,müde,2.5\n4,wach,3\n"
+EXPECTED = pd.DataFrame({"id": [1, 2, 3, 4], "mood": ["müde", "wach"] * 2, "rt": [0.612, 1.304, 2.5, 3]})
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+SAVED_FORMS = {
+    "clean": CLEAN,
+    "decimal commas": EUROPEAN,
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "spare comma": CLEAN.replace("\n", ",\n").replace("rt,", "rt"),
+    "title": "Mood study, spring\n\n" + CLEAN,
+    "title as a spreadsheet pads it": "Mood study;;\n;;\n" + EUROPEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "empty rows": CLEAN.replace("\n2", "\n\n,,\n2") + ",,\n\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.split()),
+    "header repeated": CLEAN.replace("\n3", "\nid,mood,rt\n3"),
+    "Qualtrics": CLEAN.replace("rt\n", 'rt\nWho?,How?,When?\n"{""ImportId"":""a""}",b,c\n'),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
+    pd.testing.assert_frame_equal(rlmem.read_table(save(SAVED_FORMS[form])), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id;rt\n1;0,5\n2;0.5\n", r'mixes decimal marks: "0.5" \(column "rt", line 3\)'),
+        ("id\trt\n1\t1,304\n2\t2,500\n", "decimals or thousands"),
+        ("a,b,c\n1,2,3\n4,5,6,7\n", 'line 3 has the value "7"'),
+        ("a,b,c\n1,2,3,4\n5,6,7,8\n", 'line 2 has the value "4"'),
+        ("a,b,a\n1,2,3\n", '"a" twice'),
+        ("1,2,3\n4,5,6\n", "Add a header row"),
+        ('a,b\n1,"x\n2,y\n3,z\n', "stray quotation mark"),
+        ("*** Header Start ***\nSubject: 1\n*** Header End ***\n".encode("utf-16"), "not a table"),
+        (b"PK\x03\x04\x00\x00\x08\x00\x00", "not a table"),
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+    ],
+)
+def test_what_cannot_be_read_safely_is_refused_by_name(save, content, message):
+    with pytest.raises(rlmem.RlmemError, match=rf"table\.csv: .*{message}"):
+        rlmem.read_table(save(content))
+
+
+def test_the_decimal_mark_can_be_stated(save):
+    file = save("id\trt\n1\t1,304\n2\t2,500\n")
+    assert rlmem.read_table(file, decimal=",").rt.tolist() == [1.304, 2.5]
+    assert rlmem.read_table(file, decimal=".").rt.tolist() == [1304, 2500]
+
+
+def test_thousands_follow_the_mark_that_the_file_proves(save):
+    assert rlmem.read_table(save("rt;p\n1.304;0,5\n987;0,25\n")).rt.tolist() == [1304, 987]
+    assert rlmem.read_table(save('rt,p\n"1,304",0.5\n987,0.25\n')).rt.tolist() == [1304, 987]
+
+
+def test_none_is_a_level_among_text_and_a_blank_among_numbers(save):
+    file = save("reward,rt\nNone,0.5\nLow,null\nHigh,-1\nLow,None\nLow,-1.0\n")
+    table = rlmem.read_table(file, missing=[-1])
+    assert table.reward.tolist() == ["None", "Low", "High", "Low", "Low"]
+    np.testing.assert_array_equal(table.rt, [0.5, np.nan, np.nan, np.nan, np.nan])
+
+
+def test_ids_are_never_merged_by_reading_them_as_numbers(save):
+    table = rlmem.read_table(save("a,b,c\n007,12345678901234567891,1_2\n7,12345678901234567892,12\n"))
+    assert table.nunique().tolist() == [2, 2, 2]
+
+
+def test_truth_values_in_any_letter_case(save):
+    assert rlmem.read_table(save("id,hit\n1,TRUE\n2,false\n3,\n")).hit.tolist() == [True, False, pd.NA]
+
+
+def test_files_stack_by_name_in_natural_order(save, tmp_path):
+    save("id,rt,key\n2,0.5,a\n", "s2.csv")
+    save("ID;key;rt\n10;b;0,7\n", "s10.csv")
+    save("id,key\n11,c\n", "s11.csv")
+    source = reading.read_source(tmp_path / "s*.csv", file_column="file")
+    assert source.data.id.tolist() == [2, 10, 11]
+    assert source.data.file.tolist() == ["s2", "s10", "s11"]
+    np.testing.assert_array_equal(source.data.rt, [0.5, 0.7, np.nan])
+    assert source.notes == ['The column "rt" is blank where a file lacks it: file "s11.csv".']
+
+
+def test_skipped_rows_are_counted(save):
+    assert reading.read_source(save("Title\n" + CLEAN + "\n,,\n")).notes == [
+        "Skipped 1 line of text above the header.",
+        "Skipped 2 empty rows.",
+    ]
+
+
+def test_missing_and_oversized_files_are_refused(save, tmp_path, monkeypatch):
+    with pytest.raises(rlmem.RlmemError, match=r"No file is at .*absent\.csv"):
+        rlmem.read_table(tmp_path / "absent.csv")
+    monkeypatch.setattr(reading, "MOST_BYTES", 10)
+    with pytest.raises(rlmem.RlmemError, match="past the limit"):
+        rlmem.read_table(save(CLEAN))

@@ -1,0 +1,146 @@
+"""From the bytes of a delimited text file to a table of text cells under the right header."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.errors import RlmemError
+from rlmem.core.wording import count
+
+# With fewer candidates, a short Western file is never taken for another script.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+SEPARATORS = [",", ";", "\t", "|"]
+SAMPLE_LINES = 100
+SAMPLE_CHARACTERS = 100_000
+MOST_COLUMNS = 20_000
+MOST_CELLS = 200_000_000
+_NUMERAL = re.compile(r"[-+]?\d*[.,]?\d+")
+
+
+def read_cells(content: bytes) -> tuple[pd.DataFrame, list[str]]:
+    """The cells as text, indexed by their row in the file (from 1), and notes on the rows that were skipped."""
+    text = _decode(content)
+    declared = re.match(r'"?sep=([^\n])"?[,;\t]*\n', text, flags=re.IGNORECASE)
+    if declared:
+        # An empty line in its place keeps the row numbers true.
+        text = text[declared.end() - 1 :]
+    separator = declared[1] if declared else _separator(text)
+    try:
+        top = list(islice(_records(text, separator), SAMPLE_LINES))
+        widths = np.fromiter(map(len, _records(text, separator)), dtype=np.int64)
+    except csv.Error as error:
+        raise RlmemError(f"it is not a well-formed table ({error}). Look for a stray quotation mark.") from None
+    if widths.max() > MOST_COLUMNS or widths.max() * len(widths) > MOST_CELLS:
+        raise RlmemError(f"it is past the limit of {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells.")
+    header = _header_row(top)
+    cells = pd.read_csv(
+        io.StringIO(text),
+        sep=separator,
+        header=None,
+        names=range(widths.max()),
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    cells.index += 1
+    names = [name.strip() for name in top[header]]
+    titles = sum(_extent(row) > 0 for row in top[:header])
+    notes = [f"Skipped {count(titles, 'line')} of text above the header."] if titles else []
+    body = _data_rows(cells.iloc[header + 1 :], top[header], notes)
+    short = int((widths[body.index - 1] < _extent(names)).sum())
+    if short:
+        notes.append(f"Filled {count(short, 'row')} that ended before the last column with blanks.")
+    return _under_names(body, names, header + 1), notes
+
+
+def _decode(content: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # A threshold of 1 turns off the judgement of whether the text reads like a language: a table does not.
+    decoded = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    text = "\0" if decoded is None else str(decoded)
+    if "\0" in text:
+        raise RlmemError("it is not a table of text in UTF-8, UTF-16 or Windows-1252. Save it as CSV (UTF-8).")
+    if not text.strip():
+        raise RlmemError("it is empty.")
+    if text.lstrip().startswith("*** Header Start ***"):
+        raise RlmemError("it is a raw E-Prime log, not a table. Export it from E-DataAid as text.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _separator(text: str) -> str:
+    from clevercsv.consistency import ConsistencyDetector
+
+    sample = "\n".join(text[:SAMPLE_CHARACTERS].split("\n")[:SAMPLE_LINES])
+    dialect = ConsistencyDetector().detect(sample, delimiters=SEPARATORS)
+    if dialect is None:
+        raise RlmemError('its separator is unclear. Add a first line that states it, such as "sep=;".')
+    return dialect.delimiter or ","
+
+
+def _records(text: str, separator: str) -> "csv.Reader":
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _extent(row: list[str]) -> int:
+    """The position of the last cell that holds something."""
+    return max((position for position, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _header_row(rows: list[list[str]]) -> int:
+    """The first row that spans the data and names most of it; titles above it are narrower or mostly empty."""
+    filled = [index for index, row in enumerate(rows) if _extent(row)]
+    if not filled:
+        raise RlmemError(f"its first {SAMPLE_LINES} rows are empty.")
+    extents = Counter(_extent(rows[index]) for index in filled)
+    usual = max(extents, key=lambda extent: (extents[extent], extent))
+    for index in filled:
+        cells = [cell.strip() for cell in rows[index] if cell.strip()]
+        if _extent(rows[index]) < usual or 2 * len(cells) <= usual - 1 or len(cells) == 1 < usual - 1:
+            continue
+        numerals = [bool(_NUMERAL.fullmatch(cell)) for cell in cells]
+        if index == filled[0] and all(numerals):
+            raise RlmemError(f"row {index + 1} holds only numbers. Add a header row with the names of the columns.")
+        # A wide row with numbers, under a narrower one, is data with a field too many and not a header.
+        return filled[0] if any(numerals) else index
+    return filled[0]
+
+
+def _data_rows(body: pd.DataFrame, header: list[str], notes: list[str]) -> pd.DataFrame:
+    """Leave out empty rows, copies of the header, and the two rows of labels that Qualtrics puts under it."""
+    grid = body.to_numpy()
+    keep = np.ones(len(grid), dtype=bool)
+    first = pd.Series(grid[:, 0]).str.strip().to_numpy()
+    empty = [row for row in np.flatnonzero(first == "") if not "".join(grid[row]).strip()]
+    repeated = [row for row in np.flatnonzero(first == header[0].strip()) if list(grid[row, : len(header)]) == header]
+    labels = [0, 1] if len(first) > 1 and first[1].startswith('{"ImportId"') else []
+    for rows, what in ((empty, "empty row"), (repeated, "repeated header row"), (labels, "Qualtrics label row")):
+        keep[rows] = False
+        if rows:
+            notes.append(f"Skipped {count(len(rows), what)}.")
+    if not keep.any():
+        raise RlmemError("it has a header but no rows of data.")
+    return body if keep.all() else body[keep]
+
+
+def _under_names(body: pd.DataFrame, names: list[str], header_row: int) -> pd.DataFrame:
+    columns = {}
+    for position, cells in body.items():
+        name = names[position] if position < len(names) else ""
+        if name in columns:
+            raise RlmemError(f'the header (row {header_row}) has "{name}" twice. Rename one of them.')
+        used = cells.index if name else cells.index[cells.str.strip() != ""]
+        if len(used) and position >= _extent(names):
+            raise RlmemError(
+                f'line {used[0]} has the value "{cells[used[0]]}" beyond the {count(_extent(names), "column")} '
+                f"that the header (line {header_row}) names. Look for a separator inside a cell."
+            )
+        if len(used):
+            columns[name or f"column_{position + 1}"] = cells
+    return pd.DataFrame(columns)

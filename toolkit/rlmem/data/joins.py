@@ -1,0 +1,120 @@
+"""Joins that cannot add, lose or reorder rows."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.result import Result
+from rlmem.core.wording import count, label, name_values
+from rlmem.data.keys import RULE, canonical_keys
+
+
+def join(
+    data: pd.DataFrame,
+    other: pd.DataFrame,
+    on: str | Sequence[str] | Mapping[str, str],
+    *,
+    columns: Sequence[str] | Mapping[str, str] | None = None,
+    names: tuple[str, str] = ("data", "other"),
+) -> Result:
+    """Add the columns of `other` to each row of `data` that has the same key.
+
+    `table` has the rows of `data` in their order, with blanks where a row has no partner. A key that `other` holds
+    twice is refused. `details["unmatched"]` lists the keys of both tables that found no partner.
+
+    Args:
+        on: The key columns, or a mapping from their names in `data` to their names in `other`.
+        columns: The columns to take from `other` (default: all), or a mapping from new names to them.
+        names: What messages call the two tables.
+    """
+    keys = dict(on) if isinstance(on, Mapping) else {key: key for key in ([on] if isinstance(on, str) else on)}
+    if not keys:
+        raise RlmemError("on: name at least one key column.")
+    left_name, right_name = (f'"{name}"' for name in names)
+    require_columns(data, keys, left_name)
+    require_columns(other, keys.values(), right_name)
+    left = pd.DataFrame({key: canonical_keys(data[key], left_name) for key in keys})
+    right = pd.DataFrame({key: canonical_keys(other[theirs], right_name) for key, theirs in keys.items()}).dropna()
+    other_keys = pd.DataFrame({key: other[theirs].array for key, theirs in keys.items()})
+
+    repeated = right.index[right.duplicated()]
+    if len(repeated):
+        raise RlmemError(
+            f"{right_name} has more than one row for {_key_text(other_keys, repeated[0])} "
+            f"({count(len(repeated), 'repeated row')} in all). Remove the extra rows, or add a key column to the join."
+        )
+    partner = left.merge(right.reset_index(names="\0row"), how="left", on=list(keys))["\0row"]
+    matched = partner.notna().to_numpy()
+    if not matched.any():
+        found = (
+            f": one has {_key_text(data[list(keys)], 0)}, the other {_key_text(other_keys, 0)}"
+            if len(data) and len(other)
+            else ""
+        )
+        raise RlmemError(f"No row of {left_name} matches a row of {right_name}{found}.")
+    positions = partner.fillna(-1).to_numpy(dtype=np.int64)
+    unused = np.ones(len(other), dtype=bool)
+    unused[positions[matched]] = False
+
+    added = _added_columns(data, other, _wanted(other, columns, keys, right_name), positions, (left_name, right_name))
+    lonely = [data.loc[~matched, list(keys)], other_keys[unused]]
+    fates = (f"{right_name} and got blanks", f"{left_name} and went unused")
+    notes = [
+        f"{count(len(rows), 'row')} of {name} found no partner in {fate}: {_name_rows(rows)}."
+        for rows, name, fate in zip(lonely, (left_name, right_name), fates, strict=True)
+        if len(rows)
+    ]
+    unmatched = [
+        rows.map(label, na_action="ignore").assign(unmatched_in=name) for rows, name in zip(lonely, names, strict=True)
+    ]
+    return Result(
+        table=data.assign(**added),
+        summary={"n": len(data), "matched": int(matched.sum()), "unmatched": len(lonely[0]), "unused": len(lonely[1])},
+        details={"unmatched": pd.concat(unmatched, ignore_index=True)[["unmatched_in", *keys]]},
+        method=f"{right_name} was joined to {left_name} by {' and '.join(keys)}. {RULE}",
+        notes=tuple(notes),
+    )
+
+
+def _wanted(
+    other: pd.DataFrame, columns: Sequence[str] | Mapping[str, str] | None, keys: dict[str, str], name: str
+) -> dict[str, str]:
+    if columns is None:
+        columns = [column for column in other if column not in keys.values()]
+    if not isinstance(columns, Mapping):
+        columns = {column: column for column in ([columns] if isinstance(columns, str) else columns)}
+    require_columns(other, columns.values(), name)
+    return dict(columns)
+
+
+def _added_columns(
+    data: pd.DataFrame, other: pd.DataFrame, wanted: dict[str, str], positions: np.ndarray, names: tuple[str, str]
+) -> dict[str, pd.api.extensions.ExtensionArray]:
+    """A column that both tables have is kept once if they agree, and refused if they do not."""
+    added = {}
+    for name, theirs in wanted.items():
+        source = other[theirs].astype("boolean") if other[theirs].dtype == bool else other[theirs]
+        values = source.array.take(positions, allow_fill=True)
+        if name not in data:
+            added[name] = values
+            continue
+        ours, incoming = (pd.Series(column).map(label, na_action="ignore") for column in (data[name].array, values))
+        differs = (positions >= 0) & (ours.astype(object).fillna("") != incoming.astype(object).fillna("")).to_numpy()
+        if differs.any():
+            raise RlmemError(
+                f'Both {names[0]} and {names[1]} have a column "{name}", and they differ (first in row '
+                f"{differs.argmax() + 1} of {names[0]}). Use columns to leave it out of the join, or to rename it."
+            )
+    return added
+
+
+def _key_text(keys: pd.DataFrame, position: int) -> str:
+    return ", ".join(name_values(str(name), [column.iloc[position]]) for name, column in keys.items())
+
+
+def _name_rows(keys: pd.DataFrame) -> str:
+    blank = keys.isna().any(axis=1)
+    parts = [name_values(keys.columns[0], keys.iloc[:, 0][~blank])] if not blank.all() else []
+    return "; ".join(parts + ([f"{blank.sum():,} with a blank key"] if blank.any() else []))
