@@ -106,7 +106,7 @@ def _cut(
 ) -> Value:
     numbers, edges = column_of(scope, x), scope.learn(lambda: _edges(scope, x, breaks))
     closed_right, both_ends = bool(single(scope, right, "right")), bool(single(scope, include_lowest, "include.lowest"))
-    codes = np.searchsorted(edges, numbers, side="left" if closed_right else "right") - 1.0
+    codes = np.searchsorted(edges, numbers, side="left" if closed_right else "right").astype(float) - 1
     if both_ends:
         codes[numbers == edges[0]], codes[numbers == edges[-1]] = 0, len(edges) - 2
     codes[(codes < 0) | (codes > len(edges) - 2)] = np.nan

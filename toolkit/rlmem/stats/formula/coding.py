@@ -14,6 +14,7 @@ from rlmem.stats.formula.values import Floats, Value, as_categories, level_numbe
 CONTRASTS = ("treatment", "sum", "helmert", "poly")
 MOST_COLUMNS = 2000
 MOST_NUMERALS_AS_LEVELS = 12
+_PRINTED_BLANKS = ("nan", "<na>", "#n/a")
 
 Reference = Mapping[str, object] | None
 Contrasts = str | Mapping[str, str] | None
@@ -54,7 +55,7 @@ def _by_variable(argument: str, given: object, variables: Sequence[Node], factor
     if not isinstance(given, Mapping):
         example = "control" if argument == "reference" else "sum"
         raise RlmemError(f'{argument}: name the predictor too, as in {{"condition": "{example}"}}.')
-    chosen = {}
+    chosen: dict[str, object] = {}
     for name, setting in given.items():
         meant = [factor for factor in factors if name in (factor.text, factor.title) or factor.columns == (name,)]
         if not meant and any(name in variable.columns for variable in variables):
@@ -75,9 +76,7 @@ def _contrast_kind(name: object) -> str:
 def _coding(variable: Node, value: Value, kind: object, reference: object) -> Coding:
     name, levels = variable.title, list(as_categories(value).used_levels())
     if len(levels) < 2:
-        raise RlmemError(
-            f'"{name}" has only the level "{levels[0]}" in the rows used, so it has no effect to estimate.'
-        )
+        raise RlmemError(f'"{name}" has only the level "{levels[0]}" in the rows used. Remove it from the formula.')
     if len(levels) > MOST_COLUMNS:
         raise RlmemError(f'"{name}" has {len(levels):,} levels; the limit for a predictor is {MOST_COLUMNS:,}.')
     default = "poly" if value.kind == "ordered" and reference is None else "treatment"
@@ -100,8 +99,8 @@ def _coding(variable: Node, value: Value, kind: object, reference: object) -> Co
     elif kind == "sum":
         matrix = np.vstack([np.eye(size - 1), -np.ones(size - 1)])
         how = (
-            f"sum contrasts: its numbered terms compare {name_values(column, levels[:-1])} with the mean of all levels, "
-            f"and {name_values(column, levels[-1:])} is coded -1"
+            f"sum contrasts: its numbered terms compare {name_values(column, levels[:-1])} with the mean of all "
+            f"levels, and {name_values(column, levels[-1:])} is coded -1"
         )
     elif kind == "helmert":
         matrix = (np.diag(np.arange(size)) - np.triu(np.ones((size, size)), 1))[:, 1:]
@@ -123,6 +122,11 @@ def check_lookalikes(variable: Node, value: Value) -> list[str]:
         spellings.setdefault(" ".join(level.split()).casefold(), []).append(level)
     column = variable.columns[0] if len(variable.columns) == 1 else variable.title
     notes = []
+    if value.kind == "text" and (stand_ins := [level for key in _PRINTED_BLANKS for level in spellings.get(key, [])]):
+        raise RlmemError(
+            f"{name_values(column, stand_ins)} looks like a blank that was turned into text. Make it blank again, or "
+            f"write factor({variable.text}) if it is a real level."
+        )
     for alike in (found for found in spellings.values() if len(found) > 1):
         named = name_values(column, alike)
         if len({" ".join(level.split()) for level in alike}) < len(alike):
@@ -146,8 +150,9 @@ def check_numerals(variable: Node, value: Value, rows: np.ndarray) -> None:
     as_factor = f"or write factor({variable.text}) if its values are categories"
     if not is_numeral.all() and (in_row.mean() > 0.5 or is_numeral.mean() > 0.5):
         first = int(np.argmin(in_row))
+        cell = value.levels[int(value.data[first])]
         raise RlmemError(
-            f'"{variable.title}" holds numbers, but row {rows[first] + 1} holds "{value.levels[int(value.data[first])]}". '
+            f'"{variable.title}" holds numbers, but row {rows[first] + 1} holds "{cell}". '
             f"Correct or blank such cells, {as_factor}."
         )
     if is_numeral.all() and (len(value.levels) > MOST_NUMERALS_AS_LEVELS or not "".join(value.levels).isdigit()):

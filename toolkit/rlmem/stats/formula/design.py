@@ -170,7 +170,7 @@ def _variable(variable: Node, scope: Scope) -> Value:
 
 def _unusable(value: Value) -> Flags:
     finite = np.isfinite(value.data)
-    return ~(finite.all(axis=1) if finite.ndim == 2 else finite)
+    return ~np.asarray(finite.all(axis=1) if finite.ndim == 2 else finite)
 
 
 def _complete(blanks: list[tuple[str, tuple[str, ...], Flags]], scope: Scope) -> tuple[Flags, list[str]]:

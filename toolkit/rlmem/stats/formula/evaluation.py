@@ -115,7 +115,7 @@ def _call(node: Node, scope: Scope) -> Value:
         advice = _INSTEAD.get(node.value) or suggest(node.value.rpartition(".")[2], sorted(FUNCTIONS))
         raise RlmemError(f"{node.value}() is not available here. {advice}")
     function = FUNCTIONS[node.value]
-    unnamed, named, faults = [], {}, {}
+    unnamed, named, faults = [], dict[str, Value](), {}
     for keyword, part in zip(node.keywords, node.parts, strict=True):
         earlier = len(scope.faults)
         value = _value(part, scope)

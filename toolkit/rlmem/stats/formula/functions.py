@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from rlmem.core.errors import RlmemError
+from rlmem.core.errors import RlmemError, require_choice
 from rlmem.stats.formula.operators import by_row, compute
 from rlmem.stats.formula.scope import Scope
 from rlmem.stats.formula.values import Floats, Value, as_categories, as_numbers, as_truth, logical, number
@@ -169,13 +169,15 @@ def _ntile(scope: Scope, x: Value, n: Value) -> Value:
     return number(np.where(np.isnan(ranks), np.nan, np.searchsorted(ends, ranks) + 1))
 
 
-def _ave(scope: Scope, x: Value, group: Value, *others: Value) -> Value:
-    numbers = column_of(scope, x)
+def _ave(scope: Scope, x: Value, group: Value, *others: Value, FUN: Value | None = None) -> Value:
+    numbers, summary = column_of(scope, x), "mean" if FUN is None else ", ".join(FUN.levels)
+    require_choice(f"FUN in {scope.call}", summary, ["mean", "median", "sd", "min", "max", "sum"])
     factors = [as_categories(by_row(value)) for value in (group, *others)]
     codes = [np.nan_to_num(np.broadcast_to(value.data, len(numbers)), nan=-1).astype(np.intp) for value in factors]
     cells = pd.MultiIndex([value.levels for value in factors], codes)
     known = np.min(codes, axis=0, initial=0) >= 0
-    own = pd.Series(numbers).groupby(codes).transform("mean").where(known).to_numpy()
+    grouped = pd.Series(numbers).groupby(codes)
+    own = grouped.transform(summary.replace("sd", "std")).where(known & (grouped.transform("count") > 0)).to_numpy()
     fitted = scope.learn(lambda: pd.Series(own, cells)[known & ~cells.duplicated()])
     if not scope.is_new:
         return number(own)

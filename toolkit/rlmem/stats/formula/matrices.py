@@ -47,9 +47,12 @@ def model_matrix(side: Terms, values: Mapping[str, Value], codings: Mapping[str,
                 ":".join(variable.text + ending for (variable, _), ending in zip(plan, chosen[::-1], strict=True))
             )
         block, *others = (_columns(variable, values, codings, full) for variable, full in plan)
-        with np.errstate(all="ignore"):
-            for other in others:
-                block = (other[:, None, :] * block).reshape(len(other) * len(block), rows)
+        try:
+            with np.errstate(over="raise"):
+                for other in others:
+                    block = (other[:, None, :] * block).reshape(len(other) * len(block), rows)
+        except FloatingPointError:
+            raise RlmemError(f"The values of {label} are too large to compute with. Rescale its variables.") from None
         terms[label] = slice(start, len(names))
         transposed[terms[label]] = block
     return Columns(transposed.T, tuple(names), terms)

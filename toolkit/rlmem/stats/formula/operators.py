@@ -126,10 +126,11 @@ def _check_occurs(scope: Scope, column: Value, written: tuple[str, ...]) -> None
     plain = {level.strip().casefold() for level in written}
     alike = [level for level in column.levels if level not in written and level.strip().casefold() in plain]
     absent = [level for level in written if level not in column.levels]
-    if alike:
+    if alike and (absent or column.kind == "text"):
         raise RlmemError(
             f"{scope.call} would miss {name_values(column.name, alike)}, which differs only by spaces or letter case. "
-            "Spell it as the data do, or list every spelling with %in%."
+            "Spell it as the data do, list every spelling with %in%, "
+            "or put the column in factor() if they really differ."
         )
     if absent:
         scope.notes.append(f"No row has {name_values(column.name, absent)}, which an expression looks for.")

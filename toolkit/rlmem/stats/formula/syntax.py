@@ -107,6 +107,15 @@ def number_text(number: float, digits: int = 15) -> str:
     return min(plain, np.format_float_scientific(rounded, trim="-"), key=len)
 
 
+def _as_setting(keyword: str, node: Node) -> Node:
+    """The names in `FUN = median` and `center = F` are not columns."""
+    if node.kind == "name" and keyword == "FUN":
+        return Node("string", node.value, node.text)
+    if node.text in ("T", "F") and keyword not in ("", "x", "test", "yes", "no"):
+        return Node("constant", "TRUE" if node.text == "T" else "FALSE", node.text)
+    return node
+
+
 class _Token(NamedTuple):
     kind: str
     text: str
@@ -156,7 +165,7 @@ class _Parser:
         self.position += 1
         if kind == "number":
             digits = text.removesuffix("L")
-            return Node("number", digits, number_text(float(digits)) + text[len(digits) :])
+            return Node("number", digits, number_text(float(digits)))
         if kind == "string":
             value = re.sub(r"\\(.)", lambda found: {"n": "\n", "t": "\t"}.get(found[1], found[1]), text[1:-1])
             return Node("string", value, json.dumps(value, ensure_ascii=False))
@@ -187,7 +196,7 @@ class _Parser:
             named = self.next.kind == "name" and self.tokens[self.position + 1].text == "="
             keywords.append(self.next.text if named else "")
             self.position += 2 * named
-            parts.append(self.expression(0, depth + 1))
+            parts.append(_as_setting(keywords[-1], self.expression(0, depth + 1)))
         self.close()
         listed = ", ".join(
             f"{key} = {part.text}" if key else part.text for key, part in zip(keywords, parts, strict=True)

@@ -208,7 +208,8 @@ class _Expansion:
         order = float(exponent.value) if exponent.kind == "number" else 0.0
         if len(base) < 2 or order < 1 or not order.is_integer():
             raise RlmemError(
-                f'In a formula, "^" crosses terms, as in (a + b)^2, so {node.text} is not a power. Write I({node.text}).'
+                f'In a formula, "^" crosses terms, as in (a + b)^2, so {node.text} is not a power. '
+                f"Write I({node.text})."
             )
         terms = base
         for _ in range(min(int(order), len(base)) - 1):

@@ -47,7 +47,7 @@ class Value:
     @property
     def blank(self) -> Flags:
         missing = np.isnan(self.data)
-        return missing.any(axis=1) if missing.ndim == 2 else missing
+        return np.asarray(missing.any(axis=1)) if missing.ndim == 2 else missing
 
     def per_level(self, table: ArrayLike) -> Floats:
         """For each row, the entry of `table` for its level."""
@@ -107,7 +107,9 @@ def read_column(column: pd.Series, name: str) -> Value:
     if dtype.kind in "biuf" or holds == "boolean" or holds in _NUMERIC_OBJECTS:
         plain = isinstance(dtype, np.dtype) and not holds
         data = column.to_numpy(dtype=float) if plain else column.to_numpy(dtype=float, na_value=np.nan)
-        return Value("logical" if dtype.kind == "b" or holds == "boolean" else "number", data, name=name)
+        # Floats would merge very long whole numbers, which are IDs.
+        if not ((dtype.kind in "iu" or holds == "integer") and (np.abs(data) >= 2.0**53).any()):
+            return Value("logical" if dtype.kind == "b" or holds == "boolean" else "number", data, name=name)
     return read_categories(column, name)
 
 

@@ -1,0 +1,33 @@
+# The full environment: rlmem, its tests, and R for engine="lme4" and for the scripts that compare with R.
+#   micromamba create -y -n rlmem -f environment.yml    (or: conda env create -f environment.yml)
+name: rlmem
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - r-base=4.5
+  - rpy2>=3.6
+  # engine="lme4": pymer4 loads all of these when it is imported.
+  - r-lme4>=2.0
+  - r-lmertest
+  - r-emmeans
+  - r-broom
+  - r-broom.mixed
+  - r-tibble
+  - r-boot
+  - r-report
+  - r-parameters
+  - r-performance
+  - r-insight
+  # Reference answers and benchmarks in scripts/.
+  - r-dplyr
+  - r-glmmtmb
+  - r-jsonlite
+  - r-mgcv
+  - r-nlme
+  - r-ordinal
+  - r-sandwich
+  - pip:
+      - -e .[test,lme4]
