@@ -1,0 +1,74 @@
+"""How well each person is fitted, and whose estimates should not be taken at face value."""
+
+import numpy as np
+
+from rlmem.learning.engine import Batch, Engine, value_at
+from rlmem.learning.loop import Floats
+from rlmem.learning.models import Specification
+from rlmem.learning.trials import Mask
+
+AT_BOUND = 1e-3  # of the scale that is searched
+FLAT = 1e-6  # a log-likelihood that moves less than this over a parameter's range says nothing about it
+NEARLY_FLAT = 0.5
+PROBED_PLACES = (0.02, 0.25, 0.5, 0.75, 0.98)
+
+
+def loglik_spread(engine: Engine, batch: Batch, parameters: Floats) -> Floats:
+    """How far the log-likelihood moves over each free parameter's range, the others held at their estimates."""
+    spread = np.full(parameters.shape, np.inf)
+    for column, parameter in engine.specification.free.items():
+        probe = parameters.copy()
+        logliks = [engine.loglik(batch, probe)]
+        for place in PROBED_PLACES:
+            probe[:, column] = value_at(parameter, place)
+            logliks.append(engine.loglik(batch, probe))
+        spread[:, column] = np.ptp(np.nan_to_num(logliks, nan=-1e300, neginf=-1e300), axis=0)
+    return spread
+
+
+def parameter_flags(specification: Specification, parameters: Floats, spread: Floats) -> dict[str, Mask]:
+    flags = {}
+    for column, parameter in specification.free.items():
+        name, values, informed = parameter.name, parameters[:, column], spread[:, column] >= FLAT
+        flags[f"{name} not identifiable"] = ~informed
+        flags[f"{name} barely identifiable"] = informed & (spread[:, column] < NEARLY_FLAT)
+        flags[f"{name} at lower bound"] = informed & (values <= value_at(parameter, AT_BOUND))
+        flags[f"{name} at upper bound"] = informed & (values >= value_at(parameter, 1 - AT_BOUND))
+    return flags
+
+
+def choice_quality(
+    batch: Batch, loglik: Floats, probability: Floats, k: int
+) -> tuple[dict[str, Floats], dict[str, Mask]]:
+    """Columns and flags that set the fit against guessing."""
+    scored = batch.records["scored"]
+    chance = -batch.totals(np.log(np.where(scored, (batch.offers >= 0).sum(axis=1), 1)))
+    columns = {
+        "loglik_chance": chance,
+        "pseudo_r2": 1 - loglik / np.where(chance < 0, chance, np.nan),
+        "mean_probability": scored_mean(batch, probability),
+    }
+    one_answer = _constant(batch, batch.records["slot"]) | _constant(batch, batch.records["chosen"])
+    return columns, {"always the same response": one_answer, "no better than chance": loglik - k <= chance}
+
+
+def estimate_quality(batch: Batch, value: Floats) -> tuple[dict[str, Floats], dict[str, Mask]]:
+    """The correlation of estimates with values, and its flags."""
+    estimate = batch.records["estimate"]
+    x, y = (v - scored_mean(batch, v)[batch.person] for v in (value, estimate))
+    one_answer = _constant(batch, estimate)
+    scale = np.sqrt(scored_mean(batch, x * x) * scored_mean(batch, y * y))
+    r = scored_mean(batch, x * y) / np.where(one_answer | _constant(batch, value) | (scale == 0), np.nan, scale)
+    return {"r": r}, {"always the same response": one_answer, "estimates do not rise with values": ~(r > 0)}
+
+
+def scored_mean(batch: Batch, values: Floats, among: Mask | None = None) -> Floats:
+    """Each person's mean over the scored trials, or over those `among` them; NaN if there are none."""
+    used = batch.records["scored"] if among is None else batch.records["scored"] & among
+    n = batch.totals(used)
+    return batch.totals(np.where(used, values, 0)) / np.where(n > 0, n, np.nan)
+
+
+def _constant(batch: Batch, values: Floats) -> Mask:
+    values = np.where(batch.records["scored"], values, np.nan)
+    return np.fmin.reduceat(values, batch.edges[:-1]) == np.fmax.reduceat(values, batch.edges[:-1])

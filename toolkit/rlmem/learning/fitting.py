@@ -1,0 +1,190 @@
+"""Fitting a learning model to each participant."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.errors import RlmemError
+from rlmem.core.result import Result, Scalar
+from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.core.wording import count
+from rlmem.core.workers import run_tasks
+from rlmem.learning import diagnostics, loop
+from rlmem.learning.engine import MOST_STARTS, Batch, Engine
+from rlmem.learning.loop import Floats
+from rlmem.learning.models import LearningModel, Specification, specify
+from rlmem.learning.parameters import GivenParameters, given_parameters, parameter_columns
+from rlmem.learning.task import Task, as_task, require_count
+from rlmem.learning.trials import Mask, Trials, read_trials
+
+DEFAULT_STARTS = 30
+PEOPLE_PER_TASK = 32
+OTHER_SCALE = 20  # a stated prior this many times off the scaled default was probably meant for other units
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LearningFit(Result):
+    """A fitted learning model: see `fit_learning`. The further fields let it be compared and simulated."""
+
+    specification: Specification
+    trials: Trials
+    estimates: Floats
+
+
+def fit_learning(
+    data: pd.DataFrame,
+    model: str | LearningModel,
+    task: Task | Mapping[str, Any],
+    *,
+    response: str | None = None,
+    priors: Mapping[str, str] | None = None,
+    bounds: Mapping[str, Any] | None = None,
+    parameters: GivenParameters | None = None,
+    starts: int | None = None,
+    seed: int = DEFAULT_SEED,
+    jobs: int | None = 1,
+) -> LearningFit:
+    """Fit a learning model to each participant, by maximum a posteriori from several starts.
+
+    Args:
+        data: One row for each trial, in any order.
+        model: "td", "rstd", "four_lr", "utility", "kalman", "pearce_hall", or a `LearningModel`.
+        task: A `Task`, or a dict of its settings.
+        response: "softmax" or "dynamic_softmax" for choices; "gaussian" or "regression" for estimates.
+        priors: Replacements by name, in the units of the data: {"beta": "gamma(2, 3)"}.
+        bounds: Likewise: {"beta": [0, 50]}. One number fixes a parameter.
+        parameters: Values fitted elsewhere, which replace the search: a table with the participant column and one
+            column for each parameter, or a dict of values for everyone.
+        starts: The number of searches for each person; 30 by default.
+
+    Returns:
+        `table`: each parameter's distribution over people, with its bounds and prior.
+        `details["participants"]`: the parameters; `ai` = (alpha_pos - alpha_neg) / (alpha_pos + alpha_neg); `loglik`,
+        `log_posterior`, `aic` = 2k - 2 loglik, `bic` = k log(n) - 2 loglik and `n`, the responses scored;
+        `loglik_chance`, `pseudo_r2` and `mean_probability` for choices, or `r` for estimates; and `flag`. A parameter
+        about which a person's data say nothing is blank.
+        `details["trials"]`: for every row of `data`, its keys, the `value` of the chosen option or cue before the
+        outcome, `pe`, `rate`, the `probability` of a free choice and, where it changes, the `inverse_temperature`.
+    """
+    task = as_task(task)
+    specification = specify(model, task, response, priors, bounds)
+    if parameters is not None and starts is not None:
+        raise RlmemError("starts has no effect when parameters are given, since nothing is searched. Remove one.")
+    starts = DEFAULT_STARTS if starts is None else starts
+    require_count("starts", starts, MOST_STARTS)
+    trials = read_trials(data, task)
+    if np.isnan(trials.batch.records["outcome"]).all():
+        raise RlmemError(f'The column "{task.outcome}" is empty, so there is nothing to learn from.')
+    engine = Engine(specification)
+    summary: dict[str, Scalar] = {"model": specification.model.name, "participants": len(trials.people)}
+    if parameters is None:
+        estimates, converged = _search(engine, trials.batch, starts, seed, jobs)
+        notes = _scale_notes(specification, specify(model, task, response))
+        how = f"fitted to each participant by maximum a posteriori, from {count(starts, 'start')}"
+        search: dict[str, Scalar] = {"starts": int(starts), "seed": int(seed), "converged": bool(converged.all())}
+    else:
+        estimates, notes = given_parameters(parameters, specification, trials, profiled=False)
+        converged, how, search = None, "evaluated at parameters that were fitted elsewhere", {}
+
+    output = engine.trace(trials.batch, estimates)
+    reported, measures, flags = _assess(engine, trials, estimates, output, converged)
+    flag = ["; ".join(text for text, raised in flags.items() if raised[i]) for i in range(len(estimates))]
+    participants = _keyed(trials.people.to_frame(), reported, measures, {"flag": flag})
+    shown = {loop.SOFTMAX: 4, loop.DYNAMIC_SOFTMAX: 5}.get(specification.response.code, 3)
+    by_trial = dict(zip(loop.OUTPUTS[:shown], trials.in_data_order(output).T, strict=False))
+    summary |= {"n": int(measures["n"].sum()), "k": specification.k}
+    summary |= {name: float(np.nansum(measures[name])) for name in ("loglik", "aic", "bic")}
+    notes += [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
+    return LearningFit(
+        table=_overview(specification, pd.DataFrame(reported)),
+        summary=summary | {"flagged": sum(map(bool, flag))} | search,
+        details={"participants": participants, "trials": _keyed(trials.data[task.keys], by_trial)},
+        method=f"The {specification.describe()} was {how}. {task.describe()} AIC and BIC use the likelihood at "
+        "these estimates, without the prior.",
+        notes=(*trials.notes, *notes),
+        specification=specification,
+        trials=trials,
+        estimates=estimates,
+    )
+
+
+def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | None) -> tuple[Floats, Mask]:
+    fit = engine.searcher(starts, seed)
+
+    def fit_some(first: int) -> tuple[Floats, Mask]:
+        last = first + PEOPLE_PER_TASK
+        return fit(batch._replace(edges=batch.edges[first : last + 1], sizes=batch.sizes[first:last]))
+
+    slow = len(batch.records) * starts > 2_000_000
+    firsts = range(0, len(batch.sizes), PEOPLE_PER_TASK)
+    parts = run_tasks(fit_some, firsts, jobs=jobs, threads=True, label="Fitting" if slow else None)
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _assess(
+    engine: Engine, trials: Trials, estimates: Floats, output: Floats, converged: Mask | None
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Mask]]:
+    """Each person's parameters as reported, measures of fit, and flags. `converged` is None without a search."""
+    specification, batch, k = engine.specification, trials.batch, engine.specification.k
+    n = batch.totals(batch.records["scored"])
+    loglik = engine.loglik(batch, estimates)
+    if not np.isfinite(loglik).all():
+        raise RlmemError(
+            f'The model "{specification.model.name}" has no finite likelihood for {trials.name(~np.isfinite(loglik))}. '
+            "Check its step, and the bounds of its parameters."
+        )
+    loglik[n == 0] = np.nan
+    measures = {
+        "loglik": loglik,
+        "log_posterior": loglik + sum(p.density.log_density(estimates[:, i]) for i, p in specification.free.items()),
+        "aic": 2 * k - 2 * loglik,
+        "bic": k * np.log(n.clip(1)) - 2 * loglik,
+        "n": n.astype(int),
+    }
+    if specification.response.chooses:
+        quality, flags = diagnostics.choice_quality(batch, loglik, output[:, loop.OUTPUTS.index("probability")], k)
+    else:
+        quality, flags = diagnostics.estimate_quality(batch, output[:, loop.OUTPUTS.index("value")])
+    spread = diagnostics.loglik_spread(engine, batch, estimates)
+    flags |= diagnostics.parameter_flags(specification, estimates, spread) | {"too few responses": n <= k}
+    if converged is not None:
+        flags["not converged"] = ~converged
+        # Where the data say nothing, the search ends at the prior's mode, which is no estimate.
+        estimates = np.where(spread < diagnostics.FLAT, np.nan, estimates)
+        output[(n == 0)[batch.person]] = np.nan
+    flags = {"no responses": n == 0} | {text: raised & (n > 0) for text, raised in flags.items()}
+    return parameter_columns(specification, estimates), measures | quality, flags
+
+
+def _keyed(keys: pd.DataFrame, *groups: dict[str, Any]) -> pd.DataFrame:
+    names = [*keys.columns, *(name for group in groups for name in group)]
+    for name in names:
+        if names.count(name) > 1:
+            raise RlmemError(f'The results have their own "{name}". Rename your column or parameter of that name.')
+    return keys.assign(**{name: values for group in groups for name, values in group.items()})
+
+
+def _overview(specification: Specification, reported: pd.DataFrame) -> pd.DataFrame:
+    declared = {p.name: (*p.bounds, str(p.density) if p.free else "fixed") for p in specification.parameters}
+    rows = [
+        (name, x.count(), x.mean(), x.std(), x.median(), x.min(), x.max(), *declared.get(name, (np.nan, np.nan, "")))
+        for name, x in ((str(name), column.dropna()) for name, column in reported.items())
+    ]
+    columns = ["parameter", "n", "mean", "sd", "median", "min", "max", "lower_bound", "upper_bound", "prior"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _scale_notes(stated: Specification, default: Specification) -> list[str]:
+    notes = []
+    declared = [*default.model.parameters, *default.response.parameters]
+    for column, parameter in stated.free.items():
+        typical, usual = parameter.density.typical(), default.parameters[column].density.typical()
+        if declared[column].unit and usual > 0 and (typical > OTHER_SCALE * usual or 0 < typical < usual / OTHER_SCALE):
+            notes.append(
+                f'The prior of "{parameter.name}" centres on {typical:g}, but about {usual:g} suits this outcome '
+                "range. Priors are read in the units of the data: check that this one was meant for them."
+            )
+    return notes

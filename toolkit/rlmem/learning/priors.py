@@ -1,0 +1,113 @@
+"""Priors, written as text such as "gamma(2, 3)"."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rlmem.core.errors import RlmemError
+from rlmem.learning.loop import Floats
+
+ARGUMENTS = {
+    "uniform": (),
+    "beta": ("a", "b"),
+    "gamma": ("shape", "scale"),
+    "normal": ("mean", "sd"),
+    "half_cauchy": ("scale",),
+}
+IN_PARAMETER_UNITS = ("scale", "mean", "sd")
+
+
+class Terms(NamedTuple):
+    """One form for every log density, so that compiled code needs no list of families:
+
+    constant + log_x log(x) + log_rest log(1 - x) + linear x + square (x - centre)^2 - log(1 + cauchy x^2)
+    """
+
+    constant: float = 0.0
+    log_x: float = 0.0
+    log_rest: float = 0.0
+    linear: float = 0.0
+    centre: float = 0.0
+    square: float = 0.0
+    cauchy: float = 0.0
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A density, not renormalised to the bounds. "uniform" adds 0, which gives maximum likelihood."""
+
+    family: str
+    arguments: tuple[float, ...]
+
+    @classmethod
+    def parse(cls, text: object, name: str) -> "Prior":
+        """Read the prior of the parameter `name`."""
+        found = (
+            re.fullmatch(r"(\w+)(?:\(([^()]*)\))?", text.replace(" ", "").lower()) if isinstance(text, str) else None
+        )
+        try:
+            if found:
+                prior = cls(found[1], tuple(float(part) for part in found[2].split(",")) if found[2] else ())
+                named = zip(ARGUMENTS[prior.family], prior.arguments, strict=True)
+                if all(abs(value) < 1e100 and (value > 1e-100 or role == "mean") for role, value in list(named)):
+                    return prior
+        except (KeyError, ValueError):
+            pass
+        forms = ", ".join(f'"{family}({", ".join(roles)})"'.replace("()", "") for family, roles in ARGUMENTS.items())
+        raise RlmemError(f'The prior of "{name}", {text!r}, must be one of {forms}, with positive shapes and scales.')
+
+    def __str__(self) -> str:
+        return f"{self.family}({', '.join(f'{value:.12g}' for value in self.arguments)})".removesuffix("()")
+
+    def times(self, factor: float) -> "Prior":
+        """The prior of the parameter multiplied by `factor`."""
+        named = zip(ARGUMENTS[self.family], self.arguments, strict=True)
+        return Prior(self.family, tuple(v * factor if role in IN_PARAMETER_UNITS else v for role, v in named))
+
+    def terms(self) -> Terms:
+        match self.family, self.arguments:
+            case "beta", (a, b):
+                return Terms(math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b), log_x=a - 1, log_rest=b - 1)
+            case "gamma", (shape, scale):
+                return Terms(-math.lgamma(shape) - shape * math.log(scale), log_x=shape - 1, linear=-1 / scale)
+            case "normal", (mean, sd):
+                return Terms(-math.log(sd * math.sqrt(2 * math.pi)), centre=mean, square=-0.5 / sd**2)
+            case "half_cauchy", (scale,):
+                return Terms(math.log(2 / (math.pi * scale)), cauchy=scale**-2)
+        return Terms()
+
+    def log_density(self, x: Floats) -> Floats:
+        terms = self.terms()
+        total = terms.constant + terms.linear * x + terms.square * (x - terms.centre) ** 2
+        with np.errstate(divide="ignore"):
+            for power, base in ((terms.log_x, x), (terms.log_rest, 1 - x), (-1, 1 + terms.cauchy * x * x)):
+                total = total + power * np.log(base) if power else total
+        return total
+
+    def typical(self) -> float:
+        """A value in the thick of the prior; NaN for a uniform one."""
+        match self.family, self.arguments:
+            case "beta", (a, b):
+                return a / (a + b)
+            case "gamma", (shape, scale):
+                return shape * scale
+        return self.arguments[0] if self.arguments else math.nan
+
+    def check_bounds(self, low: float, high: float, name: str) -> None:
+        """Refuse bounds within which the posterior has no maximum."""
+        first, last = {"beta": (0, 1), "gamma": (0, math.inf), "half_cauchy": (0, math.inf)}.get(
+            self.family, (-math.inf, math.inf)
+        )
+        if low < first or high > last:
+            raise RlmemError(
+                f'The bounds of "{name}", {low:g} to {high:g}, reach outside its prior {self}, which covers '
+                f"{first:g} to {last:g}. Change the bounds or the prior."
+            )
+        if (low == 0 and self.terms().log_x < 0) or (high == 1 and self.terms().log_rest < 0):
+            raise RlmemError(
+                f'The prior {self} of "{name}" is infinite at a bound, so every fit would end there. '
+                "Use shapes of 1 or more."
+            )

@@ -1,0 +1,206 @@
+"""The compiled multi-start search for the maximum of each person's posterior.
+
+Each free parameter is searched as an angle u. Its place between the bounds is sin(u)^2, so a bound is an ordinary
+point at which an optimum can lie, and `stretch` spreads the places so that the prior's centre is in the middle.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from rlmem.learning.loop import MATRIX, MEMORY_SLOTS, PEOPLE, Floats, Integers, Records, helper
+
+# A row of the space: the parameter's index, bounds and stretch, then the terms of its prior.
+INDEX, LOW, HIGH, STRETCH, CONSTANT, LOG_X, LOG_REST, LINEAR, CENTRE, SQUARE, CAUCHY = range(11)
+SEARCH_PEOPLE = types.boolean[::1](*PEOPLE, MATRIX, types.float64[:, :, ::1], MATRIX)
+
+DIFFERENCE = 1e-7  # step of the forward differences
+GAIN = 1e-12  # a search has converged when it expects to gain less log posterior than this
+LONGEST_STEP = 0.4
+SAME_PLACE = 0.02  # a search this close to the best optimum so far, and no better, would only find it again
+MOST_STEPS = 300
+MOST_SIMPLEX_STEPS = 5000
+CONVERGED, KNOWN, STALLED = range(3)
+
+
+@helper
+def _cost(problem: Any, u: Floats) -> float:
+    """Minus the log posterior at the angles `u`. Leaves the parameters in the problem's `p`."""
+    loop, step, start, response, learned, trials, offers, p, values, memory, nothing, none, space = problem
+    total = 0.0
+    for j in range(len(u)):
+        place = math.sin(u[j]) ** 2
+        if space[j, STRETCH] != 0:
+            place = math.expm1(space[j, STRETCH] * place) / math.expm1(space[j, STRETCH])
+        x = min(space[j, LOW] + (space[j, HIGH] - space[j, LOW]) * place, space[j, HIGH])
+        p[int(space[j, INDEX])] = x
+        total += space[j, CONSTANT] + space[j, LINEAR] * x + space[j, SQUARE] * (x - space[j, CENTRE]) ** 2
+        if space[j, LOG_X] != 0:
+            total += space[j, LOG_X] * math.log(x)
+        if space[j, LOG_REST] != 0:
+            total += space[j, LOG_REST] * math.log(1 - x)
+        if space[j, CAUCHY] != 0:
+            total -= math.log(1 + space[j, CAUCHY] * x * x)
+    total += loop(step, start, response, learned, trials, offers, p, values, memory, nothing, none, none)
+    return -total if math.isfinite(total) else math.inf
+
+
+@helper
+def _descend(problem: Any, u: Floats, cost: float, best: Floats, lowest: float, work: Floats) -> tuple[float, int]:
+    """BFGS from `u`, in place. Returns the cost reached and why the search ended."""
+    k = len(u)
+    gradient, change, move, trial, bent, inverse = work[0], work[1], work[2], work[3], work[4], work[5:]
+    for iteration in range(MOST_STEPS):
+        distance = 0.0
+        for i in range(k):
+            distance += min(math.sin(u[i] - best[i]) ** 2, math.sin(u[i] + best[i]) ** 2)  # u and -u are one place
+        if cost >= lowest and distance < SAME_PLACE**2:
+            return cost, KNOWN
+
+        curvature = 0.0
+        for i in range(k):
+            here = u[i]
+            u[i] = here + DIFFERENCE
+            slope = (_cost(problem, u) - cost) / DIFFERENCE
+            u[i] = here
+            change[i], gradient[i] = slope - gradient[i], slope
+            curvature += move[i] * change[i]
+        if iteration == 0:
+            for i in range(k):
+                for j in range(k):
+                    inverse[i, j] = 0.03 if i == j else 0.0
+        elif curvature > 0:
+            weight = curvature
+            for i in range(k):
+                bent[i] = 0.0
+                for j in range(k):
+                    bent[i] += inverse[i, j] * change[j]
+                weight += change[i] * bent[i]
+            for i in range(k):
+                for j in range(k):
+                    inverse[i, j] += (
+                        weight / curvature * move[i] * move[j] - bent[i] * move[j] - move[i] * bent[j]
+                    ) / curvature
+        else:  # the surface curves downwards here, so longer steps are safe
+            for i in range(k):
+                for j in range(k):
+                    inverse[i, j] *= 2
+
+        gain = longest = steepest = 0.0
+        for i in range(k):
+            move[i] = 0.0
+            for j in range(k):
+                move[i] -= inverse[i, j] * gradient[j]
+            gain -= move[i] * gradient[i]
+            longest, steepest = max(longest, abs(move[i])), max(steepest, abs(gradient[i]))
+        length = min(1.0, LONGEST_STEP / longest)
+        while length * gain > GAIN and length * longest > 0.1 * DIFFERENCE:
+            for i in range(k):
+                trial[i] = u[i] + length * move[i]
+            reached = _cost(problem, trial)
+            if reached <= cost - 1e-4 * length * gain:
+                break
+            length *= max(0.1, 0.5 * length * gain / (reached - cost + length * gain))
+        else:
+            return cost, CONVERGED if steepest < 1e-4 else STALLED
+        cost = reached
+        for i in range(k):
+            move[i] *= length
+            u[i] = trial[i]
+    return cost, STALLED
+
+
+@helper
+def _polish(problem: Any, u: Floats, work: Floats) -> bool:
+    """Nelder-Mead from `u`, in place, for an optimum on a kink, where a prediction error changes sign."""
+    k = len(u)
+    centre, trial, simplex, costs = work[0], work[1], work[2 : k + 3], np.empty(k + 1)
+    for vertex in range(k + 1):
+        for i in range(k):
+            simplex[vertex, i] = u[i] + (0.01 if i == vertex else 0.0)
+        costs[vertex] = _cost(problem, simplex[vertex])
+    for _ in range(MOST_SIMPLEX_STEPS):
+        best = worst = 0
+        for vertex in range(k + 1):
+            best = vertex if costs[vertex] < costs[best] else best
+            worst = vertex if costs[vertex] > costs[worst] else worst
+        for i in range(k):
+            u[i], centre[i] = simplex[best, i], 0.0
+        if costs[worst] - costs[best] < 10 * GAIN:
+            return True
+        second = costs[best]
+        for vertex in range(k + 1):
+            if vertex != worst:
+                second = max(second, costs[vertex])
+                for i in range(k):
+                    centre[i] += simplex[vertex, i] / k
+        factor = -1.0  # reflect; then, by how that went, expand or contract
+        while factor != 0:
+            for i in range(k):
+                trial[i] = centre[i] + factor * (simplex[worst, i] - centre[i])
+            reached = _cost(problem, trial)
+            if reached < costs[worst]:
+                costs[worst] = reached
+                for i in range(k):
+                    simplex[worst, i] = trial[i]
+            elif factor == 0.5:
+                for vertex in range(k + 1):
+                    for i in range(k):
+                        simplex[vertex, i] = (simplex[vertex, i] + u[i]) / 2
+                    costs[vertex] = _cost(problem, simplex[vertex])
+            factor = 0.0 if factor > 0 else 2.0 if reached < costs[best] else 0.5 if reached >= second else 0.0
+    return False
+
+
+def search_people(
+    loop: Any,
+    step: Any,
+    start: Any,
+    response: int,
+    learned: int,
+    trials: Records,
+    offers: Integers,
+    edges: Integers,
+    sizes: Integers,
+    space: Floats,
+    candidates: Floats,
+    parameters: Floats,
+) -> Any:
+    """Write each person's MAP estimates into `parameters`, and return whose search converged.
+
+    `candidates` holds angles, (starts, draws, free parameters). Each search begins at the best of its draws.
+    """
+    k = len(space)
+    converged = np.empty(len(sizes), np.bool_)
+    work, none = np.empty((k + 7, k)), np.empty((0, 0))
+    u, best, nothing = work[k + 5], work[k + 6], np.empty(0)
+    for person in range(len(sizes)):
+        a, b = edges[person], edges[person + 1]
+        values, memory = np.empty(sizes[person]), np.empty((sizes[person], MEMORY_SLOTS))
+        problem = (
+            loop, step, start, response, learned, trials[a:b], offers[a:b], parameters[person], values, memory,
+            nothing, none, space,
+        )  # fmt: skip
+        lowest, ending = math.inf, STALLED
+        for attempt in range(len(candidates)):
+            cost = math.inf
+            for draw in range(candidates.shape[1]):
+                drawn = _cost(problem, candidates[attempt, draw])
+                if drawn < cost:
+                    cost = drawn
+                    for i in range(k):
+                        u[i] = candidates[attempt, draw, i]
+            if cost < math.inf:
+                cost, reason = _descend(problem, u, cost, best, lowest, work)
+                if cost < lowest:
+                    lowest, ending = cost, reason
+                    for i in range(k):
+                        best[i] = u[i]
+        if lowest == math.inf:
+            for i in range(k):
+                best[i] = math.nan
+        converged[person] = lowest < math.inf and (ending == CONVERGED or _polish(problem, best, work))
+        _cost(problem, best)
+    return converged
