@@ -117,7 +117,7 @@ def read_categories(column: pd.Series, name: str) -> Value:
     """A column as categories in R's order. Long whole numbers, such as IDs, keep all their digits."""
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     try:
-        codes, cells = (column.array.codes, column.array.categories) if declared else pd.factorize(column.array)
+        codes, cells = (column.array.codes, column.array.categories) if declared else pd.factorize(column)
     except TypeError:
         raise RlmemError(f'The column "{name}" must hold one number or word in each cell.') from None
     cells = list(cells) if column.dtype == np.float32 else cells.tolist()
