@@ -23,11 +23,14 @@ dependencies:
   - r-insight
   # Reference answers and benchmarks in scripts/.
   - r-dplyr
+  - r-effectsize
   - r-glmmtmb
   - r-jsonlite
   - r-mgcv
   - r-nlme
   - r-ordinal
+  - r-ppcor
+  - r-psych
   - r-sandwich
   - pip:
       - -e .[test,lme4]

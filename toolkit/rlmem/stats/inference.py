@@ -1,0 +1,79 @@
+"""From estimates and test statistics to p values and 95% intervals."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+
+ALPHA = 0.05
+TAILS = np.array([ALPHA / 2, 1 - ALPHA / 2])
+# Beyond this the noncentral series are slow or fail, and the noise of the numerator no longer matters.
+LARGEST_NONCENTRALITY = 1e8
+
+
+def critical_value(df: ArrayLike) -> Floats:
+    """Half the width of a t interval, in standard errors."""
+    return np.where(np.isinf(df), special.ndtri(TAILS[1]), special.stdtrit(df, TAILS[1]))
+
+
+def term_columns(terms: Sequence[str], estimate: ArrayLike, se: ArrayLike, df: ArrayLike, null: float = 0) -> dict:
+    """The `TERM_COLUMNS` of two-sided t tests against `null`. An infinite `df` gives z tests."""
+    estimate, se, df = np.broadcast_arrays(*(np.array(part, dtype=float, ndmin=1) for part in (estimate, se, df)))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = (estimate - null) / se
+    margin = critical_value(df) * se
+    return {
+        "term": list(terms),
+        "estimate": estimate,
+        "se": se,
+        "statistic": statistic,
+        "df": df,
+        "p": 2 * special.stdtr(df, -np.abs(statistic)),
+        "ci_low": estimate - margin,
+        "ci_high": estimate + margin,
+    }
+
+
+def f_table(terms: Sequence[str], statistic: ArrayLike, df1: ArrayLike, df2: ArrayLike) -> pd.DataFrame:
+    """A table of F tests."""
+    table = pd.DataFrame({"term": list(terms), "statistic": statistic, "df1": df1, "df2": df2})
+    return table.assign(p=special.fdtrc(table["df1"].astype(float), table["df2"].astype(float), table["statistic"]))
+
+
+def t_noncentrality_limits(t: float, df: float) -> Floats:
+    """The noncentralities under which `t` is the 97.5th and the 2.5th percentile."""
+    if t * t > LARGEST_NONCENTRALITY:
+        return np.sort(t * np.sqrt(_variance_ratio_limits(df)))
+    step = np.sqrt(1 + t * t / (2 * df))
+    return np.array([_invert(lambda ncp: special.nctdtr(df, ncp, t), tail, t, step) for tail in TAILS[::-1]])
+
+
+def f_noncentrality_limits(f: float, df1: float, df2: float) -> Floats:
+    """The noncentralities under which `f` is the 97.5th and the 2.5th percentile, or 0 where there is none."""
+    centre = f * df1
+    if centre > LARGEST_NONCENTRALITY:
+        return centre * _variance_ratio_limits(df2)
+
+    def cdf(ncp: float) -> float:
+        return special.ncfdtr(df1, df2, ncp, f) if ncp > 0 else special.fdtr(df1, df2, f)
+
+    step = 1 + np.sqrt(4 * centre + 2 * centre**2 / df2)
+    return np.array([_invert(cdf, tail, centre, step) if cdf(0) > tail else 0.0 for tail in TAILS[::-1]])
+
+
+def _variance_ratio_limits(df: float) -> Floats:
+    return special.chdtri(df, TAILS[::-1]) / df
+
+
+def _invert(falling: Callable[[float], float], target: float, start: float, step: float) -> float:
+    """Where a falling function equals `target`. Short steps keep out of the far tails, where SciPy gives NaN."""
+    from scipy.optimize import brentq
+
+    side = np.sign(falling(start) - target)
+    while side * (falling(start + side * step / 2) - target) > 0:
+        start += side * step / 2
+    return brentq(lambda at: falling(at) - target, start, start + side * step / 2) if side else start
