@@ -18,6 +18,7 @@ from rlmem.learning.loop import Floats, Integers, Records, compiled
 from rlmem.learning.models import Parameter, Specification
 
 DRAWS_PER_START = 4
+MORE_STARTS = 5  # times as many again, for a person whose surface has several optima
 MOST_STARTS = 10_000
 _NOTHING, _NONE = np.empty(0), np.empty((0, 0))
 
@@ -85,14 +86,16 @@ class Engine:
         fixed = np.array(lows + [math.nan] * len(specification.response.profiled))
         free = specification.free
         space = np.array([[column, *p.bounds, stretch(p), *p.density.terms()] for column, p in free.items()])
-        candidates = _spread_angles(starts, len(free), seed)
+        generator = stream(seed, "starts")
+        rounds = (starts, MORE_STARTS * starts, search.NEARBY_SEARCHES)
+        candidates = np.concatenate([_spread_angles(size, len(free), generator) for size in rounds])
         search_people = compiled(search.search_people, search.SEARCH_PEOPLE)
 
         def fit(batch: Batch) -> tuple[Floats, NDArray[np.bool_]]:
             parameters = np.tile(fixed, (len(batch.sizes), 1))
             if not free:
                 return parameters, np.ones(len(parameters), dtype=bool)
-            return parameters, self._call(search_people, *batch, space, candidates, parameters)
+            return parameters, self._call(search_people, *batch, space, candidates, starts, parameters)
 
         return fit
 
@@ -125,9 +128,9 @@ def value_at(parameter: Parameter, place: float) -> float:
     return low + (high - low) * (math.expm1(s * place) / math.expm1(s) if s else place)
 
 
-def _spread_angles(starts: int, dimensions: int, seed: int) -> Floats:
+def _spread_angles(starts: int, dimensions: int, generator: np.random.Generator) -> Floats:
     """Candidate starts that cover the space evenly: a Latin hypercube."""
-    generator, total = stream(seed, "starts"), starts * DRAWS_PER_START
+    total = starts * DRAWS_PER_START
     strata = generator.permuted(np.tile(np.arange(total)[:, None], dimensions), axis=0)
     angles = (strata + generator.random(strata.shape)) * (math.pi / 2 / total)
     return np.ascontiguousarray(angles.reshape(starts, DRAWS_PER_START, dimensions))

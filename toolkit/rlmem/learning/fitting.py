@@ -58,7 +58,7 @@ def fit_learning(
         bounds: Likewise: {"beta": [0, 50]}. One number fixes a parameter.
         parameters: Values fitted elsewhere, which replace the search: a table with the participant column and one
             column for each parameter, or a dict of values for everyone.
-        starts: The number of searches for each person; 30 by default.
+        starts: The number of searches for each person; 30 by default. Whoever has several optima gets more.
 
     Returns:
         `table`: each parameter's distribution over people, with its bounds and prior.
@@ -92,7 +92,7 @@ def fit_learning(
     output = engine.trace(trials.batch, estimates)
     reported, measures, flags = _assess(engine, trials, estimates, output, converged)
     flag = ["; ".join(text for text, raised in flags.items() if raised[i]) for i in range(len(estimates))]
-    participants = _keyed(trials.people.to_frame(), reported, measures, {"flag": flag})
+    participants = keyed(trials.people.to_frame(), reported, measures, {"flag": flag})
     shown = {loop.SOFTMAX: 4, loop.DYNAMIC_SOFTMAX: 5}.get(specification.response.code, 3)
     by_trial = dict(zip(loop.OUTPUTS[:shown], trials.in_data_order(output).T, strict=False))
     summary |= {"n": int(measures["n"].sum()), "k": specification.k}
@@ -101,7 +101,7 @@ def fit_learning(
     return LearningFit(
         table=_overview(specification, pd.DataFrame(reported)),
         summary=summary | {"flagged": sum(map(bool, flag))} | search,
-        details={"participants": participants, "trials": _keyed(trials.data[task.keys], by_trial)},
+        details={"participants": participants, "trials": keyed(trials.data[task.keys], by_trial)},
         method=f"The {specification.describe()} was {how}. {task.describe()} AIC and BIC use the likelihood at "
         "these estimates, without the prior.",
         notes=(*trials.notes, *notes),
@@ -159,7 +159,8 @@ def _assess(
     return parameter_columns(specification, estimates), measures | quality, flags
 
 
-def _keyed(keys: pd.DataFrame, *groups: dict[str, Any]) -> pd.DataFrame:
+def keyed(keys: pd.DataFrame, *groups: dict[str, Any]) -> pd.DataFrame:
+    """The user's key columns followed by ours, none of which may replace another."""
     names = [*keys.columns, *(name for group in groups for name in group)]
     for name in names:
         if names.count(name) > 1:

@@ -14,12 +14,13 @@ from rlmem.learning.loop import MATRIX, MEMORY_SLOTS, PEOPLE, Floats, Integers, 
 
 # A row of the space: the parameter's index, bounds and stretch, then the terms of its prior.
 INDEX, LOW, HIGH, STRETCH, CONSTANT, LOG_X, LOG_REST, LINEAR, CENTRE, SQUARE, CAUCHY = range(11)
-SEARCH_PEOPLE = types.boolean[::1](*PEOPLE, MATRIX, types.float64[:, :, ::1], MATRIX)
+SEARCH_PEOPLE = types.boolean[::1](*PEOPLE, MATRIX, types.float64[:, :, ::1], types.int64, MATRIX)
 
 DIFFERENCE = 1e-7  # step of the forward differences
 GAIN = 1e-12  # a search has converged when it expects to gain less log posterior than this
 LONGEST_STEP = 0.4
 SAME_PLACE = 0.02  # a search this close to the best optimum so far, and no better, would only find it again
+NEARBY_SEARCHES = 24
 MOST_STEPS = 300
 MOST_SIMPLEX_STEPS = 5000
 CONVERGED, KNOWN, STALLED = range(3)
@@ -48,15 +49,17 @@ def _cost(problem: Any, u: Floats) -> float:
 
 
 @helper
-def _descend(problem: Any, u: Floats, cost: float, best: Floats, lowest: float, work: Floats) -> tuple[float, int]:
-    """BFGS from `u`, in place. Returns the cost reached and why the search ended."""
+def _descend(
+    problem: Any, u: Floats, cost: float, best: Floats, lowest: float, near: float, work: Floats
+) -> tuple[float, int]:
+    """BFGS from `u`, in place. Returns the cost reached and why it ended: KNOWN if it came `near` the `best`."""
     k = len(u)
     gradient, change, move, trial, bent, inverse = work[0], work[1], work[2], work[3], work[4], work[5:]
     for iteration in range(MOST_STEPS):
         distance = 0.0
         for i in range(k):
             distance += min(math.sin(u[i] - best[i]) ** 2, math.sin(u[i] + best[i]) ** 2)  # u and -u are one place
-        if cost >= lowest and distance < SAME_PLACE**2:
+        if cost >= lowest and distance < near**2:
             return cost, KNOWN
 
         curvature = 0.0
@@ -166,16 +169,18 @@ def search_people(
     sizes: Integers,
     space: Floats,
     candidates: Floats,
+    starts: int,
     parameters: Floats,
 ) -> Any:
     """Write each person's MAP estimates into `parameters`, and return whose search converged.
 
-    `candidates` holds angles, (starts, draws, free parameters). Each search begins at the best of its draws.
+    `candidates` holds angles, (searches, draws, free parameters). Each search begins at the best of its draws. The
+    first `starts` always run, and the rest for a person for whom those found more than one optimum.
     """
     k = len(space)
     converged = np.empty(len(sizes), np.bool_)
-    work, none = np.empty((k + 7, k)), np.empty((0, 0))
-    u, best, nothing = work[k + 5], work[k + 6], np.empty(0)
+    work, none = np.empty((k + 8, k)), np.empty((0, 0))
+    u, best, drawn, nothing = work[k + 5], work[k + 6], work[k + 7], np.empty(0)
     for person in range(len(sizes)):
         a, b = edges[person], edges[person + 1]
         values, memory = np.empty(sizes[person]), np.empty((sizes[person], MEMORY_SLOTS))
@@ -183,17 +188,26 @@ def search_people(
             loop, step, start, response, learned, trials[a:b], offers[a:b], parameters[person], values, memory,
             nothing, none, space,
         )  # fmt: skip
-        lowest, ending = math.inf, STALLED
+        lowest, ending, rugged = math.inf, STALLED, False
         for attempt in range(len(candidates)):
+            if attempt == starts and not rugged:
+                break
+            # The last searches look around the best optimum, ever closer, since kinks leave small dips beside it.
+            nearby = attempt - (len(candidates) - NEARBY_SEARCHES)
+            radius = 0.5 * 0.8**nearby if nearby >= 0 else 1.0
             cost = math.inf
-            for draw in range(candidates.shape[1]):
-                drawn = _cost(problem, candidates[attempt, draw])
-                if drawn < cost:
-                    cost = drawn
+            for draw in range(candidates.shape[1] if nearby < 0 else 1):
+                for i in range(k):
+                    angle = candidates[attempt, draw, i]
+                    drawn[i] = angle if nearby < 0 else best[i] + radius * (angle - math.pi / 4)
+                reached = _cost(problem, drawn)
+                if reached < cost:
+                    cost = reached
                     for i in range(k):
-                        u[i] = candidates[attempt, draw, i]
+                        u[i] = drawn[i]
             if cost < math.inf:
-                cost, reason = _descend(problem, u, cost, best, lowest, work)
+                cost, reason = _descend(problem, u, cost, best, lowest, SAME_PLACE * radius, work)
+                rugged |= reason != KNOWN and lowest < math.inf and abs(cost - lowest) > 1e-7
                 if cost < lowest:
                     lowest, ending = cost, reason
                     for i in range(k):

@@ -1,0 +1,115 @@
+"""Comparing learning models by BIC and AIC."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.errors import RlmemError
+from rlmem.core.result import Result
+from rlmem.core.wording import count, name_values
+from rlmem.learning.fitting import LearningFit
+from rlmem.learning.loop import Floats, Integers
+from rlmem.learning.offers import Labels
+
+Fits = Mapping[str, LearningFit] | Sequence[LearningFit]
+CRITERIA = ("bic", "aic")
+
+
+def compare_learning(fits: Fits) -> Result:
+    """Compare models that were fitted to the same people and responses. Lower criteria are better.
+
+    Args:
+        fits: Results of `fit_learning`: a dict by name, or a list, which uses the models' names.
+
+    Returns:
+        `table`: for each model `k`, and for BIC and AIC the median, the sum and `best_by_*`, the number of people
+        whom it alone fits best. `summary["best"]` has the lowest summed BIC.
+        `details["participants"]`: `bic_<model>`, `aic_<model>` and the `best` model by BIC.
+        `details["pairs"]`: for each ordered pair "a - b", the difference of medians, the median of paired
+        differences, and the number of people for whom a has the lower criterion.
+    """
+    named = named_fits(fits)
+    if len(named) < 2:
+        raise RlmemError("fits must hold at least two fits to compare.")
+    names, first = list(named), next(iter(named.values()))
+    rows = {name: _matching_people(name, fit, names[0], first) for name, fit in named.items()}
+    scores = {
+        criterion: np.column_stack([named[name].details["participants"][criterion][rows[name]] for name in names])
+        for criterion in CRITERIA
+    }
+    fitted = ~np.isnan(scores["bic"]).any(axis=1)
+    table = pd.DataFrame({"model": names, "k": [fit.specification.k for fit in named.values()]})
+    participants = first.trials.people.to_frame()
+    a, b = np.array(list(itertools.permutations(range(len(names)), 2))).T
+    pairs = pd.DataFrame({"pair": [f"{names[i]} - {names[j]}" for i, j in zip(a, b, strict=True)]})
+    for criterion, everyone in scores.items():
+        score = everyone[fitted]
+        medians = np.median(score, axis=0)
+        table[f"median_{criterion}"], table[f"sum_{criterion}"] = medians, score.sum(axis=0)
+        table[f"best_by_{criterion}"] = sole_winners(score).sum(axis=0)
+        participants[[f"{criterion}_{name}" for name in names]] = everyone
+        pairs[f"{criterion}_difference_of_medians"] = medians[a] - medians[b]
+        pairs[f"{criterion}_median_difference"] = np.median(score[:, a] - score[:, b], axis=0)
+        pairs[f"lower_{criterion}"] = (score[:, a] < score[:, b]).sum(axis=0)
+    winners = sole_winners(scores["bic"])
+    participants["best"] = [names[won.argmax()] if won.any() else "" for won in winners]
+
+    notes = [
+        f'"{name}" has fits that did not converge.' for name in names if not named[name].summary.get("converged", 1)
+    ]
+    if not fitted.all():
+        notes.append(f"Left out, for want of responses: {first.trials.name(~fitted)}.")
+    if (tied := fitted & ~winners.any(axis=1)).any():
+        notes.append(f"The lowest BIC is tied, and counts for no model, for {first.trials.name(tied)}.")
+    best = {"best": table["sum_bic"].argmin(), "best_by_median": table["median_bic"].argmin()}
+    return Result(
+        table=table,
+        summary={"participants": int(fitted.sum()), **{key: names[index] for key, index in best.items()}},
+        details={"participants": participants, "pairs": pairs},
+        method=f"{count(len(names), 'learning model')} were compared by each participant's BIC and AIC, on the same "
+        "responses. Both use the likelihood at the estimates, without the prior; lower is better.",
+        notes=tuple(notes),
+    )
+
+
+def sole_winners(scores: Floats) -> Floats:
+    """In each row, 1 for the score that is strictly the lowest, and 0 elsewhere."""
+    lowest = scores == scores.min(axis=1, keepdims=True)
+    return (lowest & (lowest.sum(axis=1, keepdims=True) == 1)).astype(int)
+
+
+def named_fits(fits: Fits) -> dict[str, LearningFit]:
+    """The fits by name."""
+    members = list(fits.values()) if isinstance(fits, Mapping) else fits
+    if not (isinstance(members, list | tuple) and members and all(isinstance(fit, LearningFit) for fit in members)):
+        raise RlmemError("fits must be a dict or a list of results of fit_learning.")
+    names = list(map(str, fits)) if isinstance(fits, Mapping) else [fit.specification.model.name for fit in members]
+    if len(set(names)) < len(names):
+        raise RlmemError(f"fits has one name twice in {names}. Pass a dict, with a different name for each fit.")
+    return dict(zip(names, members, strict=True))
+
+
+def _matching_people(name: str, fit: LearningFit, first_name: str, first: LearningFit) -> Integers:
+    """The row in `fit` of each person in `first`, once it is certain that both scored the same responses."""
+    labels, column = Labels(), first.trials.task.participant
+    ours, theirs = labels.encode(first.trials.people), labels.encode(fit.trials.people)
+    if len(unshared := np.setxor1d(ours, theirs)):
+        people = name_values(column, [labels.values[code] for code in unshared])
+        raise RlmemError(f'Only one of "{first_name}" and "{name}" includes {people}. Fit both to the same people.')
+    rows = np.argsort(theirs)
+    differs = _fingerprints(first) != _fingerprints(fit)[rows]
+    if differs.any():
+        raise RlmemError(
+            f'"{first_name}" and "{name}" scored different responses for {first.trials.name(differs)}, so their '
+            "likelihoods cannot be compared. Use the same trials, forced trials and units for both."
+        )
+    return rows
+
+
+def _fingerprints(fit: LearningFit) -> Integers:
+    """A number for each person's scored responses and their trial numbers, whatever their order."""
+    trials, task = fit.trials, fit.trials.task
+    hashes = pd.util.hash_pandas_object(trials.data[[*task.trial, task.response]], index=False).to_numpy()
+    return np.add.reduceat(hashes[trials.rows] * trials.batch.records["scored"], trials.batch.edges[:-1])

@@ -1,0 +1,135 @@
+"""Recovery studies: simulate people from each model, and fit every model to each of them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.errors import RlmemError
+from rlmem.core.result import Result
+from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.core.wording import count
+from rlmem.core.workers import run_tasks
+from rlmem.learning.comparison import Fits, named_fits
+from rlmem.learning.engine import MOST_STARTS, Engine
+from rlmem.learning.fitting import LearningFit
+from rlmem.learning.loop import Floats
+from rlmem.learning.models import by_parameter
+from rlmem.learning.parameters import parameter_columns
+from rlmem.learning.payoffs import read_payoffs
+from rlmem.learning.recovery_summaries import model_recovery, parameter_recovery
+from rlmem.learning.simulation import Simulator
+from rlmem.learning.task import number_pair, require_count
+from rlmem.learning.trials import read_trials
+
+__all__ = ["model_recovery", "parameter_recovery", "simulate_recovery"]
+
+MOST_PEOPLE = 1_000_000
+PEOPLE_PER_TASK = 50
+
+
+def simulate_recovery(
+    fits: Fits,
+    people: int = 500,
+    *,
+    data: pd.DataFrame | None = None,
+    ranges: Mapping[str, Any] | None = None,
+    starts: int = 5,
+    seed: int = DEFAULT_SEED,
+    jobs: int | None = None,
+) -> Result:
+    """Simulate `people` from each fitted model, and fit every model to each, with the priors and bounds of the fits.
+
+    Generating values are independent and uniform over the range of each parameter's real estimates. Simulated people
+    take the real participants' schedules in turn, missed trials included.
+
+    Args:
+        fits: Results of `fit_learning` on one task: a dict by name, or a list.
+        people: For each generating model.
+        data: Other schedules to use, as a trial table with the task's columns.
+        ranges: [low, high] by parameter, for every model that has it, in place of the range of the estimates.
+        starts: As in `fit_learning`.
+        jobs: Workers; by default every core. The numbers do not depend on it.
+
+    Returns:
+        `table`, for `parameter_recovery` and `model_recovery`: a row for each simulated person, with `generating`,
+        `simulation`, `n`, `bic_<model>` and `aic_<model>` for every model, and `true_<parameter>` and
+        `fitted_<parameter>` for the generating one, `ai` included. `details["ranges"]`: the ranges drawn from.
+    """
+    named = named_fits(fits)
+    require_count("people", people, MOST_PEOPLE)
+    require_count("starts", starts, MOST_STARTS)
+    first_name, first = next(iter(named.items()))
+    for name, fit in named.items():
+        if fit.trials.task != first.trials.task:
+            raise RlmemError(f'"{first_name}" and "{name}" were fitted with different tasks. Recovery needs one task.')
+    parameters = list(dict.fromkeys(name for fit in named.values() for name in fit.specification.names))
+    stated = by_parameter("ranges", ranges, parameters)
+    limits = {name: _generating_ranges(name, fit, stated) for name, fit in named.items()}
+    trials = first.trials if data is None else read_trials(data, first.trials.task, schedule=True)
+    schedules = np.flatnonzero(trials.batch.totals(trials.batch.records["scored"]))
+    payoffs = read_payoffs(trials)
+    engines = {name: Engine(fit.specification) for name, fit in named.items()}
+    searchers = {name: engine.searcher(starts, seed) for name, engine in engines.items()}
+
+    def recover(part: tuple[str, int]) -> pd.DataFrame:
+        generating, done = part
+        numbers = np.arange(done, min(done + PEOPLE_PER_TASK, people))
+        generators = [stream(seed, "recover", generating, int(number)) for number in numbers]
+        true = np.array([generator.uniform(*limits[generating].T) for generator in generators])
+        simulator = Simulator(engines[generating], trials, payoffs)
+        batch, _ = simulator.play(schedules[numbers % len(schedules)], true, generators)
+        n = batch.totals(batch.records["scored"])
+        columns = {"generating": generating, "simulation": numbers + 1, "n": n.astype(int), "converged": True}
+        estimates = {}
+        for name, engine in engines.items():
+            estimates[name], converged = searchers[name](batch)
+            deviance, k = -2 * engine.loglik(batch, estimates[name]), engine.specification.k
+            columns |= {f"bic_{name}": deviance + k * np.log(n), f"aic_{name}": deviance + 2 * k}
+            columns["converged"] &= converged
+        for prefix, values in (("true", true), ("fitted", estimates[generating])):
+            found = parameter_columns(engines[generating].specification, values)
+            columns |= {f"{prefix}_{name}": column for name, column in found.items()}
+        return pd.DataFrame(columns)
+
+    parts = [(name, done) for name in named for done in range(0, people, PEOPLE_PER_TASK)]
+    table = pd.concat(run_tasks(recover, parts, jobs=jobs, threads=True, label="Recovery"), ignore_index=True)
+    failed = int((~table["converged"]).sum())
+    drawn = [
+        (name, parameter, *limit)
+        for name, fit in named.items()
+        for parameter, limit in zip(fit.specification.names, limits[name], strict=True)
+    ]
+    return Result(
+        table=table,
+        summary={"people": int(people), "models": len(named), "starts": int(starts), "seed": int(seed)},
+        details={"ranges": pd.DataFrame(drawn, columns=["model", "parameter", "low", "high"])},
+        method=f"For each of {count(len(named), 'model')}, {count(people, 'person', 'people')} were simulated on "
+        f"{count(len(schedules), 'trial schedule')}, with parameters drawn uniformly from "
+        f"{'the stated ranges or else ' if stated else ''}the range of the real estimates. Every model was then fitted "
+        "to each by maximum a posteriori.",
+        notes=(f"A fit did not converge for {count(failed, 'simulated person', 'simulated people')}.",)
+        if failed
+        else (),
+    )
+
+
+def _generating_ranges(model: str, fit: LearningFit, stated: Mapping[str, Any]) -> Floats:
+    """(parameters, 2): the lowest and highest generating values."""
+    bounds = {parameter.name: parameter.bounds for parameter in fit.specification.parameters if parameter.free}
+    fixed = {parameter.name for parameter in fit.specification.parameters if not parameter.free}
+    limits = []
+    for name in fit.specification.names:
+        estimates = fit.details["participants"][name].dropna()
+        if name in stated and name not in fixed:
+            low, high = number_pair(f"ranges.{name}", stated[name])
+            lowest, highest = bounds.get(name, (-np.inf, np.inf))
+            if low < lowest - 1e-6 * (highest - lowest) or high > highest:
+                raise RlmemError(f'ranges.{name} must lie within its bounds in "{model}", {lowest:g} to {highest:g}.')
+        elif estimates.nunique() > 1 or name in fixed:
+            low, high = estimates.min(), estimates.max()
+        else:
+            raise RlmemError(f'The estimates of "{name}" in "{model}" have no range to draw from. State it in ranges.')
+        limits.append((low, high))
+    return np.array(limits)
