@@ -1,0 +1,1 @@
+"""Linear, generalised and ordinal mixed models, and what is computed from their fits."""

@@ -1,0 +1,62 @@
+"""The raw numbers that an engine returns. `fitted.assemble` turns them into a result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlmem.stats.mixed.kernels import Floats
+
+
+@dataclass(frozen=True)
+class RandomEstimates:
+    """For one random term: its covariance (terms, terms), and each level's effects and their SDs (levels, terms)."""
+
+    covariance: Floats
+    effects: Floats
+    effect_sds: Floats
+
+    @property
+    def factor(self) -> Floats:
+        """A matrix Λ with ΛΛ' = covariance, which may be singular."""
+        sds = np.sqrt(self.covariance.diagonal())
+        units = np.where(sds > 0, sds, 1)
+        variances, axes = np.linalg.eigh(self.covariance / np.outer(units, units))
+        return sds[:, None] * (axes * np.sqrt(np.maximum(variances, 0)) @ axes.T)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimates:
+    """A fit in the units of the data.
+
+    Attributes:
+        coefficients, covariance: Over `Model.names`, with 0 for those that are not estimated.
+        random: One for each of `design.random`.
+        loglik: For REML, the REML criterion over -2.
+        variation: For a linear model, matrices V (k, names, names) such that the sampling variance of the estimated
+            c'·covariance·c is Σ (c'Vc)². They are the covariance's derivatives in uncorrelated, standardised
+            variance parameters.
+        notes: What the engine has to say, such as the evidence against convergence.
+    """
+
+    coefficients: Floats
+    covariance: Floats
+    random: tuple[RandomEstimates, ...]
+    loglik: float
+    converged: bool
+    singular: bool
+    sigma: float | None = None
+    phi: float | None = None
+    variation: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+    def variances(self, weights: Floats) -> Floats:
+        """The variance of each combination of coefficients (k, names)."""
+        return np.maximum(np.einsum("ki,ki->k", weights @ self.covariance, weights), 0)
+
+    def df(self, weights: Floats) -> Floats:
+        """Satterthwaite's degrees of freedom for each combination (k, names); infinite unless the model is linear."""
+        if self.variation is None:
+            return np.full(len(weights), np.inf)
+        spread = sum(np.einsum("ki,ki->k", weights @ change, weights) ** 2 for change in self.variation)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * self.variances(weights) ** 2 / spread

@@ -1,0 +1,138 @@
+"""The compiled loops over rows. Everything else in the engine is NumPy.
+
+Rows are sorted by the leading grouping factor, whose level g holds the rows `starts[g]:starts[g + 1]`. Matrices have
+rows as their last axis and `starts` is unsigned, so that the inner loops compile to vector instructions.
+"""
+
+import math
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Offsets = NDArray[np.uint64]
+
+# Sums may be reordered, but infinities and NaN keep their meaning: the optimiser relies on seeing them.
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+
+
+@compiled
+def collect_leading(z: Floats, starts: Offsets, vectors: Floats, out: Floats) -> None:
+    """Z'v for each of the vectors (k, n), into the first terms x levels columns of `out`."""
+    levels = len(starts) - 1
+    for level in range(levels):
+        for vector in range(len(vectors)):
+            for term in range(len(z)):
+                total = 0.0
+                for row in range(starts[level], starts[level + 1]):
+                    total += z[term, row] * vectors[vector, row]
+                out[vector, term * levels + level] = total
+
+
+@compiled
+def expand_leading(z: Floats, starts: Offsets, effects: Floats, out: Floats) -> None:
+    """Add Zb to `out`."""
+    levels = len(starts) - 1
+    for term in range(len(z)):
+        for level in range(levels):
+            effect = effects[term * levels + level]
+            for row in range(starts[level], starts[level + 1]):
+                out[row] += z[term, row] * effect
+
+
+@compiled
+def gram_leading(z: Floats, starts: Offsets, weight: Floats, out: Floats) -> None:
+    """Z'WZ of each level, into `out` (terms, terms, levels)."""
+    for level in range(len(starts) - 1):
+        for i in range(len(z)):
+            for j in range(i + 1):
+                total = 0.0
+                for row in range(starts[level], starts[level + 1]):
+                    total += z[i, row] * z[j, row] * weight[row]
+                out[i, j, level] = out[j, i, level] = total
+
+
+@compiled
+def variance_leading(z: Floats, starts: Offsets, covariance: Floats, out: Floats) -> None:
+    """Add z'Kz of each row to `out`, given K (terms, terms, levels)."""
+    for level in range(len(starts) - 1):
+        for i in range(len(z)):
+            for j in range(i + 1):
+                entry = covariance[i, j, level] * (1.0 if i == j else 2.0)
+                for row in range(starts[level], starts[level + 1]):
+                    out[row] += z[i, row] * z[j, row] * entry
+
+
+@compiled
+def invert_blocks(blocks: Floats, pivots: Floats) -> None:
+    """Replace each M (terms, terms, levels) by the inverse of I + M. The pivots multiply to its determinant."""
+    size, _, levels = blocks.shape
+    for k in range(size):
+        for level in range(levels):
+            pivots[k, level] = blocks[k, k, level] + 1.0
+            blocks[k, k, level] = 1.0
+        for j in range(size):
+            for level in range(levels):
+                blocks[k, j, level] /= pivots[k, level]
+        for i in range(size):
+            if i != k:
+                for j in range(size):
+                    if j != k:
+                        for level in range(levels):
+                            blocks[i, j, level] -= blocks[i, k, level] * blocks[k, j, level]
+                for level in range(levels):
+                    blocks[i, k, level] *= -blocks[k, k, level]
+
+
+@compiled
+def gram_others(
+    z: Floats, level: Integers, values: Floats, columns: Integers, weight: Floats, cross: Floats, others: Floats
+) -> None:
+    """Add the other factors' part of Z'WZ to `cross` (terms, levels, m) and `others` (bins * m, m)."""
+    width = others.shape[1]
+    for j in range(len(values)):
+        for row in range(len(weight)):
+            column = columns[j, row]
+            first = 0 if len(others) == width else column - column % width
+            weighted = values[j, row] * weight[row]
+            for term in range(len(z)):
+                cross[term, level[row], column - first] += z[term, row] * weighted
+            for i in range(len(values)):
+                others[column, columns[i, row] - first] += values[i, row] * weighted
+
+
+# Taylor coefficients of exp(x) and of atanh(x) / x in x^2, highest power first. Both reach double precision below.
+_EXP = tuple(1 / math.factorial(power) for power in range(15, -1, -1))
+_ATANH = tuple(1 / (2 * power + 1) for power in range(15, -1, -1))
+_CERTAIN = 40.0
+
+
+@compiled
+def logistic_rows(eta: Floats, successes: Floats, trials: Floats, out: Floats) -> None:
+    """Log-likelihood, score, weight and the weight's slope of each row, into `out` (4, n).
+
+    Calls of exp and log1p would keep the loop from being vectorised and take most of a fit, so both are written out.
+    """
+    for row in range(len(eta)):
+        size = abs(eta[row])
+        small = -min(size, _CERTAIN) / 64
+        odds = 0.0
+        for k in range(len(_EXP)):
+            odds = odds * small + _EXP[k]
+        for _ in range(6):
+            odds *= odds
+        ratio = odds / (2.0 + odds)
+        series = 0.0
+        for k in range(len(_ATANH)):
+            series = series * (ratio * ratio) + _ATANH[k]
+        likely = 1.0 / (1.0 + odds)
+        unlikely = odds * likely
+        sign = 1.0 if eta[row] > 0 else -1.0
+        surprises = trials[row] - successes[row] if eta[row] > 0 else successes[row]
+        weight = trials[row] * likely * unlikely
+        out[0, row] = -surprises * size - trials[row] * 2.0 * ratio * series
+        out[1, row] = sign * (trials[row] * unlikely - surprises)
+        out[2, row] = weight
+        out[3, row] = sign * weight * (unlikely - likely)
