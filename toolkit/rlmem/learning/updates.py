@@ -41,6 +41,7 @@ def trial_learning_rates(
     period: float | None = None,
     valid_range: Sequence[float] | None = None,
     last_trials: Literal["drop", "zero"] = "drop",
+    zero_errors: Literal["drop", "drop_after_trim"] = "drop",
     unsigned: bool = False,
     trim: Sequence[float] | None = None,
     trim_ties: bool = False,
@@ -57,6 +58,8 @@ def trial_learning_rates(
         period: For a circular scale, its length, such as 360. Differences then take the shorter way round.
         valid_range: The lowest and highest valid estimate. Others are excluded, as is the update that leads to them.
         last_trials: "zero" keeps a block's last trial with a rate of 0, as some papers do. That biases means down.
+        zero_errors: "drop_after_trim" lets trials with an error of zero count toward the percentiles, with their
+            update as the rate, before they are excluded.
         unsigned: Take |update| / |pe|.
         trim: Exclude rates below and above these percentiles, such as [1, 99]. 0 and 100 set no limit.
         trim_ties: Also exclude rates equal to a limit.
@@ -74,7 +77,7 @@ def trial_learning_rates(
     require_columns(data, [*keys, estimate, outcome])
     low, high = _limits("valid_range", valid_range, -math.inf, math.inf)
     percentiles = _limits("trim", trim, 0, 100)
-    _check_options(period, last_trials, trim, unsigned=unsigned, trim_ties=trim_ties)
+    _check_options(period, last_trials, zero_errors, trim, unsigned=unsigned, trim_ties=trim_ties)
     if len({participant, trial, estimate, outcome}) < 4 or group == participant:
         raise RlmemError("participant, trial, estimate, outcome and group must be different columns.")
     estimates, outcomes = numeric_column(data, estimate), numeric_column(data, outcome)
@@ -86,7 +89,7 @@ def trial_learning_rates(
     valid = np.append(np.where(invalid | ~placed, np.nan, estimates), np.nan)
     pe = _difference(np.where(np.isinf(outcomes), np.nan, outcomes), valid[:-1], period)
     update = _difference(valid[following], valid[:-1], period)
-    rate = np.divide(update, pe, out=np.full(len(data), np.nan), where=pe != 0) + 0.0
+    rate = update / np.where(pe == 0, 1, pe) + 0.0
     if last_trials == "zero":
         rate[last] = 0
     rate = np.abs(rate) if unsigned else rate
@@ -98,7 +101,8 @@ def trial_learning_rates(
     tables = []
     for code in np.unique(codes):
         rated = (codes == code) & (status == "kept")
-        status[np.flatnonzero(rated)[_extreme(rate[rated], percentiles, trim_ties)]] = "extreme_rate"
+        pool = rated | ((codes == code) & (status == "zero_error") & (zero_errors == "drop_after_trim"))
+        status[rated & _extreme(rate, rate[pool], percentiles, trim_ties)] = "extreme_rate"
         tables.append(_tally(status[codes == code], int(rated.sum()), group, levels[code]))
     rate[status != "kept"] = np.nan
 
@@ -119,7 +123,7 @@ def trial_learning_rates(
         table=pd.concat(tables, ignore_index=True),
         summary={"n": len(data), "kept": int((status == "kept").sum()), "participants": people[participant].nunique()},
         details={"trials": trials, "participants": people},
-        method=_method(period, valid_range, last_trials, unsigned, trim, trim_ties, group),
+        method=_method(period, valid_range, last_trials, zero_errors, unsigned, trim, trim_ties, group),
         notes=tuple(notes),
     )
 
@@ -136,14 +140,16 @@ def _limits(argument: str, given: Sequence[float] | None, least: float, most: fl
     return pair[0], pair[1]
 
 
-def _check_options(period: float | None, last_trials: str, trim: object, **flags: bool) -> None:
+def _check_options(period: float | None, last_trials: str, zero_errors: str, trim: object, **flags: bool) -> None:
     require_choice("last_trials", last_trials, ["drop", "zero"])
+    require_choice("zero_errors", zero_errors, ["drop", "drop_after_trim"])
     if period is not None and not (isinstance(period, numbers.Real) and 0 < period < math.inf):
         raise RlmemError(f"period: {period!r} must be a positive number, such as 360.")
     for argument, value in flags.items():
         require_choice(argument, value, [True, False])
-    if flags["trim_ties"] and trim is None:
-        raise RlmemError("trim_ties: this needs percentile limits. Give trim, such as [1, 99].")
+    if trim is None and (flags["trim_ties"] or zero_errors != "drop"):
+        argument = "trim_ties" if flags["trim_ties"] else "zero_errors"
+        raise RlmemError(f"{argument}: this needs percentile limits. Give trim, such as [1, 99].")
 
 
 def _following_rows(
@@ -206,10 +212,10 @@ def _groups(data: pd.DataFrame, group: str | None) -> tuple[NDArray[np.intp], li
     return codes, [*levels, None]
 
 
-def _extreme(rates: Floats, percentiles: tuple[float, float], ties: bool) -> Flags:
-    if not len(rates):
-        return np.zeros(0, dtype=bool)
-    low, high = np.percentile(rates, percentiles)
+def _extreme(rates: Floats, pool: Floats, percentiles: tuple[float, float], ties: bool) -> Flags:
+    if not len(pool):
+        return np.zeros(len(rates), dtype=bool)
+    low, high = np.percentile(pool, percentiles)
     # Equal ratios, such as 0.2 / 0.1 and 0.6 / 0.3, must not be told apart by rounding.
     at_low, at_high = (np.isclose(rates, limit, rtol=1e-9, atol=0) for limit in (low, high))
     below, above = np.where(at_low, ties, rates < low), np.where(at_high, ties, rates > high)
@@ -247,6 +253,7 @@ def _method(
     period: float | None,
     valid_range: Sequence[float] | None,
     last_trials: str,
+    zero_errors: str,
     unsigned: bool,
     trim: Sequence[float] | None,
     trim_ties: bool,
@@ -265,5 +272,6 @@ def _method(
         sides = zip(("below", "above"), trim, (0, 100), strict=True)
         limits = [f"{'at or ' * trim_ties}{side} percentile {at:g}" for side, at, end in sides if at != end]
         within = f' of each "{group}"' if group else ""
+        within += " (counting the updates after zero errors)" * (zero_errors != "drop")
         sentences += [f"Rates {' or '.join(limits)}{within} were excluded."] * bool(limits)
     return " ".join(sentences)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -113,8 +114,7 @@ def _permutation_p(ranks: Floats) -> float:
     largest = (n**3 - n) / 3
     s = max(s, largest - s)
     if n <= MOST_PERMUTED:
-        orders = np.array(list(itertools.permutations(range(n))), dtype=np.int8)
-        return min(1, 2 * (((orders - np.arange(n, dtype=np.int8)) ** 2).sum(axis=1) >= s).mean())
+        return min(1, 2 * _share_at_least(n)[int(s)])
     b = 1 / n
     z = (2 * (s - 1) / largest - 1) * np.sqrt(n - 1)
     series = [
@@ -128,6 +128,14 @@ def _permutation_p(ranks: Floats) -> float:
     tail = special.ndtr(-z) + z * b * np.polynomial.polynomial.polyval(z * z, series) * np.exp(-z * z / 2)
     # Far in the tail the series goes below zero, where R prints p = 0.
     return min(1, 2 * tail) if tail > 0 else np.nan
+
+
+@cache
+def _share_at_least(n: int) -> Floats:
+    """For each S, the share of the permutations of n ranks that reach it."""
+    orders = np.array(list(itertools.permutations(range(n))))
+    counts = np.bincount(((orders - np.arange(n)) ** 2).sum(axis=1))
+    return counts[::-1].cumsum()[::-1] / len(orders)
 
 
 def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str]) -> Result:

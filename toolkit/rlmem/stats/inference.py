@@ -69,11 +69,15 @@ def _variance_ratio_limits(df: float) -> Floats:
     return special.chdtri(df, TAILS[::-1]) / df
 
 
-def _invert(falling: Callable[[float], float], target: float, start: float, step: float) -> float:
-    """Where a falling function equals `target`. Short steps keep out of the far tails, where SciPy gives NaN."""
+def _invert(cdf: Callable[[float], float], target: float, centre: float, step: float) -> float:
+    """The noncentrality at which `cdf`, which falls from 1 to 0 around `centre`, equals `target`."""
     from scipy.optimize import brentq
 
-    side = np.sign(falling(start) - target)
-    while side * (falling(start + side * step / 2) - target) > 0:
-        start += side * step / 2
-    return brentq(lambda at: falling(at) - target, start, start + side * step / 2) if side else start
+    def excess(ncp: float) -> float:
+        # SciPy gives NaN far out in the tails.
+        return np.nan_to_num(cdf(ncp), nan=float(ncp < centre)) - target
+
+    side = np.sign(excess(centre))
+    while side * excess(centre + side * step) > 0:
+        step *= 2
+    return brentq(excess, centre, centre + side * step) if side else centre

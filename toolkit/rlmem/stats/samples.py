@@ -13,7 +13,7 @@ from rlmem.core.columns import complete_rows, numeric_column
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.wording import count, label, name_values
 from rlmem.stats.formula import Design
-from rlmem.stats.formula.values import alphabetical
+from rlmem.stats.formula.values import alphabetical, level_numbers
 from rlmem.stats.inference import Floats
 from rlmem.stats.least_squares import is_constant
 
@@ -128,6 +128,11 @@ def covariate_columns(data: pd.DataFrame, covariates: Sequence[str]) -> tuple[Fl
     for name in covariates:
         if is_text(data[name]):
             codes, levels = group_codes(data[name])
+            numerals = np.isfinite(level_numbers([label(level).strip() for level in levels]))
+            if len(levels) > 2 and numerals.mean() > 0.5 and not isinstance(data[name].dtype, pd.CategoricalDtype):
+                raise RlmemError(
+                    f'The covariate "{name}" holds numbers stored as text. Make it numeric or categorical.'
+                )
             if len(levels) > MOST_DUMMIES:
                 raise RlmemError(
                     f'The covariate "{name}" is text with {len(levels):,} levels, and the limit is {MOST_DUMMIES}. '

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmem.stats.inference import Floats
+from rlmem.stats.least_squares import ROUNDING
 
 MOST_KNOTS = 10
-LONGEST_STEP = 5.0
-MOST_STEPS = 100
+# The settings of mgcv's search, in log smoothing weight.
+LONGEST_STEP, STRIDE = 5.0, 2.0
+FEWEST_STEPS, MOST_STEPS, MOST_STRIDES = 3, 200, 5
+TOLERANCE, NO_GAIN = 1e-7, 1e-14
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ def fit_smooth(x: Floats, y: Floats, covariates: Floats) -> Smooth:
     centred = y - y.mean()
     projection = orthonormal.T @ centred
     scores = rotation @ projection
-    unexplained = ((centred - orthonormal @ projection) ** 2).sum()
+    unexplained = max(((centred - orthonormal @ projection) ** 2).sum(), ROUNDING**2 * y.var())
     spare = len(y) - len(triangle)
 
     def log_gcv(log_weight: float) -> tuple[float, float, float]:
@@ -57,7 +60,9 @@ def fit_smooth(x: Floats, y: Floats, covariates: Floats) -> Smooth:
         curvature = orders[2] / rss - rss_slope**2 - 2 * (moving @ (kept - lost) / df - df_slope**2)
         return np.log(rss / df**2), slope, curvature + slope**2
 
-    kept = 1 / (1 + np.exp(_descend(log_gcv)) * stiffness)
+    # mgcv's tolerance depends on the units of y. This is what it comes to for a standardised y.
+    tolerance = TOLERANCE * (1 + y.var() / (len(y) * np.exp(log_gcv(0)[0])))
+    kept = 1 / (1 + np.exp(_descend(log_gcv, tolerance)) * stiffness)
     variance = (unexplained + (((1 - kept) * scores) ** 2).sum()) / (len(y) - kept.sum())
     to_heights = to_heights @ rotation.T
     return Smooth(knots, y.mean() + to_heights @ (kept * scores), to_heights * np.sqrt(variance * kept))
@@ -103,16 +108,23 @@ def _starting_weight(basis: Floats, penalty_root: Floats) -> float:
     return weight
 
 
-def _descend(function: Callable[[float], tuple[float, float, float]]) -> float:
-    """Newton's method from 0, with unit steps downhill where the function curves the wrong way."""
+def _descend(function: Callable[[float], tuple[float, float, float]], tolerance: float) -> float:
+    """The minimum that mgcv finds: Newton's method from 0, then strides that may cross into a deeper valley."""
     at = 0.0
     value, slope, curvature = function(at)
-    for _ in range(MOST_STEPS):
+    for steps in range(1, MOST_STEPS):
         step = max(-LONGEST_STEP, min(LONGEST_STEP, -slope / curvature)) if curvature > 0 else -np.sign(slope)
-        while abs(slope * step) > 1e-12 and (tried := function(at + step))[0] >= value:
+        while abs(slope * step) > NO_GAIN and (tried := function(at + step))[0] >= value:
             step /= 2
-        if abs(slope * step) <= 1e-12:
+        if abs(slope * step) <= NO_GAIN:
             break
-        at += step
+        at, gain = at + step, value - tried[0]
         value, slope, curvature = tried
+        if steps >= FEWEST_STEPS and gain < tolerance:
+            break
+    stride = STRIDE if slope < 0 else -STRIDE
+    for _ in range(MOST_STRIDES):
+        if (further := function(at + stride)[0]) >= value:
+            break
+        at, value = at + stride, further
     return at

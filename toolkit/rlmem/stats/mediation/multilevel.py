@@ -39,6 +39,8 @@ def multilevel(values: Floats, names: list[str], people: People, weighted: bool,
     """Average or regress the participants' paths. `values` has the columns covariates, x, m, y."""
     moments = moments_of(values, people.of_row, len(people.table))
     reasons = reasons_unusable(moments, names)
+    if (reasons == "").any() and not moments.products[Y, Y].any():
+        raise RlmemError(f'y: "{names[Y]}" does not vary within any "{people.group}". Use a row each, without group.')
     if weighted:
         reasons[(reasons == "") & (moments.products[Y, Y] == 0)] = f'constant "{names[Y]}"'
     if people.moderator is not None:
