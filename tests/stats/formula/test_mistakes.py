@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from rlmem import RlmemError
-from rlmem.stats.formula import build_design, evaluate, expression_columns, is_estimable, parse_formula
+from rlmem.stats.formula import build_design, evaluate, expression_columns, parse_formula
 
 
 @pytest.fixture
@@ -245,19 +245,3 @@ def test_a_design_does_not_follow_later_changes_to_the_table(data):
 def test_columns_used():
     assert parse_formula("y ~ scale(x, center = F) + (1 | `my id`)").columns == ("y", "x", "my id")
     assert expression_columns("ave(x, id, FUN = max) > limit") == ("x", "id", "limit")
-
-
-def test_aliased_columns_are_dropped_by_name(data):
-    cells = data.assign(a=["p", "p", "q"] * 4, b=["u", "v", "u"] * 4, ms=1000 * data["z"] + 5)
-    design = build_design("y ~ z + ms + a * b + x", cells).without_aliased()
-    assert design.names == ("(Intercept)", "z", "aq", "bv", "x")
-    assert design.aliased == ("ms", "aq:bv")
-    assert np.array_equal(design.matrix[:, design.terms["x"]], cells[["x"]])
-    assert "ms (determined by (Intercept), z); aq:bv (0 in every row)" in design.notes[-1]
-    new = design.for_new(cells.assign(b="v").head(3))
-    assert new.matrix.shape == (3, 5)
-    assert is_estimable(new.departure).tolist() == [True, True, False]
-
-
-def test_a_badly_scaled_predictor_is_not_aliased(data):
-    assert build_design("y ~ year + I(year^2)", data.assign(year=2000 + data["x"])).without_aliased().aliased == ()

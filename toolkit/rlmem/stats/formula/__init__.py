@@ -5,7 +5,6 @@ this package takes 0.04 s and 2 ms for the whole design. It would also need R's 
 operators put back, and it runs a formula's text as Python.
 """
 
-from rlmem.stats.formula.aliasing import is_estimable
 from rlmem.stats.formula.design import Design, NewRows, build_design
 from rlmem.stats.formula.evaluation import evaluate, expression_columns
 from rlmem.stats.formula.groups import RandomBlock
@@ -19,6 +18,5 @@ __all__ = [
     "build_design",
     "evaluate",
     "expression_columns",
-    "is_estimable",
     "parse_formula",
 ]

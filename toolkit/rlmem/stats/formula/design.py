@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from rlmem.core.columns import complete_rows, is_blank
 from rlmem.core.errors import RlmemError
-from rlmem.stats.formula.aliasing import Aliasing, find_aliasing
 from rlmem.stats.formula.coding import Coding, Contrasts, Reference, check_lookalikes, check_numerals, choose_codings
 from rlmem.stats.formula.evaluation import check_spelling, value_of
 from rlmem.stats.formula.groups import RandomBlock, check_blocks, group_values, match_block, random_block
@@ -26,16 +24,11 @@ from rlmem.stats.formula.values import Flags, Floats, Value, as_numbers, as_seri
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
-    """The matrices of a `Design` for other data. A blank gives NaN, and a blank or unseen group the code -1.
-
-    `departure` has a column for each aliased one that was dropped. A row, or a combination of rows, can be estimated
-    only if its departure is zero: see `is_estimable`.
-    """
+    """The matrices of a `Design` for other data. A blank gives NaN, and a blank or unseen group the code -1."""
 
     matrix: Floats
     offset: Floats | None
     random: tuple[RandomBlock, ...]
-    departure: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +42,6 @@ class Design:
         rows: The positions of the kept rows in the table.
         notes: Rows dropped by cause, and the coding of each factor.
         codings: The levels and contrasts of each categorical variable, by its text.
-        aliased: The columns that `without_aliased` dropped.
     """
 
     formula: Formula
@@ -62,8 +54,6 @@ class Design:
     rows: NDArray[np.intp]
     notes: tuple[str, ...]
     codings: dict[str, Coding]
-    aliased: tuple[str, ...] = ()
-    _aliasing: Aliasing | None = None
     _columns: dict[str, Any] = field(default_factory=dict)
     _learnt: dict[str, Any] = field(default_factory=dict)
 
@@ -81,23 +71,6 @@ class Design:
         """`source` in the kept rows."""
         return self.source.iloc[self.rows].reset_index(drop=True)
 
-    def without_aliased(self) -> "Design":
-        """The design less each fixed column that is a combination of earlier ones, as in R, with a note."""
-        aliasing = find_aliasing(self.matrix)
-        if aliasing is None:
-            return self
-        before = np.concatenate([[0], np.cumsum(aliasing.kept)]).tolist()
-        terms = {label: slice(before[span.start], before[span.stop]) for label, span in self.terms.items()}
-        return replace(
-            self,
-            matrix=np.asfortranarray(self.matrix[:, aliasing.kept]),
-            names=tuple(compress(self.names, aliasing.kept)),
-            terms={label: span for label, span in terms.items() if span.stop > span.start},
-            notes=(*self.notes, aliasing.note(self.names)),
-            aliased=tuple(compress(self.names, ~aliasing.kept)),
-            _aliasing=aliasing,
-        )
-
     def for_new(self, data: pd.DataFrame, random: bool = True) -> NewRows:
         """The matrices for other rows, with the scaling, polynomials and levels of the fitted ones."""
         scope, formula = Scope(data, dict(self._learnt), is_new=True), self.formula
@@ -111,11 +84,7 @@ class Design:
             if random
         )
         matrix = model_matrix(formula.fixed, values, self.codings, len(data)).matrix
-        if self._aliasing is None:
-            return NewRows(matrix, _offset(formula, values), blocks, np.empty((len(data), 0)))
-        return NewRows(
-            matrix[:, self._aliasing.kept], _offset(formula, values), blocks, self._aliasing.departure(matrix)
-        )
+        return NewRows(matrix, _offset(formula, values), blocks)
 
 
 def build_design(
