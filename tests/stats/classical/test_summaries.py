@@ -49,6 +49,15 @@ def test_partial_correlations_with_duplicated_columns(people):
         correlation(people, "before", "twice", covariates="age")
 
 
+def test_pingouins_rounding_option_is_neither_obeyed_nor_changed(people, monkeypatch):
+    import pingouin
+
+    plain = correlation(people, "before", "after", covariates="age").table
+    monkeypatch.setitem(pingouin.options, "round", 1)
+    assert correlation(people, "before", "after", covariates="age").table.equals(plain)
+    assert pingouin.options["round"] == 1
+
+
 def test_the_interval_of_a_difference_of_correlations_covers():
     truth = np.array([[1, 0.7, 0.4], [0.7, 1, 0.6], [0.4, 0.6, 1]])
     samples = np.random.default_rng(0).multivariate_normal(np.zeros(3), truth, size=(4000, 400))

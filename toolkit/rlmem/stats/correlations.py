@@ -12,7 +12,7 @@ from scipy import special
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
-from rlmem.stats.inference import TAILS, Floats, term_columns
+from rlmem.stats.inference import TAILS, Floats, term_columns, unrounded_pingouin
 from rlmem.stats.least_squares import independent_columns, is_constant
 from rlmem.stats.samples import Names, as_list, beside, covariate_columns, is_text, ranks_of, split_rows, usable_rows
 
@@ -92,11 +92,12 @@ def _correlate(values: Floats) -> tuple[float, float]:
     if not independent_columns(columns)[-1]:
         # A perfect relation has no inverse covariance, from which pingouin would take r.
         return np.sign(np.linalg.lstsq(columns[:, :-1], columns[:, -1])[0][-1]), df
-    import pingouin
-
+    # Orthogonal covariates, so that nearly collinear ones cost no accuracy.
+    columns = np.column_stack([np.linalg.qr(controls)[0], centred[:, :2]])
     frame = pd.DataFrame(columns / columns.std(axis=0)).add_prefix("v")
     *others, first, second = frame.columns
-    return pingouin.partial_corr(frame, first, second, covar=others)["r"].iloc[0], df
+    with unrounded_pingouin() as pingouin:
+        return pingouin.partial_corr(frame, first, second, covar=others)["r"].iloc[0], df
 
 
 def _fisher_interval(r: Floats, df: Floats | int, inflation: Floats | float = 1) -> tuple[Floats, Floats]:

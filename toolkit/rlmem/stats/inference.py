@@ -1,6 +1,8 @@
 """From estimates and test statistics to p values and 95% intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,21 @@ ALPHA = 0.05
 TAILS = np.array([ALPHA / 2, 1 - ALPHA / 2])
 # Beyond this the noncentral series are slow or fail, and the noise of the numerator no longer matters.
 LARGEST_NONCENTRALITY = 1e8
+
+
+@contextmanager
+def unrounded_pingouin() -> Iterator[ModuleType]:
+    """pingouin, imported on demand, with any rounding that the user has set in its options suspended."""
+    import pingouin
+
+    saved = dict(pingouin.options)
+    pingouin.set_default_options()
+    try:
+        with np.errstate(divide="ignore"):
+            yield pingouin
+    finally:
+        pingouin.options.clear()
+        pingouin.options.update(saved)
 
 
 def critical_value(df: ArrayLike) -> Floats:

@@ -10,7 +10,7 @@ from rlmem.core.result import TERM_COLUMNS, Result
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count
 from rlmem.stats.descriptives import summarise
-from rlmem.stats.inference import TAILS, Floats, t_noncentrality_limits, term_columns
+from rlmem.stats.inference import TAILS, Floats, t_noncentrality_limits, term_columns, unrounded_pingouin
 from rlmem.stats.least_squares import ROUNDING
 from rlmem.stats.resampling import bootstrap, redrawn_notes
 from rlmem.stats.samples import Names, Samples, require_flag, require_resamples, take_samples
@@ -185,10 +185,9 @@ def rank_test(
     if distinct == 1:
         raise RlmemError(f"There is no rank test of {samples.description}: the values do not vary.")
     if len(sizes) > 2:
-        import pingouin
-
         frame = pd.DataFrame({"value": pooled, "group": np.repeat(np.arange(len(sizes)), sizes)})
-        h, df, p = pingouin.kruskal(frame, dv="value", between="group")[["H", "ddof1", "p_unc"]].iloc[0]
+        with unrounded_pingouin() as pingouin:
+            h, df, p = pingouin.kruskal(frame, dv="value", between="group")[["H", "ddof1", "p_unc"]].iloc[0]
         row = _rank_row(str(group), {"statistic": h, "df": df, "p": p, "epsilon_squared": h / (samples.n - 1)})
         method = f"Kruskal-Wallis test of {samples.description}; H is corrected for ties and referred to chi-squared."
         return _result(samples, row, method, samples.notes)

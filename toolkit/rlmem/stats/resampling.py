@@ -22,7 +22,9 @@ def resample_counts(generator: np.random.Generator, resamples: int, units: int) 
     """How often each unit occurs in each resample, (resamples, units). A unit drawn twice counts as two."""
     drawn = generator.integers(units, size=(resamples, units))
     drawn += units * np.arange(resamples)[:, None]
-    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+    counts = np.zeros(drawn.size)
+    np.add.at(counts, drawn.ravel(), 1.0)
+    return counts.reshape(drawn.shape)
 
 
 def bootstrap(
@@ -112,4 +114,4 @@ def bootstrap_interval(draws: Floats, estimate: float, leave_one_out: Floats | N
     below = share_below(0)
     u = quantile_of(below) - bias
     p = 2 * ndtr(-abs(u / max(1 + acceleration * u, 1e-12) - bias))
-    return Interval(float(ordered.std(ddof=1)), max(p, 2 / total), low, high, min(below, 1 - below) < 1 / total)
+    return Interval(float(ordered.std(ddof=1)), max(p, 2 / total), low, high, not ordered[0] <= 0 <= ordered[-1])
