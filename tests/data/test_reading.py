@@ -55,7 +55,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
         ("1,2,3\n4,5,6\n", "Add a header row"),
         ('a,b\n1,"x\n2,y\n3,z\n', "stray quotation mark"),
         ("*** Header Start ***\nSubject: 1\n*** Header End ***\n".encode("utf-16"), "not a table"),
-        (b"PK\x03\x04\x00\x00\x08\x00\x00", "not a table"),
+        (b"PK\x03\x04\x00\x00\x08\x00\x00", "not text"),
         ("", "empty"),
         ("a,b\n", "no rows"),
     ],

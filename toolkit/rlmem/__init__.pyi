@@ -13,10 +13,14 @@ from .learning.recovery import simulate_recovery as simulate_recovery
 from .learning.simulation import simulate_learning as simulate_learning
 from .learning.task import Task as Task
 from .learning.updates import trial_learning_rates as trial_learning_rates
+from .papers.catalogue import reproduce as reproduce
+from .report.side_by_side import side_by_side as side_by_side
+from .report.storage import load_results as load_results
 from .stats.correlations import compare_correlations as compare_correlations
 from .stats.correlations import correlation as correlation
 from .stats.descriptives import describe as describe
 from .stats.detection import d_prime as d_prime
+from .stats.location import rank_test as rank_test
 from .stats.location import signed_rank_test as signed_rank_test
 from .stats.location import t_test as t_test
 from .stats.mediation import mediation as mediation
@@ -31,6 +35,7 @@ from .stats.mixed.model import mixed_model as mixed_model
 from .stats.regression import compare_regressions as compare_regressions
 from .stats.regression import regression as regression
 from .stats.two_lines import two_lines as two_lines
+from .study.running import run_study as run_study
 
 __version__: str
 __all__: list[str]

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -24,7 +25,9 @@ _NUMERAL = re.compile(r"[-+]?\d*[.,]?\d+")
 
 def read_cells(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     """The cells as text, indexed by their row in the file (from 1), and notes on the rows that were skipped."""
-    text = _decode(content)
+    text = decode(content)
+    if text.lstrip().startswith("*** Header Start ***"):
+        raise RlmemError("it is a raw E-Prime log, not a table. Export it from E-DataAid as text.")
     declared = re.match(r'"?sep=([^\n])"?[,;\t]*\n', text, flags=re.IGNORECASE)
     if declared:
         # An empty line in its place keeps the row numbers true.
@@ -59,18 +62,17 @@ def read_cells(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     return _under_names(body, names, header + 1), notes
 
 
-def _decode(content: bytes) -> str:
+def decode(content: bytes) -> str:
+    """A text file's content, with its line ends made alike."""
     from charset_normalizer import from_bytes
 
     # A threshold of 1 turns off the judgement of whether the text reads like a language: a table does not.
     decoded = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
     text = "\0" if decoded is None else str(decoded)
     if "\0" in text:
-        raise RlmemError("it is not a table of text in UTF-8, UTF-16 or Windows-1252. Save it as CSV (UTF-8).")
+        raise RlmemError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text (a table: as CSV).")
     if not text.strip():
         raise RlmemError("it is empty.")
-    if text.lstrip().startswith("*** Header Start ***"):
-        raise RlmemError("it is a raw E-Prime log, not a table. Export it from E-DataAid as text.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -84,7 +86,7 @@ def _separator(text: str) -> str:
     return dialect.delimiter or ","
 
 
-def _records(text: str, separator: str) -> "csv.Reader":
+def _records(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
 
 

@@ -1,0 +1,109 @@
+"""The command line. Each command calls the function that a script would."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import rlmem
+from rlmem.core.errors import RlmemError
+
+if TYPE_CHECKING:
+    from rlmem.report.contents import Report
+
+DIFFERS, BAD_INPUT = 1, 2
+
+app = typer.Typer(
+    help="From trial files to a finished report on learning and memory.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Out = Annotated[Path | None, typer.Option(help="Folder for the outputs.  [default: rlmem-NAME]", metavar="DIR")]
+Data = Annotated[Path | None, typer.Option(help="Folder that holds the data files.", metavar="DIR")]
+Jobs = Annotated[
+    int | None, typer.Option(help="Cores to use; results do not depend on it.  [default: all]", min=1, metavar="N")
+]
+Seed = Annotated[int | None, typer.Option(help="Seed, in place of the study's own.", min=0, metavar="N")]
+Full = Annotated[bool, typer.Option("--full", help="Run simulations at their full length.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"rlmem {rlmem.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None: ...
+
+
+@app.command()
+def demo(out: Out = None, jobs: Jobs = None, seed: Seed = None) -> None:
+    """Analyse a simulated study whose true values are known. Needs no data and no network."""
+    from rlmem.papers.catalogue import DEMO
+
+    out = out or Path("rlmem-demo")
+    _announce(rlmem.run_study(DEMO, out, seed=seed, jobs=jobs), out)
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, typer.Argument(help="rosenbaum2022")],
+    data: Data = None,
+    out: Out = None,
+    jobs: Jobs = None,
+    seed: Seed = None,
+    full: Full = False,
+) -> None:
+    """Reproduce a paper and compare with its printed numbers. Exits with 1 if any differs."""
+    out = out or Path(f"rlmem-{paper}")
+    _announce(rlmem.reproduce(paper, out, data=data, seed=seed, jobs=jobs, full=full), out)
+
+
+@app.command()
+def run(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    data: Data = None,
+    out: Out = None,
+    jobs: Jobs = None,
+    seed: Seed = None,
+    full: Full = False,
+) -> None:
+    """Run a study file. It can call Python beside it, so run only those that you trust."""
+    out = out or study.parent / f"rlmem-{study.stem}"
+    _announce(rlmem.run_study(study, out, data=data, seed=seed, jobs=jobs, full=full), out)
+
+
+def _announce(report: "Report", out: Path) -> None:
+    from rlmem.report.sentences import judge
+
+    typer.echo(f"{report.title}{' [simulated data]' if report.simulated else ''}\n")
+    for finding in report.findings:
+        judgement = judge(finding, report[finding.analysis])
+        typer.echo(f"{judgement.status}: {finding.claim}\n    {judgement.evidence}")
+    for entry in report.entries.values():
+        if entry.result.summary.get("converged") is False:
+            typer.echo(f"Did not converge: {entry.title}")
+    verdicts = {} if report.comparison is None else report.comparison.verdict.value_counts().to_dict()
+    if verdicts:
+        typer.echo(f"\nPrinted numbers: {', '.join(f'{number} {verdict}' for verdict, number in verdicts.items())}")
+    typer.echo(f"\nReport: {out / 'report.html'}")
+    if "differs" in verdicts:
+        raise typer.Exit(DIFFERS)
+
+
+def main() -> None:
+    # A console that cannot show a user's letter must not fail a finished run.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="rlmem")
+    except RlmemError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,37 @@
+"""The studies that ship with rlmem, and running them."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from rlmem.core.errors import require_choice
+from rlmem.data.downloads import download_folder, fetch
+from rlmem.report.contents import Report
+from rlmem.study.running import PathLike, run_study
+
+FOLDER = Path(__file__).parent
+DEMO = FOLDER / "demo" / "study.toml"
+
+
+def reproduce(
+    paper: str,
+    out: PathLike | None = None,
+    *,
+    data: PathLike | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    full: bool = False,
+) -> Report:
+    """Run a paper's study and compare it with the printed values; the Report's `comparison` has the verdicts.
+
+    Without `data`, the authors' files are downloaded once and verified. Other arguments are those of `run_study`.
+    """
+    require_choice("paper", paper, sorted(file.parent.name for file in FOLDER.glob("*/published.csv")))
+    folder = FOLDER / paper
+    if data is None:
+        source = tomllib.loads((folder / "source.toml").read_text(encoding="utf-8"))
+        data = download_folder(paper)
+        fetch(os.environ.get("RLMEM_MIRROR") or source["url"], source["sha256"], data)
+    return run_study(
+        folder / "study.toml", out, data=data, seed=seed, jobs=jobs, full=full, published=folder / "published.csv"
+    )

@@ -1,0 +1,70 @@
+"""Everything that a run found, as plain data. results.json stores it, and the page is drawn from it alone."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from rlmem.core.result import Result
+from rlmem.report.panel import Figure
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A result under its title. `kind` is the function that made it, or "table" for a table that is shown as it is."""
+
+    kind: str
+    title: str
+    result: Result
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A claim, and the row of a result that tests it."""
+
+    claim: str
+    analysis: str
+    term: str | None = None
+    direction: str | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    show: list[str] = field(default_factory=list)
+    folded: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How the run can be repeated. `inputs` has file, files, sha256; `steps` has step, rows, note."""
+
+    seed: int
+    full: bool
+    versions: dict[str, str]
+    inputs: pd.DataFrame
+    steps: pd.DataFrame
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A finished study. `report["memory"]` is the Result of that analysis or fit."""
+
+    title: str
+    description: str
+    simulated: bool
+    labels: dict[str, str]
+    findings: list[Finding]
+    sections: list[Section]
+    entries: dict[str, Entry]
+    figures: dict[str, Figure]
+    provenance: Provenance
+    id_columns: list[str]
+    pseudonyms: dict[str, str]
+    comparison: pd.DataFrame | None = None
+
+    def __getitem__(self, name: str) -> Result:
+        return self.entries[name].result
+
+    def __repr__(self) -> str:
+        return f"<Report {self.title!r}: {', '.join(self.entries)}>"

@@ -1,0 +1,41 @@
+"""A figure as plain data: plots make panels, results.json stores them, and `drawing` turns them into pictures."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+
+Mark = Literal["points", "line", "band", "whiskers", "forest", "links", "bars", "boxes", "tiles", "paths"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kind of mark. Its table has `x` and `y`, and as the mark needs `low`, `high`, `text` and `series`."""
+
+    mark: Mark
+    table: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One set of axes. `x_ticks` and `y_ticks` name the positions 0, 1, 2 and so on."""
+
+    layers: list[Layer]
+    title: str = ""
+    x_label: str = ""
+    y_label: str = ""
+    legend: str = ""
+    x_ticks: list[str] = field(default_factory=list)
+    y_ticks: list[str] = field(default_factory=list)
+    y_limits: tuple[float, float] | None = None
+    x_reference: float | None = None
+    y_reference: float | None = None
+    diagonal: bool = False
+    log_x: bool = False
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    caption: str
+    panels: list[Panel]

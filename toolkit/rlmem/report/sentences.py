@@ -1,0 +1,76 @@
+"""Results in words: a test as a journal reports it, and whether it supports a claim."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+
+from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.result import Result
+from rlmem.core.wording import format_cell, format_number, format_p
+from rlmem.report.contents import Finding
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Judgement:
+    status: str
+    evidence: str
+
+
+def p_text(p: float) -> str:
+    printed = format_p(p)
+    return f"p {printed}" if printed[:1] in ("<", ">") else f"p = {printed or '?'}"
+
+
+def statistic_name(result: Result) -> str:
+    """What the `statistic` column of the result's table holds."""
+    if "statistic_name" in result.summary:
+        return str(result.summary["statistic_name"])
+    if "df2" in result.table:
+        return "F"
+    return "t" if "df" in result.table and result.table.df.lt(math.inf).any() else "z"
+
+
+def test_text(result: Result, row: pd.Series) -> str:
+    """One row of a table of tests: `OR = 1.12, 95% CI [1.05, 1.19], z = 3.45, p < .001`."""
+    parts = []
+    if pd.notna(row.get("estimate")):
+        odds = result.summary.get("link") == "logit"
+        estimate, low, high = (
+            format_number(math.exp(row[key]) if odds else row[key], 2) for key in ("estimate", "ci_low", "ci_high")
+        )
+        parts += [f"{'OR' if odds else 'estimate'} = {estimate}", *([f"95% CI [{low}, {high}]"] if low else [])]
+    if pd.notna(row.get("statistic")):
+        df = ", ".join(text for key in ("df", "df1", "df2") if key in row and (text := format_cell(key, row[key])))
+        parts.append(f"{statistic_name(result)}{f'({df})' if df else ''} = {row['statistic']:.2f}")
+    return ", ".join([*parts, p_text(row["p"])])
+
+
+def judge(finding: Finding, result: Result) -> Judgement:
+    """Whether the result bears the claim out: a two-sided p below .05, with the sign that the claim expects."""
+    if "u_shaped" in result.summary and finding.term is None:
+        first, second = (row for _, row in result.table.iterrows())
+        before, after = (
+            f"{format_number(row.estimate, 2)} (z = {row.statistic:.2f}, {p_text(row.p)})" for row in (first, second)
+        )
+        evidence = f"Slope {before} up to {result.summary['breakpoint']:.4g}, then {after}."
+        return Judgement(_status(bool(result.summary["u_shaped"]), second.estimate, finding), evidence)
+    if not {"term", "p"} <= set(result.table):
+        raise RlmemError(f'"{finding.analysis}" has no tests, so it cannot support a claim.')
+    term = result.table.term.iloc[0] if finding.term is None and len(result.table) == 1 else finding.term
+    require_choice("term", term, result.table.term)
+    row = result.table[result.table.term == term].iloc[0]
+    if result.summary.get("converged") is False:
+        return Judgement("Undecided", "The model did not converge; see its notes.")
+    if pd.isna(row.p):
+        return Judgement("Undecided", "The data give no test of this term; see the notes.")
+    return Judgement(_status(row.p < ALPHA, row.get("estimate", math.nan), finding), f"{test_text(result, row)}.")
+
+
+def _status(significant: bool, estimate: float, finding: Finding) -> str:
+    if not significant:
+        return "Not supported"
+    opposed = {"positive": estimate < 0, "negative": estimate > 0}.get(finding.direction or "", False)
+    return "Contradicted" if opposed else "Supported"

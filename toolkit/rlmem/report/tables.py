@@ -1,0 +1,108 @@
+"""Result tables as a journal prints them: text cells under readable headings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.result import Result
+from rlmem.core.wording import format_cell, format_number
+from rlmem.report.sentences import statistic_name
+
+MOST_ROWS = 100
+HEADINGS = {
+    "se": "SE",
+    "sd": "SD",
+    "ci": "95% CI",
+    "f2": "f²",
+    "aic": "AIC",
+    "bic": "BIC",
+    "loglik": "Log-likelihood",
+    "r_squared": "R²",
+    "adjusted_r_squared": "Adjusted R²",
+}
+
+
+@dataclass(frozen=True)
+class Printed:
+    """A table ready to be set. `numeric` marks the columns to align right; `omitted` counts rows left for the CSV."""
+
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    omitted: int
+
+
+def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
+    """The result's own table. A logit model shows odds ratios, with the interval on that scale."""
+    table = result.table
+    headings = {"statistic": statistic_name(result)}
+    if (
+        result.summary.get("link") == "logit"
+        and {"estimate", "se", "ci_low", "ci_high"} <= set(table)
+        and "loglik" in result.summary
+    ):
+        # An ordinal model's thresholds are cut points, not effects.
+        ratios = np.exp(
+            table[["estimate", "ci_low", "ci_high"]].mask(table.term.str.contains("|", regex=False), axis=0)
+        )
+        table = table.assign(ci_low=ratios.ci_low, ci_high=ratios.ci_high)
+        table.insert(table.columns.get_loc("se") + 1, "odds_ratio", ratios.estimate)
+        headings["estimate"] = "Log odds"
+    return printed(table, name_of, headings)
+
+
+def printed(
+    table: pd.DataFrame, name_of: Callable[[object], str], headings: Mapping[str, str] | None = None
+) -> Printed:
+    """Intervals become one column after their estimate, and columns with nothing in them are left out."""
+    top = table.head(MOST_ROWS)
+    cells = {str(name): _cells(str(name), column, name_of) for name, column in top.items()}
+    numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
+    for stem in [
+        name.removesuffix("_low") for name in cells if name.endswith("ci_low") and f"{name[:-3]}high" in cells
+    ]:
+        lows, highs = cells.pop(f"{stem}_low"), cells.pop(f"{stem}_high")
+        intervals = [f"[{low}, {high}]" if low else "" for low, high in zip(lows, highs, strict=True)]
+        order = list(cells)
+        anchors = ("odds_ratio", "se", "estimate") if stem == "ci" else (stem.removesuffix("_ci"),)
+        order.insert(next((order.index(name) + 1 for name in anchors if name in order), len(order)), stem)
+        cells = {name: cells.get(name, intervals) for name in order}
+        numeric.add(stem)
+    cells = {name: column for name, column in cells.items() if any(column)}
+    return Printed(
+        headings=[(headings or {}).get(name) or heading(name, name_of) for name in cells],
+        numeric=[name in numeric for name in cells],
+        rows=[list(row) for row in zip(*cells.values(), strict=True)],
+        omitted=len(table) - len(top),
+    )
+
+
+def heading(name: str, name_of: Callable[[object], str]) -> str:
+    if (text := name_of(name)) != name:
+        return text
+    if name.endswith("_ci"):
+        return f"95% CI of {heading(name.removesuffix('_ci'), name_of)}"
+    words = " ".join(HEADINGS.get(word, word) for word in name.split("_"))
+    return HEADINGS.get(name) or (
+        words if len(name) <= 3 and name not in ("min", "max", "sum") else words[:1].upper() + words[1:]
+    )
+
+
+def _cells(name: str, column: pd.Series, name_of: Callable[[object], str]) -> list[str]:
+    if column.dtype.kind == "b":
+        return ["" if pd.isna(value) else "yes" if value else "no" for value in column]
+    if column.dtype.kind not in "iuf":
+        return ["" if pd.isna(value) else name_of(format_cell(name, value)) for value in column]
+    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    if name == "statistic":
+        texts = ["" if np.isnan(number) else f"{number:.2f}" for number in numbers]
+    elif name in ("p", "df", "df1", "df2", "n") or name.startswith("p_"):
+        texts = [format_cell(name, number) for number in numbers]
+    elif np.isfinite(numbers).any() and (numbers[np.isfinite(numbers)] % 1 == 0).all():
+        texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
+    else:
+        decimals = 2 if np.nanmax(np.abs(numbers), initial=0) >= 100 else 3
+        texts = [format_number(number, decimals) for number in numbers]
+    return [text.replace("-", "−") for text in texts]

@@ -1,0 +1,133 @@
+"""From the keys of a study file to a call of a public function, or of one in a file beside the study."""
+
+import functools
+import hashlib
+import importlib.util
+import inspect
+import sys
+import traceback
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pandas as pd
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+import rlmem
+from rlmem.core.errors import RlmemError, require_choice, suggest
+
+# Arguments whose value in a study file is the name of something else in it.
+TABLE_ARGUMENTS = ("data", "other", "schedule", "parameters")
+RESULT_ARGUMENTS = ("fit", "fits")
+REFERENCES = (*TABLE_ARGUMENTS, *RESULT_ARGUMENTS, "task")
+NOT_ANALYSES = ("read_table", "join", "fit_learning", "run_study", "reproduce", "load_results")
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say which part of the study file an error comes from; the innermost part is the one to name."""
+    try:
+        yield
+    except LocatedError:
+        raise
+    except RlmemError as error:
+        raise LocatedError(f"{place}: {error}") from None
+
+
+class LocatedError(RlmemError):
+    pass
+
+
+class OwnCode:
+    """The Python files beside a study, each run once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.modules: dict[Path, ModuleType] = {}
+
+    def find(self, address: str) -> Any:
+        """What `prepare.py:people` names."""
+        file, _, name = address.rpartition(":")
+        if not file.endswith(".py"):
+            raise RlmemError(f'"{address}" should name a Python file and something in it, as "prepare.py:people" does.')
+        path = (self.folder / file).resolve()
+        if not path.is_file():
+            raise RlmemError(f"No file is at {path}.")
+        if path not in self.modules:
+            # The name is the same in every run, which compiled code needs to find its cache.
+            module_name = f"study_{path.stem}_{hashlib.sha256(str(path).encode()).hexdigest()[:8]}"
+            spec = importlib.util.spec_from_file_location(module_name, path)
+            assert spec is not None and spec.loader is not None
+            self.modules[path] = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+            with self.reported():
+                spec.loader.exec_module(self.modules[path])
+        if not hasattr(self.modules[path], name):
+            defined = [key for key in vars(self.modules[path]) if not key.startswith("_")]
+            raise RlmemError(f'{file} defines no "{name}". {suggest(name, defined)}')
+        return getattr(self.modules[path], name)
+
+    @contextmanager
+    def reported(self) -> Iterator[None]:
+        """An exception in the user's own code becomes a message with its file and line."""
+        try:
+            yield
+        except RlmemError:
+            raise
+        except SyntaxError as error:
+            raise RlmemError(f"{error.filename}, line {error.lineno}: {error.msg}.") from error
+        except Exception as error:
+            frames = [
+                frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) in self.modules
+            ]
+            if not frames:
+                raise
+            where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}"
+            raise RlmemError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+def analysis_function(kind: str, own_code: OwnCode) -> Callable[..., Any]:
+    if ":" in kind:
+        return own_code.find(kind)
+    require_choice("kind", kind, [name for name in rlmem.__all__ if name.islower() and name not in NOT_ANALYSES])
+    return getattr(rlmem, kind)
+
+
+def checked_arguments(
+    function: Callable[..., Any], arguments: Mapping[str, Any], supplied: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """`arguments` as `function` declares them. An unknown or missing key, or a value of the wrong type, is refused."""
+    parameters = inspect.signature(function).parameters
+    named = {
+        name: value for name, value in parameters.items() if value.kind not in (value.VAR_KEYWORD, value.VAR_POSITIONAL)
+    }
+    offered = [name for name in named if name not in supplied]
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for key in arguments:
+        if key not in offered and not takes_any:
+            raise RlmemError(f'"{key}" is an unknown key. {suggest(key, offered)}')
+    for name in offered:
+        if name not in arguments and named[name].default is inspect.Parameter.empty:
+            raise RlmemError(f'the key "{name}" is missing.')
+    return {key: value if key in REFERENCES else _typed(function, key, value) for key, value in arguments.items()}
+
+
+def _typed(function: Callable[..., Any], key: str, value: object) -> object:
+    adapter = _adapter(function, key)
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        reasons = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in error.errors())
+        raise RlmemError(f"{key} should be {' or '.join(reasons)}, not {value!r}.") from None
+
+
+@functools.cache
+def _adapter(function: Callable[..., Any], key: str) -> TypeAdapter[Any]:
+    declared = inspect.get_annotations(function).get(key, Any)
+    if isinstance(declared, str):
+        # One annotation at a time: others may name types that are imported for type checking only.
+        holder = type("Holder", (), {"__annotations__": {key: declared}})
+        declared = typing.get_type_hints(holder, {"pd": pd} | vars(sys.modules[function.__module__]))[key]
+    return TypeAdapter(declared, config=ConfigDict(arbitrary_types_allowed=True))

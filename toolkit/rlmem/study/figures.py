@@ -1,0 +1,120 @@
+"""A study's figures: each plot of the study file becomes labelled panels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from rlmem.core.errors import RlmemError, require_choice, require_columns
+from rlmem.core.wording import label
+from rlmem.report import data_plots, result_plots
+from rlmem.report.labels import labelled
+from rlmem.report.page import panel_letter
+from rlmem.report.panel import Figure, Layer, Panel
+from rlmem.report.privacy import Mask
+from rlmem.study.calls import checked_arguments, located
+from rlmem.study.spec import FigureSpec, PlotSpec, Study
+from rlmem.study.steps import Steps
+
+PLOTS: dict[str, Callable[..., list[Panel]]] = {
+    "scatter": data_plots.scatter,
+    "means": data_plots.means,
+    "boxes": data_plots.boxes,
+    "histogram": data_plots.histogram,
+    "spreads": data_plots.spreads,
+    "matrix": data_plots.matrix,
+    "coefficients": result_plots.coefficients,
+    "predictions": result_plots.predictions,
+    "two_lines": result_plots.two_lines,
+    "paths": result_plots.paths,
+}
+USUAL_PLOTS = {
+    "mixed_model": ("coefficients", "Estimates with 95% intervals; a filled point's interval excludes no effect."),
+    "two_lines": ("two_lines", "The two fitted lines; the dashed rule is the breakpoint."),
+    "mediation": (
+        "paths",
+        "Path coefficients, with the 95% interval of the indirect effect. A dashed path's interval includes 0.",
+    ),
+}
+MOST_FACETS = 12
+
+
+def figure_specs(study: Study) -> dict[str, FigureSpec]:
+    """The study's figures, checked, and the usual figure of each analysis that it neither draws nor places."""
+    for name, figure in study.figures.items():
+        with located(f"figures.{name}"):
+            for plot in figure.panels:
+                require_choice("kind", plot.kind, PLOTS)
+                checked_arguments(PLOTS[plot.kind], plot.arguments)
+                if (plot.where or plot.facet) and "data" not in plot.arguments:
+                    raise RlmemError("where and facet select rows of data, which this plot does not have.")
+    drawn = [plot.arguments.get("fit") for figure in study.figures.values() for plot in figure.panels]
+    placed = {name for section in study.sections for name in [*section.show, *section.folded]}
+    usual = {
+        usual_figure_name(name): FigureSpec(
+            title=f"{spec.title or name}: figure",
+            caption=USUAL_PLOTS[spec.kind][1],
+            panels=[PlotSpec.model_validate({"kind": USUAL_PLOTS[spec.kind][0], "fit": name})],
+        )
+        for name, spec in study.analyses.items()
+        if spec.kind in USUAL_PLOTS and name not in drawn and name not in placed
+    }
+    return study.figures | usual
+
+
+def usual_figure_name(analysis: str) -> str:
+    return f"{analysis}.figure"
+
+
+def build_figure(name: str, spec: FigureSpec, steps: Steps, mask: Mask) -> Figure:
+    def name_of(text: object) -> str:
+        return mask.text(labelled(text, steps.study.labels))
+
+    with located(f"figures.{name}"):
+        panels = [_named(panel, plot, name_of) for plot in spec.panels for panel in _panels(plot, steps, mask, name_of)]
+    if len(panels) > 1:
+        panels = [
+            replace(panel, title=f"{panel_letter(index)}  {panel.title}".strip()) for index, panel in enumerate(panels)
+        ]
+    return Figure(spec.title or name, spec.caption, panels)
+
+
+def _panels(plot: PlotSpec, steps: Steps, mask: Mask, name_of: Callable[[object], str]) -> list[Panel]:
+    function = PLOTS[plot.kind]
+    arguments = steps.resolved(checked_arguments(function, plot.arguments))
+    if "data" not in arguments:
+        return function(**arguments)
+    data = mask.table(steps.subset(arguments["data"], plot.where, []) if plot.where else arguments["data"])
+    if plot.facet is None:
+        return function(**arguments | {"data": data})
+    require_columns(data, [plot.facet])
+    facets = data.groupby(plot.facet, observed=True)
+    if len(facets) > MOST_FACETS:
+        raise RlmemError(f'facet: "{plot.facet}" has {len(facets)} values; a figure has room for {MOST_FACETS}.')
+    return [
+        replace(panel, title=f"{name_of(plot.facet)}: {name_of(label(level))}")
+        for level, rows in facets
+        for panel in function(**arguments | {"data": rows})
+    ]
+
+
+def _named(panel: Panel, plot: PlotSpec, name_of: Callable[[object], str]) -> Panel:
+    changes: dict[str, Any] = {
+        "layers": [Layer(layer.mark, _named_table(layer.table, name_of)) for layer in panel.layers],
+        "title": name_of(", ".join(filter(None, [plot.title, panel.title]))),
+        "x_label": name_of(plot.x_label or panel.x_label),
+        "y_label": name_of(plot.y_label or panel.y_label),
+        "legend": name_of(panel.legend),
+        "x_ticks": [name_of(tick) for tick in panel.x_ticks],
+        "y_ticks": [name_of(tick) for tick in panel.y_ticks],
+        "y_limits": tuple(plot.y_limits) if plot.y_limits else None,
+        "y_reference": plot.y_reference,
+    }
+    return replace(panel, **changes)
+
+
+def _named_table(table: pd.DataFrame, name_of: Callable[[object], str]) -> pd.DataFrame:
+    texts = [column for column in ("series", "text") if column in table]
+    named = {column: table[column].map({text: name_of(text) for text in table[column].unique()}) for column in texts}
+    return table.assign(**named).reset_index(drop=True)

@@ -1,0 +1,94 @@
+"""What the report shows and in which order: findings, sections and labels, checked against the study."""
+
+from collections.abc import Mapping
+
+from rlmem.core.errors import RlmemError, require_choice, suggest
+from rlmem.core.result import Result
+from rlmem.report.contents import Finding, Section
+from rlmem.report.labels import labelled
+from rlmem.report.sentences import judge
+from rlmem.study.calls import located
+from rlmem.study.figures import usual_figure_name
+from rlmem.study.spec import FigureSpec, Study
+from rlmem.study.steps import Steps
+
+MOST_ROWS_WITH_LABELS = 1000
+
+
+def sections(study: Study, figures: Mapping[str, FigureSpec]) -> list[Section]:
+    """The study's sections, then whatever they leave out, so that no result or warning goes unseen."""
+    placed: list[str] = []
+    for number, section in enumerate(study.sections, 1):
+        for name in [*section.show, *section.folded]:
+            require_choice(f"sections[{number}]", name, [*study.fits, *study.analyses, *figures, *study.all_tables])
+            if name in placed:
+                raise RlmemError(f'sections[{number}]: "{name}" is already shown; each result has one place.')
+            placed.append(name)
+    for number, finding in enumerate(study.findings, 1):
+        require_choice(f"findings[{number}].analysis", finding.analysis, study.analyses)
+    with_figures = [name for analysis in study.analyses for name in (analysis, usual_figure_name(analysis))]
+    rest = {
+        "Learning models": list(study.fits),
+        "Further results" if study.sections else "Results": [
+            name for name in with_figures if name in study.analyses or name in figures
+        ],
+        "Figures": list(study.figures),
+    }
+    stated = [Section(**section.model_dump()) for section in study.sections]
+    return stated + [
+        Section(title, show=left)
+        for title, names in rest.items()
+        if (left := [name for name in names if name not in placed])
+    ]
+
+
+def findings(study: Study, results: Mapping[str, Result]) -> list[Finding]:
+    """The study's claims. One that states none gets the headline test of each analysis that has one."""
+    stated = [Finding(**finding.model_dump()) for finding in study.findings]
+    for number, finding in enumerate(stated, 1):
+        with located(f"findings[{number}]"):
+            judge(finding, results[finding.analysis])
+    return stated or [finding for name in study.analyses for finding in _headlines(study, name, results[name])]
+
+
+def _headlines(study: Study, name: str, result: Result) -> list[Finding]:
+    spec = study.analyses[name]
+
+    def word(key: str) -> str:
+        return labelled(result.summary[key], study.labels)
+
+    if spec.kind == "two_lines":
+        return [Finding(f"The slope of {word('y')} on {word('x')} changes sign (a U or an inverted U).", name)]
+    if spec.kind == "mediation":
+        return [Finding(f"{word('x')} has an indirect effect on {word('y')} through {word('m')}.", name, "ab")]
+    if spec.kind not in ("mixed_model", "regression"):
+        return []
+    terms = [term for term in result.table.term if term != "(Intercept)" and "|" not in term]
+    highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]
+    response = labelled(spec.arguments["formula"].partition("~")[0].strip(), study.labels)
+    return [
+        Finding(f"{spec.title or name}: {labelled(term, study.labels)} predicts {response}.", name, term)
+        for term in highest
+    ]
+
+
+def check_labels(study: Study, steps: Steps) -> None:
+    """A label that names nothing is a slip, and the thing that it was meant for would go unlabelled."""
+    tables = [
+        *steps.tables.values(),
+        *(table for result in steps.results.values() for table in (result.table, *result.details.values())),
+    ]
+    unused = set(study.labels).difference(steps.calls, *(table.columns for table in tables))
+    known: set[str] = set()
+    for table in tables if unused else []:
+        known.update(table.columns)
+        for _, column in table.select_dtypes(exclude="number").items():
+            known.update(
+                part
+                for value in column.dropna().unique()[:MOST_ROWS_WITH_LABELS]
+                for part in [str(value), *str(value).split(":")]
+            )
+    for name in sorted(unused - known):
+        raise RlmemError(
+            f'labels: "{name}" is not a column, term or level of this study. {suggest(name, sorted(known))}'
+        )

@@ -1,0 +1,136 @@
+"""Running a study file, from its tables to its outputs."""
+
+import hashlib
+import os
+import platform
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+
+import rlmem
+from rlmem.core.errors import RlmemError
+from rlmem.core.result import Result
+from rlmem.core.workers import progress_bar
+from rlmem.report.contents import Entry, Provenance, Report
+from rlmem.report.outputs import write_outputs
+from rlmem.report.privacy import Mask
+from rlmem.study import identity, layout, printed
+from rlmem.study.figures import build_figure, figure_specs
+from rlmem.study.spec import read_study
+from rlmem.study.steps import Steps
+
+PathLike = str | os.PathLike[str]
+LIBRARIES = ("numpy", "scipy", "pandas", "numba", "statsmodels", "pingouin", "matplotlib")
+
+
+def run_study(
+    study: PathLike,
+    out: PathLike | None = None,
+    *,
+    data: PathLike | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    full: bool = False,
+    published: PathLike | None = None,
+) -> Report:
+    """Run a study file. With `out`, write report.html, results.json, tables/ and figures/ there.
+
+    Args:
+        data: The folder that the study's files are read from (default: the study file's own).
+        seed: Overrides the study's seed.
+        jobs: How many cores to use (default: all). The results do not depend on it.
+        full: Use the `full` settings of each analysis that has them.
+        published: A table of printed values to compare the results with.
+    """
+    path = Path(study)
+    spec = read_study(path)
+    if data is not None and not Path(data).is_dir():
+        raise RlmemError(f"There is no data folder at {data}.")
+    if out is not None and Path(out).is_file():
+        raise RlmemError(f"{out} is a file. The outputs need a folder.")
+    seed = spec.seed if seed is None else seed
+    planned = figure_specs(spec)
+    sections = layout.sections(spec, planned)
+    steps = Steps(spec, path.parent, Path(data or path.parent), seed=seed, jobs=jobs, full=full)
+    with progress_bar() as progress:
+        for name in progress.track([*spec.all_tables, *steps.calls], description="Analysing"):
+            steps.table(name)
+
+    pseudonyms = identity.pseudonyms(steps.tables.values(), steps.id_columns) if spec.pseudonyms else {}
+    mask = Mask(steps.id_columns, pseudonyms)
+    entries = _entries(steps, {name for section in sections for name in [*section.show, *section.folded]})
+    layout.check_labels(spec, steps)
+    report = Report(
+        title=spec.title,
+        description=spec.description,
+        simulated=spec.simulated,
+        labels=spec.labels,
+        findings=layout.findings(spec, steps.results),
+        sections=sections,
+        entries=entries,
+        figures={name: build_figure(name, figure, steps, mask) for name, figure in planned.items()},
+        provenance=Provenance(seed, full, _versions(), _inputs(steps, path), _row_counts(steps)),
+        id_columns=sorted(steps.id_columns),
+        pseudonyms=pseudonyms,
+        comparison=printed.compare(Path(published), {name: entry.result for name, entry in entries.items()})
+        if published
+        else None,
+    )
+    if out is not None:
+        read = [path, *(file for source in steps.sources.values() for file in source.checksums)]
+        write_outputs(report, Path(out), _made_tables(steps), read, jobs)
+    return report
+
+
+def _entries(steps: Steps, shown: set[str]) -> dict[str, Entry]:
+    """Each result, with the study's own notes on it first, and each table that a section shows."""
+    study = steps.study
+    entries = {}
+    for name, spec in (study.fits | study.analyses).items():
+        result = steps.results[name]
+        result = replace(result, notes=(*steps.notes[name], *result.notes)) if steps.notes[name] else result
+        entries[name] = Entry(getattr(spec, "kind", "fit_learning"), spec.title or name, result)
+    for name, table in study.all_tables.items():
+        if name in shown:
+            entries[name] = Entry("table", table.title or name, Result(table=steps.tables[name]))
+    return entries
+
+
+def _made_tables(steps: Steps) -> dict[str, pd.DataFrame]:
+    """The tables that are more than a copy of a file, and the rows that their joins left unmatched."""
+    specs = steps.study.all_tables
+    made = {name: table for name, table in steps.tables.items() if not specs[name].file or specs[name].joined}
+    for name, joins in steps.joins.items():
+        made[f"{name}.unmatched"] = pd.concat([join.details["unmatched"] for join in joins])
+    return made
+
+
+def _versions() -> dict[str, str]:
+    return {"rlmem": rlmem.__version__, "Python": platform.python_version()} | {
+        name: version(name) for name in LIBRARIES
+    }
+
+
+def _inputs(steps: Steps, study_file: Path) -> pd.DataFrame:
+    """Files by the names that the study gives them, less any folder of this computer. A pattern is one row."""
+    rows = [
+        (file.name, 1, hashlib.sha256(file.read_bytes()).hexdigest()) for file in [study_file, *steps.own_code.modules]
+    ]
+    for name, source in steps.sources.items():
+        stated = Path(steps.study.all_tables[name].file or "")
+        sums = list(source.checksums.values())
+        combined = sums[0] if len(sums) == 1 else hashlib.sha256("".join(sums).encode()).hexdigest()
+        rows.append((stated.name if stated.expanduser().is_absolute() else stated.as_posix(), len(sums), combined))
+    return pd.DataFrame(dict.fromkeys(rows).keys(), columns=["file", "files", "sha256"])
+
+
+def _row_counts(steps: Steps) -> pd.DataFrame:
+    rows = []
+    for name in steps.study.all_tables:
+        joins = steps.joins.get(name, [])
+        whole = [f"Every row found its partner in {'the join' if len(joins) == 1 else 'each join'}."] * bool(joins)
+        notes = steps.notes[name] if any(join.summary["unmatched"] for join in joins) else [*whole, *steps.notes[name]]
+        rows.append((name, len(steps.tables[name]), " ".join(notes)))
+    return pd.DataFrame(rows, columns=["step", "rows", "note"])

@@ -1,0 +1,108 @@
+"""Reading a study's files: headers spelled as the study spells them, and IDs replaced where it asks."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from rlmem.core.errors import RlmemError
+from rlmem.core.wording import label
+from rlmem.data.keys import canonical
+from rlmem.data.reading import Source, read_source
+from rlmem.study.calls import REFERENCES, located
+from rlmem.study.spec import Study, TableSpec
+
+# Keys whose values are prose or names of other things than columns.
+PROSE_KEYS = {
+    "title",
+    "caption",
+    "x_label",
+    "y_label",
+    "kind",
+    "file",
+    "python",
+    "table",
+    "model",
+    "inputs",
+    *REFERENCES,
+}
+
+
+def read_sources(study: Study, folder: Path) -> dict[str, Source]:
+    """Every table that comes from files, so that a missing one is found before anything is fitted."""
+    spellings = _spellings(study)
+    sources = {}
+    for name, spec in study.all_tables.items():
+        if spec.file is not None:
+            with located(study.address(name)):
+                source = read_source(
+                    Path(spec.file),
+                    folder=folder,
+                    missing=spec.missing,
+                    decimal=spec.decimal,
+                    file_column=spec.file_column,
+                )
+            sources[name] = _respelled(source, spellings | _own_spellings(spec))
+    for column in study.replace_ids:
+        sources = _with_new_ids(sources, column)
+    return sources
+
+
+def _spellings(study: Study) -> dict[str, set[str]]:
+    """How the study spells each word that may be a column of a file, by its case-folded form."""
+    parts = {"participant", "replace_ids", "tables", "joins", "task", "tasks", "analyses", "figures"}
+    made = {name for spec in study.all_tables.values() for name in _made_columns(spec)}
+    spellings: dict[str, set[str]] = {}
+    for text in _texts(study.model_dump(include=parts, exclude_defaults=True)):
+        for word in [text, *re.findall(r"`[^`]+`|[\w.]+", text)]:
+            spellings.setdefault(word.strip("`").casefold(), set()).add(word.strip("`"))
+    return {key: (options - made) or options for key, options in spellings.items()}
+
+
+def _own_spellings(spec: TableSpec) -> dict[str, set[str]]:
+    """The columns that this table itself names, which settle any rivalry with other tables."""
+    return {name.casefold(): {name} for name in {*spec.rename, *(spec.keep or ())} - _made_columns(spec)}
+
+
+def _made_columns(spec: TableSpec) -> set[str]:
+    return {*spec.columns, *spec.summarise, *spec.rename.values()}
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in ("rename", "on") and isinstance(item, dict):
+                yield from item
+            if key not in PROSE_KEYS or isinstance(item, dict):
+                yield from _texts(item)
+
+
+def _respelled(source: Source, spellings: dict[str, set[str]]) -> Source:
+    """A header that differs from the study's word only in letter case is that column, if there is no rival."""
+    folded = [name.casefold() for name in source.data]
+    renames = {}
+    for name, key in zip(source.data, folded, strict=True):
+        options = spellings.get(key, set())
+        if len(options) == 1 and name not in options and folded.count(key) == 1:
+            renames[name] = next(iter(options))
+    return replace(source, data=source.data.rename(columns=renames))
+
+
+def _with_new_ids(sources: dict[str, Source], column: str) -> dict[str, Source]:
+    """p001, p002, ... in the sorted order of all files' IDs together, so that tables still join. No key is kept."""
+    holders = {name: source for name, source in sources.items() if column in source.data}
+    if not holders:
+        raise RlmemError(f'replace_ids: no file has a column "{column}".')
+    found = sorted({value for source in holders.values() for value in source.data[column].dropna().unique()}, key=label)
+    keys = dict.fromkeys(map(canonical, found))
+    codes = {key: f"p{number:0{max(3, len(str(len(keys))))}}" for number, key in enumerate(keys, 1)}
+    new = {value: codes[canonical(value)] for value in found}
+    return sources | {
+        name: replace(source, data=source.data.assign(**{column: source.data[column].map(new)}))
+        for name, source in holders.items()
+    }
