@@ -62,6 +62,10 @@ def test_a_circular_scale_takes_the_shorter_way(period):
     assert rows["filled_estimate"][4] == pytest.approx(355 / 360 * period)
 
 
+def test_degrees_with_a_period_in_radians_are_pointed_out(trials):
+    assert "Check its units" in trial_learning_rates(trials, **ROLES, period=2 * np.pi).notes[0]
+
+
 def test_percentiles_are_taken_within_groups():
     rates = np.concatenate([np.linspace(0, 1, 200), np.linspace(5, 6, 200)])
     first = pd.DataFrame({"id": range(400), "trial": 1, "guess": 0.0, "age": np.repeat(["adult", "teen"], 200)})

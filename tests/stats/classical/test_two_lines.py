@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from rlmem import RlmemError, two_lines
+from rlmem import RlmemError, regression, two_lines
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -53,6 +53,15 @@ def test_the_drawn_lines_are_each_sides_own_regression():
     assert "(20) count toward both lines" in result.notes[0]
     for (_, line), side in zip(result.details["lines"].groupby("term"), (data[x <= 3], data[x >= 3]), strict=True):
         assert_allclose(line["y"], np.polyval(np.polyfit(side["x"], side["y"], 1), line["x"]))
+
+
+def test_a_lone_row_across_the_break_does_not_void_a_line():
+    # Below the break there are two values of x, one in a single row: sandwich's HC3 is NaN for the whole model.
+    x = np.repeat(np.arange(9.0), [6, 1, 6, 5, 5, 5, 5, 5, 6])
+    data = pd.DataFrame({"x": x, "y": abs(x - 2) + np.random.default_rng(0).normal(0, 0.1, len(x))})
+    result = two_lines("y ~ x", data)
+    assert result.summary["breakpoint"] == 2
+    assert result.table["se"][1] == pytest.approx(regression("y ~ x", data[x >= 2], errors="hc3").table["se"][1])
 
 
 @pytest.mark.parametrize(

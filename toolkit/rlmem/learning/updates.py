@@ -111,6 +111,10 @@ def trial_learning_rates(
     for name in set(added) & {*keys, estimate, outcome}:
         raise RlmemError(f'The column "{name}" has the name of a column of the result. Rename it in the data.')
     notes = [f'The data\'s own column "{name}" is replaced in the table of trials.' for name in added if name in data]
+    if block is None:
+        notes.append("No block column was named, so each participant's trials were taken as one block.")
+    if period is not None and (np.abs(valid) > 2 * period).any():
+        notes.append(f'Some values of "{estimate}" are over twice the period of {period:g}. Check its units.')
     lost = [f"{(status == rule).sum():,} {why}" for rule, why in RULES.items() if (status == rule).any()]
     if lost:
         excluded = count(int((status != "kept").sum()), "trial")
