@@ -1,10 +1,12 @@
 """Fixtures for what a fresh clone may lack: the real data, R and a browser."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
+from lab import make_lab
 from needs import lacking
 
 REPOSITORY = Path(__file__).parents[1]
@@ -17,3 +19,21 @@ def shared():
     if not (folder / "data").is_dir():
         lacking("the authors' data are not ours to ship; set RLMEM_SHARED to a folder that holds them")
     return folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if program is None:
+        lacking("the report is tested in Chromium, which is not on PATH")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """A small study's folder: raw files and study.toml."""
+    return make_lab(tmp_path / "my lab")

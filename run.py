@@ -1,0 +1,45 @@
+"""Run rlmem from this checkout, in an environment of its own (.venv), which is made on first use.
+
+python run.py demo    any rlmem command
+python run.py test    the tests; further arguments go to pytest
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(extra: str) -> None:
+    """Install the package, unless it was installed from this very pyproject.toml."""
+    stamp = ENVIRONMENT / f"installed{extra}.toml"
+    project = (ROOT / "pyproject.toml").read_bytes()
+    if stamp.is_file() and stamp.read_bytes() == project:
+        return
+    print(f"Installing rlmem into {ENVIRONMENT} ...", flush=True)
+    if not stamp.parent.joinpath("installed.toml").is_file():
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extra}"], cwd=ROOT):
+        sys.exit("The installation failed; pip's message is above.")
+    for done in (stamp, ENVIRONMENT / "installed.toml"):
+        done.write_bytes(project)
+
+
+def main(arguments: "list[str]") -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("rlmem needs Python 3.11 or later.")
+    if arguments[:1] == ["test"]:
+        install("[test]")
+        return subprocess.call([PYTHON, "-m", "pytest", "-n", "auto", "--dist", "loadfile", *arguments[1:]], cwd=ROOT)
+    install("")
+    os.environ.setdefault("RLMEM_DATA", str(ROOT / "data"))
+    return subprocess.call([PYTHON, "-m", "rlmem", *arguments])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

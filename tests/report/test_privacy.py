@@ -1,0 +1,82 @@
+import re
+
+import pandas as pd
+import pytest
+
+import rlmem
+from lab import NAMES, append, contents, edit
+
+PERSONAL = """
+[analyses.by_person]
+kind = "describe"
+data = "trials"
+columns = "rt"
+by = "id"
+where = 'id != "{0}"'
+
+[analyses.who]
+kind = "describe"
+data = "trials"
+columns = "person"
+
+[analyses.dummies]
+kind = "regression"
+data = "trials"
+formula = "rt ~ factor(id) * valence"
+
+[figures.people]
+panels = [
+  {{ kind = "means", data = "trials", x = "valence", y = "rt", color = "id" }},
+  {{ kind = "histogram", data = "trials", x = "rt", facet = "id", where = 'id == "{1}"' }},
+  {{ kind = "coefficients", fit = "dummies" }},
+]
+"""
+
+
+def rename_people(lab, ids):
+    for name, new in zip(NAMES, ids, strict=True):
+        edit(lab / "raw/memory.csv", name, new)
+        edit(lab / f"raw/learning_{name}.csv", name, new)
+        (lab / f"raw/learning_{name}.csv").rename(lab / f"raw/learning_{new}.csv")
+
+
+@pytest.mark.parametrize("ids", [NAMES, [f"sub-Q{n}" for n in range(12)], [str(73900 + n) for n in range(12)]])
+def test_no_id_reaches_the_page_or_a_figure(lab, tmp_path, ids):
+    rename_people(lab, ids)
+    (lab / f"raw/learning_{ids[3]}.csv").unlink()
+    incomplete = lab / f"raw/learning_{ids[4]}.csv"
+    pd.read_csv(incomplete).assign(extra=1).to_csv(incomplete, index=False)
+    edit(lab / "study.toml", "columns = { size", 'columns = { person = "factor(id)", size')
+    append(lab / "study.toml", PERSONAL.format(*ids))
+    rlmem.run_study(lab / "study.toml", tmp_path / "out")
+
+    written = contents(tmp_path / "out")
+    page = re.sub(r'base64,[^"]+', "", written["report.html"].decode())
+    figures = [
+        " ".join(re.findall(r">([^<]+)</text", svg.decode())) for name, svg in written.items() if name.endswith(".svg")
+    ]
+    assert not re.findall(
+        "|".join(rf"(?<![a-z0-9.]){name}(?![a-z0-9])|[)d]{name}" for name in ids), " ".join([page, *figures])
+    )
+    key = pd.read_csv(tmp_path / "out/tables/pseudonyms.key.csv", dtype=str).set_index("id").pseudonym
+    assert sorted(key.index) == sorted(ids)
+    assert key.is_unique
+    assert not key[ids].is_monotonic_increasing
+    assert re.search(f"found no partner[^<]*{key[ids[3]]}", page)
+    assert ids[0].encode() in written["tables/rstd.participants.csv"]
+
+
+def test_pseudonyms_can_be_turned_off(lab, tmp_path):
+    edit(lab / "study.toml", "title =", "pseudonyms = false\ntitle =")
+    rlmem.run_study(lab / "study.toml", tmp_path / "out")
+    assert "<td>boris</td>" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_replaced_ids_reach_no_output_and_still_join(lab, tmp_path):
+    (lab / "raw/learning_anna.csv").unlink()
+    expected = rlmem.run_study(lab / "study.toml")["recognition"].table
+    edit(lab / "study.toml", "title =", 'replace_ids = "id"\ntitle =')
+    report = rlmem.run_study(lab / "study.toml", tmp_path / "out")
+    pd.testing.assert_frame_equal(report["recognition"].table, expected)
+    assert report["rstd"].details["participants"].id.tolist() == [f"p{number:03}" for number in range(2, 13)]
+    assert not any(b"boris" in content or b"fatima" in content for content in contents(tmp_path / "out").values())

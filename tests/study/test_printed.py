@@ -1,0 +1,50 @@
+import math
+
+import pandas as pd
+import pytest
+
+import rlmem
+from rlmem.study.printed import compare
+
+BLANK = dict.fromkeys(["times", "decimals", "monte_carlo_error", "expected", "reason", "note"], "")
+
+
+def verdict(tmp_path, computed, printed, **fields):
+    row = {
+        "id": "a",
+        "relation": "=",
+        "printed": printed,
+        "kind": "exact",
+        "analysis": "fit",
+        "row": "x",
+        "column": "b",
+    }
+    pd.DataFrame([BLANK | row | fields]).to_csv(tmp_path / "published.csv", index=False)
+    result = rlmem.Result(table=pd.DataFrame({"term": ["x", "y"], "b": [computed, 0.2]}))
+    return compare(tmp_path / "published.csv", {"fit": result}).verdict[0]
+
+
+@pytest.mark.parametrize(
+    ("computed", "printed", "fields", "expected"),
+    [
+        (0.645, "0.65", {}, "match"),
+        (-0.125, "-0.13", {}, "match"),
+        (0.644, "0.65", {}, "close"),
+        (0.639, "0.65", {}, "differs"),
+        (-0.65, "0.65", {}, "differs"),
+        (0.4, "0", {"decimals": "2"}, "differs"),
+        (0.372, "37", {"times": "100"}, "match"),
+        (0.0004, "0.001", {"relation": "<"}, "match"),
+        (0.003, "0.001", {"relation": "<"}, "differs"),
+        (0.9, "0.24", {"relation": ">", "analysis": "fit | fit", "row": "x | y"}, "differs"),
+        (0.93, "0.95", {"monte_carlo_error": "0.03"}, "close"),
+        (-3.52, "-3.82", {"expected": "-3.520", "reason": "A misprint."}, "explained"),
+        (-3.6, "-3.82", {"expected": "-3.520", "reason": "A misprint."}, "differs"),
+        (math.nan, "1.0", {}, "differs"),
+        (1.0, "1.0", {"row": "absent"}, "differs"),
+        (1.0, "1.0", {"analysis": ""}, "not_computed"),
+        (1.0, "1.0", {"analysis": "", "kind": "no_data"}, "no_data"),
+    ],
+)
+def test_verdicts(tmp_path, computed, printed, fields, expected):
+    assert verdict(tmp_path, computed, printed, **fields) == expected

@@ -1,0 +1,157 @@
+"""The parametric bootstrap: refitting a model to outcomes simulated from it."""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.errors import RlmemError
+from rlmem.core.result import TERM_COLUMNS, Result
+from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.core.workers import run_tasks
+from rlmem.stats.inference import Floats
+from rlmem.stats.mixed.estimates import Estimates
+from rlmem.stats.mixed.fitted import MixedFit, estimate
+from rlmem.stats.mixed.given import require_fit
+from rlmem.stats.mixed.native import quiet_arithmetic
+from rlmem.stats.mixed.prediction import draw, is_lost
+from rlmem.stats.mixed.specification import Model
+from rlmem.stats.resampling import LARGEST_FAILED_SHARE, bootstrap_interval
+
+FEWEST_RESAMPLES = 100
+MOST_RESAMPLES = 100_000
+CHUNK = 25
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Bootstrap(Result):
+    """`draws` has a row for each simulation that could be refitted, and a column for each row of `table`."""
+
+    draws: pd.DataFrame
+
+
+def parametric_bootstrap(
+    fit: MixedFit, *, resamples: int = 1000, seed: int = DEFAULT_SEED, jobs: int | None = None
+) -> Bootstrap:
+    """Percentile intervals for every parameter of a mixed model, as lme4's `bootMer`.
+
+    Each resample draws new random effects and a new outcome for the fitted rows, and refits. One that cannot be
+    fitted, does not converge or shows new separation is counted and left out; above 10% the bootstrap is refused.
+    Singular refits are valid and are kept. The numbers depend on `seed`, never on `jobs`.
+
+    Returns:
+        `table` has a row for each coefficient, each `sd(term | group)` and `cor(a, b | group)`, and `sigma` and `phi`
+        where they apply: the fit's estimate, the SD of the draws as `se`, the interval, and `bias`, the mean of the
+        draws less the estimate. `p` is the level at which the interval would reach 0; an SD has none. `summary` has
+        resamples, failed, singular and seed.
+    """
+    model, estimates = require_fit(fit).model, fit.estimates
+    if not estimates.converged:
+        raise RlmemError("fit: the model has not converged, so there is nothing sound to simulate from. See its notes.")
+    names, values = (list(part) for part in zip(*_parameters(model, estimates), strict=True))
+    results, notes = simulate_and_measure(model, estimates, partial(_refit, model), resamples, seed, jobs)
+    draws, singular = results[:, :-1], int(results[:, -1].sum())
+    rows, bounded = [], []
+    for name, value, column in zip(names, values, draws.T, strict=True):
+        defined = column[~np.isnan(column)]
+        if not len(defined):
+            rows.append((name, value, *[np.nan] * 7))
+            continue
+        se, p, low, high, p_is_bound = bootstrap_interval(defined, value)
+        is_spread = len(rows) >= model.estimated.sum() and name.startswith(("sd(", "sigma"))
+        rows.append((name, value, se, np.nan, np.nan, np.nan if is_spread else p, low, high, defined.mean() - value))
+        bounded += [name] if p_is_bound and not is_spread else []
+        if len(defined) < len(column):
+            notes.append(f"{name} rests on the {len(defined):,} resamples in which neither SD was 0.")
+    if bounded:
+        notes.append(f"No resample crossed 0 for {', '.join(bounded)}, so p is less than the value shown.")
+    if singular:
+        notes.append(f"{singular:,} of the refits were singular, and were kept.")
+    if estimates.singular:
+        notes.append("The fit itself is singular, so the intervals of its SDs and correlations may be too narrow.")
+    return Bootstrap(
+        table=pd.DataFrame(rows, columns=[*TERM_COLUMNS, "bias"]),
+        summary={
+            "resamples": int(resamples),
+            "failed": int(resamples - len(draws)),
+            "singular": singular,
+            "seed": int(seed),
+        },
+        method=f"Parametric bootstrap of the mixed model for {model.outcome.name}, with {resamples:,} resamples "
+        f"(seed {seed}); 95% percentile intervals and the p values that match them.",
+        notes=tuple(notes),
+        draws=pd.DataFrame(draws, columns=names),
+    )
+
+
+def simulate_and_measure(
+    model: Model, estimates: Estimates, measure: Callable[[Floats], Floats], resamples: int, seed: int, jobs: int | None
+) -> tuple[Floats, list[str]]:
+    """`measure` of simulated outcomes (resamples, measures), less those that it refuses, and a note on these."""
+    if not isinstance(resamples, numbers.Integral) or not FEWEST_RESAMPLES <= resamples <= MOST_RESAMPLES:
+        raise RlmemError(f"resamples: give a whole number from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}.")
+    chunks = [range(start, min(start + CHUNK, resamples)) for start in range(0, resamples, CHUNK)]
+    work = partial(_measure_chunk, model, estimates, measure, seed)
+    answers = [answer for chunk in run_tasks(work, chunks, jobs=jobs, label="Bootstrap") for answer in chunk]
+    failures = [answer for answer in answers if isinstance(answer, str)]
+    if not failures:
+        return np.array(answers), []
+    told = f"{len(failures):,} of {resamples:,} resamples failed"
+    cause = f"The most common cause: {max(dict.fromkeys(failures), key=failures.count)}"
+    if len(failures) > LARGEST_FAILED_SHARE * resamples:
+        raise RlmemError(f"{told}, and the limit is {LARGEST_FAILED_SHARE:.0%}. Simplify the model. {cause}")
+    return np.array([answer for answer in answers if not isinstance(answer, str)]), [
+        f"{told} and were left out. {cause}"
+    ]
+
+
+def converged_estimates(model: Model) -> Estimates:
+    estimates = estimate(model)
+    if not estimates.converged:
+        raise RlmemError("The refit did not converge.")
+    return estimates
+
+
+def _measure_chunk(
+    model: Model, estimates: Estimates, measure: Callable[[Floats], Floats], seed: int, chunk: range
+) -> list[Floats | str]:
+    answers: list[Floats | str] = []
+    with quiet_arithmetic():
+        for number in chunk:
+            outcome = draw(model, estimates, stream(seed, "parametric bootstrap", number))
+            try:
+                answers.append(measure(outcome))
+            except RlmemError as error:
+                answers.append(str(error))
+    return answers
+
+
+def _refit(model: Model, outcome: Floats) -> Floats:
+    """The parameters for a new outcome, and whether the refit is singular."""
+    simulated = model.with_response(outcome)
+    if (_unbounded(simulated) & ~_unbounded(model)).any():
+        raise RlmemError("The simulated outcome showed separation.")
+    estimates = converged_estimates(simulated)
+    values = np.array([value for _, value in _parameters(model, estimates)])
+    return np.append(values, estimates.singular)
+
+
+def _unbounded(model: Model) -> np.ndarray:
+    return is_lost(model, np.eye(len(model.names)), aliased=False)
+
+
+def _parameters(model: Model, estimates: Estimates) -> list[tuple[str, float]]:
+    coefficients = np.where(_unbounded(model), np.nan, estimates.coefficients)
+    named = [(model.names[index], coefficients[index]) for index in np.flatnonzero(model.estimated)]
+    for block, term in zip(model.design.random, estimates.random, strict=True):
+        sds = np.sqrt(term.covariance.diagonal())
+        named += [(f"sd({name} | {block.group})", sd) for name, sd in zip(block.names, sds, strict=True)]
+        for i, j in zip(*np.triu_indices(len(sds) * block.correlated, 1), strict=True):
+            r = np.clip(term.covariance[i, j] / (sds[i] * sds[j]), -1, 1) if sds[i] * sds[j] else np.nan
+            named.append((f"cor({block.names[i]}, {block.names[j]} | {block.group})", r))
+    return named + [
+        (name, value) for name, value in (("sigma", estimates.sigma), ("phi", estimates.phi)) if value is not None
+    ]
