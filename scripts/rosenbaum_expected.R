@@ -79,6 +79,8 @@ for (name in names(models)) for (tolerance in c(1e-7, 1e-12)) {
     show(sprintf("%s, %g, %s: z, p, limits", name, tolerance, term), c(table[term, 3:4], limits))
   }
 }
+exact <- glmmTMB::glmmTMB(models$utility[[1]], utility, family = binomial)
+show("utility by glmmTMB: log-likelihood, z, p", c(logLik(exact), coef(summary(exact))$cond["ai:size:valence", 3:4]))
 
 # Participant 38's FourLR fit, searched again. Parameters: alpha+ and alpha- when free, the same when forced, beta.
 machines <- read.csv(file.path(folder, "data_Exp1", "MachineEVs.csv"), fileEncoding = "UTF-8-BOM")

@@ -106,6 +106,7 @@ def test_notes_say_what_was_averaged_held_and_extrapolated():
     notes = " ".join(rlmem.marginal_means(fitted("linear"), "cond").notes)
     assert "Averaged over the values of group, sex, with equal weights" in notes
     assert f"Held at x = {table()['x'].mean():.4g} (its mean)" in notes
+    assert "the effect of cond varies with group, x" in notes
     assert "extrapolated" in " ".join(rlmem.marginal_means(fitted("linear"), at={"x": 50}).notes)
 
 

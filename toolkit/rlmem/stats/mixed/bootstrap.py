@@ -11,6 +11,7 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import TERM_COLUMNS, Result
 from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.core.wording import count
 from rlmem.core.workers import run_tasks
 from rlmem.stats.inference import Floats
 from rlmem.stats.mixed.estimates import Estimates
@@ -40,7 +41,7 @@ def parametric_bootstrap(
 
     Each resample draws new random effects and a new outcome for the fitted rows, and refits. One that cannot be
     fitted, does not converge or shows new separation is counted and left out; above 10% the bootstrap is refused.
-    Singular refits are valid and are kept. The numbers depend on `seed`, never on `jobs`.
+    Singular refits are valid and are kept. The numbers depend on `seed`, never on `jobs` (None: every core).
 
     Returns:
         `table` has a row for each coefficient, each `sd(term | group)` and `cor(a, b | group)`, and `sigma` and `phi`
@@ -69,7 +70,7 @@ def parametric_bootstrap(
     if bounded:
         notes.append(f"No resample crossed 0 for {', '.join(bounded)}, so p is less than the value shown.")
     if singular:
-        notes.append(f"{singular:,} of the refits were singular, and were kept.")
+        notes.append(f"Kept {count(singular, 'singular refit')}: a variance of 0 is a valid estimate.")
     if estimates.singular:
         notes.append("The fit itself is singular, so the intervals of its SDs and correlations may be too narrow.")
     return Bootstrap(

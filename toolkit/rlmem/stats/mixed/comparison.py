@@ -68,7 +68,7 @@ def compare_models(
             if not random_inside(fit.model, null.model):
                 notes.append(
                     f'"{name}" adds random effects. A variance cannot fall below 0, so a chi-square p for one is too '
-                    "large, often about twice. Set resamples for a simulated p."
+                    "large, by a factor of up to about 2. Set resamples for a simulated p."
                 )
         else:
             measure = partial(_likelihood_ratio, null.model, fit.model)
@@ -178,8 +178,8 @@ def compare_engines(fit: MixedFit) -> Result:
     apart, se_apart = table["difference"].abs().max(), (table["se_lme4"] / table["se_native"] - 1).abs().max()
     agree = bool(abs(gain) <= SAME_LOGLIK and not (apart > SAME_ESTIMATE or se_apart > SAME_SE))
     notes = [
-        f"The engines {'agree' if agree else 'differ'}: estimates are up to {apart:.2g} standard errors apart, standard "
-        f"errors up to {se_apart:.2%}, and the log-likelihoods {abs(gain):.2g}."
+        f"The engines {'agree' if agree else 'differ'}: estimates are up to {apart:.2g} standard errors apart, "
+        f"standard errors up to {se_apart:.2%}, and the log-likelihoods {abs(gain):.2g}."
     ]
     if abs(gain) > SAME_LOGLIK:
         better, worse = ("The native engine", "lme4") if gain > 0 else ("lme4", "the native engine")

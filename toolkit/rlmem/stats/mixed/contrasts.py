@@ -68,7 +68,8 @@ def choose_contrasts(grid: Grid, factors: list[str], method: Method, reference: 
 def _interaction(grid: Grid, factors: list[str]) -> tuple[list[str], Floats]:
     if len(factors) < 2:
         raise RlmemError('method: "interaction" needs two or more factors.')
-    names, weights = [""], np.ones((1, 1))
+    names = [""]
+    weights: np.ndarray = np.ones((1, 1))
     for factor in factors:
         own = choose_contrasts(grid, [factor], "pairwise")
         names = [f"{earlier} × ({name})".removeprefix(" × ") for name in own.names for earlier in names]

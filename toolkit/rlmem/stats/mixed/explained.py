@@ -61,7 +61,7 @@ def explained_variance(fit: MixedFit) -> Result:
     scale = "" if model.family == "gaussian" else f" on the {model.link} scale"
     return Result(
         table=pd.DataFrame(measures, columns=["measure", "value", "meaning"]),
-        summary={name: value for name, value, _ in measures} | {"n": design.n},
+        summary={**{name: value for name, value, _ in measures}, "n": design.n},
         details={"variances": shares},
         method=f"Marginal and conditional R² and intraclass correlation for {model.outcome.name}{scale} "
         "(Nakagawa, Johnson and Schielzeth, 2017).",

@@ -85,7 +85,7 @@ def named_columns(design: Design, argument: str, names: Names) -> list[str]:
     columns = predictor_columns(design)
     factors = [variable for variable in design.formula.fixed.variables if variable.text in design.codings]
     known = {factor.text: factor.columns[0] for factor in factors} | {column: column for column in columns}
-    listed = [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+    listed: list = [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
     for name in listed:
         if not isinstance(name, str) or name not in known:
             raise RlmemError(f'{argument}: "{name}" is not a column of the fixed effects. {suggest(name, columns)}')
@@ -124,6 +124,21 @@ def build_grid(
     with np.errstate(invalid="ignore"):
         shares = frequencies / frequencies.sum(axis=1, keepdims=True)
     return Grid(cells, shares[:, None], axes, compared, within, _notes(design, axes, others, chosen, weights))
+
+
+def interaction_notes(design: Design, grid: Grid, focus: list[str]) -> list[str]:
+    """Warn when the effect of a predictor in `focus` varies with one that is held or averaged over."""
+    shown, moderators = {*focus, *grid.by}, dict[str, None]()
+    for term in design.formula.fixed.terms:
+        columns = [name for variable in term for name in variable.columns if name in grid.axes]
+        if set(columns) & set(focus):
+            moderators |= dict.fromkeys(name for name in columns if name not in shown)
+    if not moderators:
+        return []
+    return [
+        f"In the model, the effect of {' and '.join(focus)} varies with {', '.join(moderators)}. These results hold "
+        "only for the averages or values stated; the argument by gives them level by level."
+    ]
 
 
 def _axis(design: Design, name: str, chosen: object, is_shown: bool) -> Axis:
@@ -171,7 +186,7 @@ def _points(name: str, fitted: Floats, wanted: list | None, is_shown: bool) -> A
     elif len(distinct) <= 2:
         points = distinct.tolist()
     else:
-        mean, sd = np.nanmean(fitted), np.nanstd(fitted, ddof=1)
+        mean, sd = float(np.nanmean(fitted)), float(np.nanstd(fitted, ddof=1))
         mean = 0.0 if abs(mean) < 1e-12 * sd else mean
         points = (mean + sd * np.array([-1, 0, 1] if is_shown else [0])).tolist()
     if len(distinct) > 2 or not set(points) <= set(distinct):
@@ -193,12 +208,6 @@ def _notes(design: Design, axes: dict[str, Axis], others: list[str], chosen: Map
     averaged = [name for name in others if len(axes[name].values) > 1]
     if averaged:
         notes.append(f"Averaged over the values of {', '.join(averaged)}, with {WEIGHTS[weights]}.")
-    for term in design.formula.fixed.terms:
-        columns = {name for variable in term for name in variable.columns}
-        if (hidden := columns & set(others)) and columns & set(axes) - set(others) and len(term) > 1:
-            label = ":".join(variable.text for variable in term)
-            notes.append(f"The model has {label}, so the result depends on {', '.join(sorted(hidden))}. See by.")
-            break
     held = [
         f"{name} = {axes[name].labels[0]}" + (" (its mean)" if name not in chosen and axes[name].codes is None else "")
         for name in others

@@ -22,8 +22,9 @@ function(model, groups) {
   modes <- lme4::ranef(model, condVar = TRUE)[groups]
   linear <- inherits(model, "lmerModLmerTest")
   list(
-    coefficients = lme4::fixef(model), covariance = covariance, loglik = as.numeric(logLik(model)), sigma = sigma(model),
-    singular = as.numeric(lme4::isSingular(model)), random = unlist(lme4::VarCorr(model)[groups]),
+    coefficients = lme4::fixef(model), covariance = covariance, loglik = as.numeric(logLik(model)),
+    sigma = sigma(model), singular = as.numeric(lme4::isSingular(model)),
+    random = unlist(lme4::VarCorr(model)[groups]),
     effects = as.numeric(unlist(modes)), effect_covariances = unlist(lapply(modes, attr, "postVar")),
     jacobian = if (linear) unlist(model@Jac_list) else 0, parameter_covariance = if (linear) model@vcov_varpar else 0,
     said = as.character(said),

@@ -14,7 +14,7 @@ from rlmem.stats.mixed.contrasts import Contrasts, Method, choose_contrasts
 from rlmem.stats.mixed.families import inverse_link, inverse_link_slope, link_of
 from rlmem.stats.mixed.fitted import MixedFit
 from rlmem.stats.mixed.given import convergence_notes, require_fit
-from rlmem.stats.mixed.grid import Grid, Names, build_grid, named_columns
+from rlmem.stats.mixed.grid import Grid, Names, build_grid, interaction_notes, named_columns
 from rlmem.stats.mixed.multiplicity import ADJUSTMENTS
 from rlmem.stats.mixed.native import quiet_arithmetic
 from rlmem.stats.mixed.quantities import (
@@ -162,7 +162,8 @@ def simple_slopes(
     slopes = slopes_in_cells(fit, grid.cells, named, sd, link).combined(grid.weights)
     cells = grid.combinations(grid.by)
     terms = [f"{named} | {grid.describe(cell)}" if cell else named for cell in cells]
-    table, details, notes = _with_predictors(tested(fit, terms, slopes, adjust), grid, cells), {}, []
+    table, details = _with_predictors(tested(fit, terms, slopes, adjust), grid, cells), {}
+    notes = interaction_notes(fit.design, grid, [named])
     if 1 < len(cells) <= MOST_SLOPES_COMPARED:
         pairs = choose_contrasts(grid, grid.by, "pairwise")
         details["contrasts"] = _contrast_table(fit, grid, slopes, pairs, [], "tukey")
@@ -261,7 +262,7 @@ def _result(
         unit = f" on the {link if scale == 'link' else _RESPONSES[family].replace('_', ' ')} scale"
     tests = "t tests with Satterthwaite's degrees of freedom" if family == "gaussian" else "Wald z tests"
     within = f" within each level of {' and '.join(grid.by)}" if grid.by and grid.factors and adjust != "none" else ""
-    notes = [*convergence_notes(fit), *grid.notes, *notes]
+    notes = [*convergence_notes(fit), *grid.notes, *interaction_notes(fit.design, grid, grid.factors), *notes]
     if family != "gaussian":
         notes.append("Random effects are 0: the values describe a typical participant, not the average over people.")
     if lost := int(table["estimate"].isna().sum()):

@@ -84,7 +84,7 @@ def _sidak(p: Floats, tests: float) -> Floats:
 
 
 def _solve(tail: Callable[[Floats, Floats], Floats], df: Floats, tests: int) -> Floats:
-    """Where `tail` is 5%. It is nearly proportional to the level of a single test, so rescaling that level converges."""
+    """Where `tail` is 5%. It is nearly proportional to the level of one test, so rescaling that converges."""
     level = np.full(len(df), ALPHA / tests)
     for _ in range(30):
         correction = ALPHA / tail(_critical(level, df), df)
