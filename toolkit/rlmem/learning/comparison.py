@@ -111,5 +111,10 @@ def _matching_people(name: str, fit: LearningFit, first_name: str, first: Learni
 def _fingerprints(fit: LearningFit) -> Integers:
     """A number for each person's scored responses and their trial numbers, whatever their order."""
     trials, task = fit.trials, fit.trials.task
-    hashes = pd.util.hash_pandas_object(trials.data[[*task.trial, task.response]], index=False).to_numpy()
+    cells = {}
+    for column in (*task.trial, task.response):
+        labels = Labels()  # hashed as text, so that a column's dtype does not matter
+        codes = labels.encode(trials.data[column])
+        cells[column] = pd.util.hash_array(np.array(list(labels.codes), dtype=object))[codes]
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()
     return np.add.reduceat(hashes[trials.rows] * trials.batch.records["scored"], trials.batch.edges[:-1])

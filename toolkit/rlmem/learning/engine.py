@@ -18,7 +18,7 @@ from rlmem.learning.loop import Floats, Integers, Records, compiled
 from rlmem.learning.models import Parameter, Specification
 
 DRAWS_PER_START = 4
-MORE_STARTS = 5  # times as many again, for a person whose surface has several optima
+MORE_STARTS = 8  # times as many again, for a person whose surface has several optima
 MOST_STARTS = 10_000
 _NOTHING, _NONE = np.empty(0), np.empty((0, 0))
 
@@ -89,6 +89,8 @@ class Engine:
         generator = stream(seed, "starts")
         rounds = (starts, MORE_STARTS * starts, search.NEARBY_SEARCHES)
         candidates = np.concatenate([_spread_angles(size, len(free), generator) for size in rounds])
+        # The narrowest peaks lie near the bounds, so every other start crowds there.
+        candidates[1::2] = math.pi / 2 * np.sin(candidates[1::2]) ** 2
         search_people = compiled(search.search_people, search.SEARCH_PEOPLE)
 
         def fit(batch: Batch) -> tuple[Floats, NDArray[np.bool_]]:
@@ -102,7 +104,7 @@ class Engine:
     def _call(self, function: Any, *arguments: Any) -> Any:
         try:
             return function(*self.model, *arguments)
-        except (IndexError, ValueError) as error:
+        except (IndexError, ValueError, ArithmeticError) as error:
             model = self.specification.model
             raise RlmemError(
                 f'The model "{model.name}" failed on a trial ({error or type(error).__name__}). Check its indices: p '
@@ -146,10 +148,11 @@ def _compile_rule(function: Any, signature: Any, name: str) -> Any:
         if _safe_to_cache(function):
             return compiled(function, signature, checked=True)
         return numba.njit(signature, nogil=True, error_model="numpy", boundscheck=True)(function)
-    except (NumbaError, TypeError) as error:
+    except (NumbaError, TypeError, KeyError) as error:
         raise RlmemError(
             f'"{function.__name__}" of the model "{name}" cannot be compiled. It takes (values, memory, trial, p) and '
-            f"may use numbers, loops, math and NumPy; a step returns (pe, rate), and a start nothing.\n{error}"
+            "may use numbers, loops, math and NumPy; a step returns (pe, rate), and a start nothing. A trial has "
+            f"chosen, outcome, forced, position, start, low, high and covariates. numba stopped at: {error}"
         ) from None
 
 

@@ -22,7 +22,6 @@ from rlmem.learning.trials import Mask, Trials, read_trials
 
 DEFAULT_STARTS = 30
 PEOPLE_PER_TASK = 32
-OTHER_SCALE = 20  # a stated prior this many times off the scaled default was probably meant for other units
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -82,7 +81,7 @@ def fit_learning(
     summary: dict[str, Scalar] = {"model": specification.model.name, "participants": len(trials.people)}
     if parameters is None:
         estimates, converged = _search(engine, trials.batch, starts, seed, jobs)
-        notes = _scale_notes(specification, specify(model, task, response))
+        notes = _scale_notes(specification, estimates)
         how = f"fitted to each participant by maximum a posteriori, from {count(starts, 'start')}"
         search: dict[str, Scalar] = {"starts": int(starts), "seed": int(seed), "converged": bool(converged.all())}
     else:
@@ -178,14 +177,15 @@ def _overview(specification: Specification, reported: pd.DataFrame) -> pd.DataFr
     return pd.DataFrame(rows, columns=columns)
 
 
-def _scale_notes(stated: Specification, default: Specification) -> list[str]:
+def _scale_notes(specification: Specification, estimates: Floats) -> list[str]:
+    """Say so if the sample as a whole pulls against the prior of a parameter that depends on the outcomes' scale."""
     notes = []
-    declared = [*default.model.parameters, *default.response.parameters]
-    for column, parameter in stated.free.items():
-        typical, usual = parameter.density.typical(), default.parameters[column].density.typical()
-        if declared[column].unit and usual > 0 and (typical > OTHER_SCALE * usual or 0 < typical < usual / OTHER_SCALE):
+    declared = [*specification.model.parameters, *specification.response.parameters]
+    for column, parameter in specification.free.items():
+        typical, median = parameter.density.typical(), np.median(estimates[:, column])
+        if declared[column].unit and typical > 0 and not typical / 10 < median < 3 * typical:
             notes.append(
-                f'The prior of "{parameter.name}" centres on {typical:g}, but about {usual:g} suits this outcome '
-                "range. Priors are read in the units of the data: check that this one was meant for them."
+                f'The median of "{parameter.name}", {median:.3g}, is far from {typical:.3g}, the centre of its prior, '
+                "so the prior and bounds may not suit the outcomes' scale. Set them in priors and bounds."
             )
     return notes

@@ -13,7 +13,7 @@ from rlmem.learning.loop import Floats
 from rlmem.learning.models import Specification, by_parameter
 from rlmem.learning.offers import Labels
 from rlmem.learning.task import is_number
-from rlmem.learning.trials import Trials
+from rlmem.learning.trials import Mask, Trials
 
 GivenParameters = pd.DataFrame | Mapping[str, float]
 
@@ -52,13 +52,13 @@ def given_parameters(
     rows = np.argsort(codes)[(codes < 0).sum() :][:size]
 
     values = np.full((size, len(specification.names)), np.nan)
-    limits = {p.name: p.bounds for p in specification.parameters} | {"intercept": (-np.inf, np.inf)}
+    limits = {p.name: p.bounds for p in specification.parameters}
     for index, name in enumerate(names):
         values[:, index] = numeric_column(given, name)[rows] if name in given else fixed[name]
         low, high = limits.get(name, (0 if name == "sigma" else -np.inf, np.inf))
         if not np.isfinite(values[:, index]).all():
             raise RlmemError(f'parameters has no value of "{name}" for {trials.name(~np.isfinite(values[:, index]))}.')
-        outside = (values[:, index] < low - 1e-12 * abs(low)) | (values[:, index] > high + 1e-12 * abs(high))
+        outside = beyond_bounds(values[:, index], low, high)
         if outside.any():
             raise RlmemError(
                 f'parameters: "{name}" is outside its bounds, {low:g} to {high:g}, for {trials.name(outside)} (first '
@@ -66,6 +66,12 @@ def given_parameters(
             )
         values[:, index] = values[:, index].clip(low, high)
     return values, [f"Not used: {others}."] if others else []
+
+
+def beyond_bounds(values: Floats, low: float, high: float) -> Mask:
+    """Which values break their bounds by more than rounding. So 0 passes for a bound of 0.000001."""
+    slack = 1e-7 * (high - low) if np.isfinite(high - low) else 0
+    return (values < low - slack) | (values > high + slack)
 
 
 def parameter_columns(specification: Specification, values: Floats) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from rlmem.learning.engine import MOST_STARTS, Engine
 from rlmem.learning.fitting import LearningFit
 from rlmem.learning.loop import Floats
 from rlmem.learning.models import by_parameter
-from rlmem.learning.parameters import parameter_columns
+from rlmem.learning.parameters import beyond_bounds, parameter_columns
 from rlmem.learning.payoffs import read_payoffs
 from rlmem.learning.recovery_summaries import model_recovery, parameter_recovery
 from rlmem.learning.simulation import Simulator
@@ -64,7 +64,7 @@ def simulate_recovery(
     for name, fit in named.items():
         if fit.trials.task != first.trials.task:
             raise RlmemError(f'"{first_name}" and "{name}" were fitted with different tasks. Recovery needs one task.')
-    parameters = list(dict.fromkeys(name for fit in named.values() for name in fit.specification.names))
+    parameters = list(dict.fromkeys(name for fit in named.values() for name in _drawn(fit)))
     stated = by_parameter("ranges", ranges, parameters)
     limits = {name: _generating_ranges(name, fit, stated) for name, fit in named.items()}
     trials = first.trials if data is None else read_trials(data, first.trials.task, schedule=True)
@@ -115,19 +115,25 @@ def simulate_recovery(
     )
 
 
+def _drawn(fit: LearningFit) -> list[str]:
+    """The parameters that are not fixed."""
+    return [*(parameter.name for parameter in fit.specification.free.values()), *fit.specification.response.profiled]
+
+
 def _generating_ranges(model: str, fit: LearningFit, stated: Mapping[str, Any]) -> Floats:
     """(parameters, 2): the lowest and highest generating values."""
-    bounds = {parameter.name: parameter.bounds for parameter in fit.specification.parameters if parameter.free}
-    fixed = {parameter.name for parameter in fit.specification.parameters if not parameter.free}
+    bounds = {parameter.name: parameter.bounds for parameter in fit.specification.parameters}
     limits = []
     for name in fit.specification.names:
         estimates = fit.details["participants"][name].dropna()
-        if name in stated and name not in fixed:
+        if name not in _drawn(fit):
+            low, high = bounds[name]
+        elif name in stated:
             low, high = number_pair(f"ranges.{name}", stated[name])
             lowest, highest = bounds.get(name, (-np.inf, np.inf))
-            if low < lowest - 1e-6 * (highest - lowest) or high > highest:
+            if beyond_bounds(np.array([low, high]), lowest, highest).any():
                 raise RlmemError(f'ranges.{name} must lie within its bounds in "{model}", {lowest:g} to {highest:g}.')
-        elif estimates.nunique() > 1 or name in fixed:
+        elif estimates.nunique() > 1:
             low, high = estimates.min(), estimates.max()
         else:
             raise RlmemError(f'The estimates of "{name}" in "{model}" have no range to draw from. State it in ranges.')

@@ -20,7 +20,8 @@ DIFFERENCE = 1e-7  # step of the forward differences
 GAIN = 1e-12  # a search has converged when it expects to gain less log posterior than this
 LONGEST_STEP = 0.4
 SAME_PLACE = 0.02  # a search this close to the best optimum so far, and no better, would only find it again
-NEARBY_SEARCHES = 24
+OTHER_PEAK = 1e-3  # optima that differ less in log posterior are ripples on one peak
+NEARBY_SEARCHES = 56
 MOST_STEPS = 300
 MOST_SIMPLEX_STEPS = 5000
 CONVERGED, KNOWN, STALLED = range(3)
@@ -50,16 +51,16 @@ def _cost(problem: Any, u: Floats) -> float:
 
 @helper
 def _descend(
-    problem: Any, u: Floats, cost: float, best: Floats, lowest: float, near: float, work: Floats
+    problem: Any, u: Floats, cost: float, best: Floats, lowest: float, radius: float, work: Floats
 ) -> tuple[float, int]:
-    """BFGS from `u`, in place. Returns the cost reached and why it ended: KNOWN if it came `near` the `best`."""
+    """BFGS from `u`, in place. Returns the cost reached and why it ended: KNOWN if it came near the `best`."""
     k = len(u)
     gradient, change, move, trial, bent, inverse = work[0], work[1], work[2], work[3], work[4], work[5:]
     for iteration in range(MOST_STEPS):
         distance = 0.0
         for i in range(k):
             distance += min(math.sin(u[i] - best[i]) ** 2, math.sin(u[i] + best[i]) ** 2)  # u and -u are one place
-        if cost >= lowest and distance < near**2:
+        if cost >= lowest and distance < (SAME_PLACE * radius) ** 2:
             return cost, KNOWN
 
         curvature = 0.0
@@ -98,7 +99,7 @@ def _descend(
                 move[i] -= inverse[i, j] * gradient[j]
             gain -= move[i] * gradient[i]
             longest, steepest = max(longest, abs(move[i])), max(steepest, abs(gradient[i]))
-        length = min(1.0, LONGEST_STEP / longest)
+        length = min(1.0, radius * LONGEST_STEP / longest * (1.0 if iteration else 0.25))
         while length * gain > GAIN and length * longest > 0.1 * DIFFERENCE:
             for i in range(k):
                 trial[i] = u[i] + length * move[i]
@@ -157,6 +158,22 @@ def _polish(problem: Any, u: Floats, work: Floats) -> bool:
     return False
 
 
+@helper
+def _kinked(problem: Any, u: Floats, point: Floats) -> bool:
+    """Whether the surface has a kink near `u`. Along a line, sixth differences of a smooth one all but vanish."""
+    costs = np.empty(19)
+    for j in range(len(costs)):
+        for i in range(len(u)):
+            point[i] = u[i] + 0.002 * (j - 9) * (-0.8) ** i
+        costs[j] = _cost(problem, point)
+    for order in range(1, 7):
+        for j in range(len(costs) - order):
+            costs[j] = costs[j + 1] - costs[j]
+            if order == 6 and abs(costs[j]) > 1e-6:
+                return True
+    return False
+
+
 def search_people(
     loop: Any,
     step: Any,
@@ -174,8 +191,9 @@ def search_people(
 ) -> Any:
     """Write each person's MAP estimates into `parameters`, and return whose search converged.
 
-    `candidates` holds angles, (searches, draws, free parameters). Each search begins at the best of its draws. The
-    first `starts` always run, and the rest for a person for whom those found more than one optimum.
+    `candidates` holds angles, (searches, draws, free parameters). Of the first `starts` searches, every other one
+    begins at the best of its draws; the rest take any, since a narrow peak may have poor surroundings. Further searches
+    run only if those found several peaks, and the last `NEARBY_SEARCHES` only if there is a kink near the best.
     """
     k = len(space)
     converged = np.empty(len(sizes), np.bool_)
@@ -188,15 +206,17 @@ def search_people(
             loop, step, start, response, learned, trials[a:b], offers[a:b], parameters[person], values, memory,
             nothing, none, space,
         )  # fmt: skip
-        lowest, ending, rugged = math.inf, STALLED, False
+        lowest, ending, gap = math.inf, STALLED, 0.0  # the gap is the widest between two optima
         for attempt in range(len(candidates)):
-            if attempt == starts and not rugged:
-                break
             # The last searches look around the best optimum, ever closer, since kinks leave small dips beside it.
             nearby = attempt - (len(candidates) - NEARBY_SEARCHES)
-            radius = 0.5 * 0.8**nearby if nearby >= 0 else 1.0
+            if attempt >= starts and nearby < 0 and gap < OTHER_PEAK:
+                continue
+            if nearby == 0 and not _kinked(problem, best, drawn):
+                break
+            radius = 0.2 * 0.9**nearby if nearby >= 0 else 1.0
             cost = math.inf
-            for draw in range(candidates.shape[1] if nearby < 0 else 1):
+            for draw in range(candidates.shape[1] if attempt < starts and attempt % 2 == 0 else 1):
                 for i in range(k):
                     angle = candidates[attempt, draw, i]
                     drawn[i] = angle if nearby < 0 else best[i] + radius * (angle - math.pi / 4)
@@ -206,8 +226,9 @@ def search_people(
                     for i in range(k):
                         u[i] = drawn[i]
             if cost < math.inf:
-                cost, reason = _descend(problem, u, cost, best, lowest, SAME_PLACE * radius, work)
-                rugged |= reason != KNOWN and lowest < math.inf and abs(cost - lowest) > 1e-7
+                cost, reason = _descend(problem, u, cost, best, lowest, radius, work)
+                if reason != KNOWN and lowest < math.inf:
+                    gap = max(gap, abs(cost - lowest))
                 if cost < lowest:
                     lowest, ending = cost, reason
                     for i in range(k):

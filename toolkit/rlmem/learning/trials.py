@@ -108,7 +108,13 @@ def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Tr
     if not records["scored"].any():
         raise RlmemError(f'No free trial has a response in "{task.response}", so there is nothing to model.')
     batch = Batch(records, indices, np.searchsorted(person, np.arange(len(people) + 1)).astype(np.int64), sizes)
-    return Trials(task, data, people, rows, offers, batch, _notes(records, answered, offers, task, len(data)))
+    notes = _notes(records, answered, offers, task, len(data))
+    if task.reset and (returns := int(table.loc[restart, [task.participant, *task.reset]].duplicated().sum())):
+        notes.append(
+            f"Values restarted {count(returns, 'time')} on returning to an earlier level of {' and '.join(task.reset)}. "
+            "If each level keeps its own values, use task.cue in place of task.reset."
+        )
+    return Trials(task, data, people, rows, offers, batch, tuple(notes))
 
 
 def true_or_false(data: pd.DataFrame, column: str) -> Floats:
@@ -235,7 +241,7 @@ def _open_schedule(records: Records, offers: Offers, task: Task, where: Callable
     records["slot"] = np.where(answered | ~offered.any(axis=1), offers.slot, offered.argmax(axis=1))
 
 
-def _notes(records: Records, answered: Mask, offers: Offers, task: Task, total: int) -> tuple[str, ...]:
+def _notes(records: Records, answered: Mask, offers: Offers, task: Task, total: int) -> list[str]:
     low, high = task.outcome_range
     unanswered = "no update" if task.choice else "any outcome shown still teaches"
     counts = [
@@ -249,4 +255,4 @@ def _notes(records: Records, answered: Mask, offers: Offers, task: Task, total: 
     notes = [f"{count(int(number), noun)} {text}." for number, noun, text in counts if number]
     if task.choice and not task.options and not task.choices:
         notes.append(f"Taken to be on offer on every trial: {name_values(task.choice, offers.labels.values)}.")
-    return tuple(notes)
+    return notes

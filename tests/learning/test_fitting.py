@@ -1,0 +1,171 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize
+
+import rlmem
+
+KEYS = {"participant": "id", "trial": "trial", "choice": "key", "outcome": "won"}
+
+
+def people(fit):
+    return fit.details["participants"].set_index("id")
+
+
+@pytest.fixture(scope="module")
+def two_armed():
+    schedule = pd.DataFrame({"id": np.repeat([1, 10, 2], [40, 25, 60])})
+    schedule["trial"] = schedule.groupby("id").cumcount() + 1
+    payoffs = {"A": {"values": [1, 0], "probabilities": [0.7]}, "B": {"values": [1, 0], "probabilities": [0.3]}}
+    task = KEYS | {"choices": ["A", "B"], "payoffs": payoffs}
+    return rlmem.simulate_learning(schedule, "td", task, {"alpha": 0.3, "beta": 4}).table
+
+
+@pytest.mark.parametrize(("model", "response"), [("rstd", None), ("kalman", "dynamic_softmax"), ("pearce_hall", None)])
+def test_no_outside_optimiser_improves_on_the_search(bandit, bandit_task, model, response):
+    fit = rlmem.fit_learning(bandit[bandit["id"] == 4], model, bandit_task, response=response)
+    engine, parameters = rlmem.learning.engine.Engine(fit.specification), fit.specification.parameters
+
+    def cost(x):
+        prior = sum(p.density.log_density(value) for p, value in zip(parameters, x, strict=True))
+        return -prior - engine.loglik(fit.trials.batch, np.array([x]))[0]
+
+    bounds = [(p.bounds[0] + 1e-9, min(p.bounds[1], 50) - 1e-9) for p in parameters]
+    other = optimize.differential_evolution(cost, bounds, seed=1, popsize=6, maxiter=30)
+    assert people(fit)["log_posterior"].item() >= -other.fun - 1e-8
+    assert fit.summary["converged"]
+
+
+def test_outcome_codings_give_the_same_fit(two_armed):
+    plain = people(rlmem.fit_learning(two_armed, "rstd", KEYS))
+    for low, high in [(-1, 1), (0, 100)]:
+        data = two_armed.assign(won=low + (high - low) * two_armed["won"])
+        with pytest.raises(rlmem.RlmemError, match=rf'"won" runs from {low} to {high}.*outcome_range'):
+            rlmem.fit_learning(data, "rstd", KEYS)
+        fit = rlmem.fit_learning(data, "rstd", KEYS | {"outcome_range": [low, high]})
+        same = ["alpha_pos", "alpha_neg", "loglik"]
+        np.testing.assert_allclose(people(fit)[same], plain[same], rtol=1e-4)
+        np.testing.assert_allclose(people(fit)["beta"] * (high - low), plain["beta"], rtol=1e-4)
+        assert f"from {low} to {high}; values started at {(low + high) // 2}" in fit.method
+
+
+def test_a_temperature_at_its_bound_is_flagged(two_armed):
+    fit = rlmem.fit_learning(two_armed, "td", KEYS, bounds={"beta": [0, 0.5]})
+    assert people(fit)["flag"].str.contains("beta at upper bound").all()
+    assert people(fit)["beta"].tolist() == pytest.approx([0.5] * 3)
+    assert any("may not suit the outcomes' scale" in note for note in fit.notes)
+
+
+def test_a_missed_trial_keeps_its_row_and_teaches_nothing():
+    data = pd.DataFrame({"id": 1, "trial": [1, 2, 3], "key": ["A", None, "A"], "won": [1, 0, 1]})
+    fit = rlmem.fit_learning(data, "td", KEYS | {"choices": ["A", "B"]}, parameters={"alpha": 0.5, "beta": 2})
+    assert (round(fit.summary["loglik"], 4), fit.summary["n"]) == (-1.1672, 2)
+    np.testing.assert_array_equal(fit.details["trials"][["trial", "pe"]], [[1, 0.5], [2, np.nan], [3, 0.25]])
+    assert fit.summary["bic"] == pytest.approx(2 * math.log(2) - 2 * fit.summary["loglik"])
+
+
+def test_people_whose_data_say_nothing_are_flagged(two_armed):
+    one = two_armed[two_armed["id"] == 1]
+    odd = [one.assign(id=20, key="A"), one.assign(id=21, won=0.5), one.assign(id=22, key=None)]
+    fit = rlmem.fit_learning(pd.concat([two_armed, *odd]), "td", KEYS)
+    found = people(fit)
+    assert "always the same response" in found.loc[20, "flag"]
+    assert "alpha not identifiable" in found.loc[21, "flag"]
+    assert "no better than chance" in found.loc[21, "flag"]
+    assert found.loc[21, ["loglik", "loglik_chance"]].tolist() == pytest.approx([40 * math.log(0.5)] * 2)
+    assert found.loc[22, "flag"] == "no responses"
+    assert found.loc[[21, 22], ["alpha", "beta"]].isna().all(axis=None)
+    assert any('id "21"' in note for note in fit.notes)
+
+
+def test_a_fit_depends_on_nobody_else_and_on_no_order(two_armed):
+    shuffled = two_armed.sample(frac=1, random_state=1).astype({"trial": str, "key": "category", "won": "Int64"})
+    shuffled.index = np.zeros(len(shuffled), dtype=int)
+    before = shuffled.copy()
+    together = rlmem.fit_learning(shuffled, "rstd", KEYS, jobs=2)
+    pd.testing.assert_frame_equal(shuffled, before)
+    assert people(together)["n"].to_dict() == {1: 40, 2: 60, 10: 25}
+    for person, rows in two_armed.groupby("id"):
+        alone = rlmem.fit_learning(rows.assign(id="x", key=rows["key"].map({"A": 9, "B": 3})), "rstd", KEYS)
+        assert people(alone).loc["x"].tolist() == people(together).loc[person].tolist()
+        own = together.details["trials"].query("id == @person").astype({"trial": int}).sort_values("trial")
+        assert own["pe"].tolist() == alone.details["trials"]["pe"].tolist()
+
+
+def test_a_fixed_parameter_is_not_counted(two_armed):
+    fit = rlmem.fit_learning(two_armed, "utility", KEYS, bounds={"rho": 1})
+    np.testing.assert_allclose(people(fit)["bic"], people(rlmem.fit_learning(two_armed, "td", KEYS))["bic"], atol=1e-4)
+
+
+def test_flat_priors_give_maximum_likelihood(estimation, estimation_task):
+    fit = rlmem.fit_learning(estimation, "td", estimation_task, priors={"alpha": "uniform"})
+    squares = (estimation["guess"] - fit.details["trials"]["value"]) ** 2
+    np.testing.assert_allclose(people(fit)["sigma"], np.sqrt(squares.groupby(estimation["id"]).mean()), rtol=1e-5)
+    np.testing.assert_allclose(people(fit)["alpha"], 0.3, atol=0.08)
+
+
+def test_parameters_from_elsewhere_are_matched_by_id(two_armed):
+    fit = rlmem.fit_learning(two_armed, "td", KEYS)
+    stored = fit.details["participants"].iloc[::-1].astype({"id": float})
+    again = rlmem.fit_learning(two_armed, "td", KEYS, parameters=pd.concat([stored.head(1).assign(id=77), stored]))
+    for name in ("participants", "trials"):
+        pd.testing.assert_frame_equal(again.details[name], fit.details[name])
+    assert any('id "77"' in note for note in again.notes)
+
+
+GIVEN = pd.DataFrame({"id": [1, 2, 10], "alpha": 0.3, "beta": 2.0})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"parameters": GIVEN.iloc[[0, 1, 1, 2]]}, 'more than one row for id "2"'),
+        ({"parameters": GIVEN.head(2)}, 'no row for id "10"'),
+        ({"parameters": GIVEN.assign(alpha=[0.1, 1.5, 0.1])}, '"alpha" is outside its bounds, 0 to 1, for id "2"'),
+        ({"parameters": GIVEN.assign(beta=[None, 1, 1])}, 'no value of "beta" for id "1"'),
+        ({"parameters": GIVEN[["id", "alpha"]]}, 'no column "beta" in parameters'),
+        ({"parameters": GIVEN, "starts": 3}, "starts has no effect"),
+        ({"priors": {"alhpa": "uniform"}}, 'Did you mean "alpha"'),
+        ({"priors": {"beta": "gamma(2)"}}, r"gamma\(shape, scale\)"),
+        ({"priors": {"beta": "beta(2, 2)"}}, "reach outside its prior"),
+        ({"priors": {"alpha": "beta(0.5, 0.5)"}}, "infinite at a bound"),
+        ({"bounds": {"beta": [3, 1]}}, "two finite numbers"),
+        ({"response": "gaussian"}, "needs a task with a column for estimate"),
+        ({"starts": 0}, "starts: 0"),
+    ],
+)
+def test_bad_settings_are_refused(two_armed, settings, message):
+    with pytest.raises(rlmem.RlmemError, match=message):
+        rlmem.fit_learning(two_armed, "td", KEYS, **settings)
+
+
+def test_an_own_model_reads_covariates_and_current_outside_values(two_armed):
+    data, rates = two_armed.assign(rewarded=two_armed["won"]), [rlmem.Parameter(name, (0, 1)) for name in "ab"]
+    for share in (1.0, 0.5):
+
+        def step(values, memory, trial, p):
+            pe = trial.outcome - values[trial.chosen]
+            rate = share * p[0 if trial.covariates[0] else 1]  # noqa: B023
+            values[trial.chosen] += rate * pe
+            return pe, rate
+
+        model, task = rlmem.LearningModel("own", step, rates), KEYS | {"covariates": ["rewarded"]}
+        own = rlmem.fit_learning(data, model, task, parameters={"a": 0.6, "b": 0.2, "beta": 3})
+        same = {"alpha_pos": 0.6 * share, "alpha_neg": 0.2 * share, "beta": 3}
+        assert own.summary["loglik"] == pytest.approx(
+            rlmem.fit_learning(data, "rstd", KEYS, parameters=same).summary["loglik"]
+        )
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda values, memory, trial, p: (0.0, p[1]), "p has 1 entries"),
+        (lambda values, memory, trial, p: trial.reward, "cannot be compiled"),
+    ],
+)
+def test_a_faulty_own_model_is_named(two_armed, step, message):
+    with pytest.raises(rlmem.RlmemError, match=message):
+        rlmem.fit_learning(two_armed, rlmem.LearningModel("own", step, [rlmem.Parameter("a", (0, 1))]), KEYS)

@@ -1,0 +1,139 @@
+"""The compiled loop against the models' equations, written out plainly."""
+
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import rlmem
+from rlmem.learning.priors import Prior
+
+LEARNERS = {
+    "td": {"alpha": 0.3},
+    "rstd": {"alpha_pos": 0.5, "alpha_neg": 0.2},
+    "four_lr": {"alpha_pos": 0.5, "alpha_neg": 0.2, "alpha_pos_forced": 0.1, "alpha_neg_forced": 0.7},
+    "utility": {"alpha": 0.3, "rho": 0.7},
+    "kalman": {"drift": 0.2, "initial_variance": 5},
+    "pearce_hall": {"kappa": 0.8, "eta": 0.3, "initial_associability": 0.9},
+}
+
+
+class PlainLearner:
+    def __init__(self, model, p, top):
+        self.model, self.p, self.top, self.values, self.extra = model, p, top, {}, {}
+
+    def worth(self, outcome):
+        return self.top * (outcome / self.top) ** self.p.get("rho", 1)
+
+    def value(self, option):
+        return self.values.get(option, self.worth(self.top / 2))
+
+    def learn(self, option, outcome, forced):
+        p, pe = self.p, self.worth(outcome) - self.value(option)
+        if self.model == "kalman":
+            variance = self.extra.get(option, p["initial_variance"])
+            rate = variance / (variance + 1)
+            self.extra[option] = (1 - rate) * variance + p["drift"]
+        elif self.model == "pearce_hall":
+            associability = self.extra.get(option, p["initial_associability"])
+            rate = p["kappa"] * associability
+            self.extra[option] = p["eta"] * abs(pe) / self.top + (1 - p["eta"]) * associability
+        else:
+            name = "alpha_pos" if pe > 0 else "alpha_neg"
+            rate = p.get("alpha") or p[name + ("_forced" if forced and self.model == "four_lr" else "")]
+        self.values[option] = self.value(option) + rate * pe
+        return pe, rate
+
+
+@pytest.mark.parametrize("model", LEARNERS)
+@pytest.mark.parametrize(
+    ("response", "own"),
+    [("softmax", {"beta": 4}), ("dynamic_softmax", {"theta": 3, "c": 0.6})],
+    ids=["fixed", "dynamic"],
+)
+def test_choice_likelihood_follows_the_equations(bandit, bandit_task, model, response, own):
+    data, p = bandit[bandit["id"] == 3], LEARNERS[model] | own
+    learner, loglik, updates = PlainLearner(model, p, 1), 0, []
+    for row in data.itertuples():
+        beta = p.get("beta") or p["theta"] * (row.trial / 10) ** p["c"]
+        weights = {option: math.exp(beta * learner.value(option)) for option in (row.left, row.right)}
+        loglik += math.log(weights[row.chosen] / sum(weights.values()))
+        updates.append(learner.learn(row.chosen, row.reward, row.left == row.right))
+    fit = rlmem.fit_learning(data, model, bandit_task, response=response, parameters=p)
+    assert fit.summary["loglik"] == pytest.approx(loglik, abs=1e-10)
+    assert np.log(fit.details["trials"]["probability"]).sum() == pytest.approx(loglik, abs=1e-10)
+    np.testing.assert_allclose(fit.details["trials"][["pe", "rate"]], updates, atol=1e-12)
+
+
+@pytest.mark.parametrize("model", LEARNERS)
+def test_estimate_likelihoods_follow_the_equations(estimation, estimation_task, model):
+    data, p, values = estimation[estimation["id"] == 0], LEARNERS[model], []
+    for _, block in data.groupby("block"):
+        learner = PlainLearner(model, p, 100)
+        for outcome in block["points"]:
+            values.append(learner.value(0))
+            learner.learn(0, outcome, False)
+    gaussian = rlmem.fit_learning(data, model, estimation_task, parameters=p | {"sigma": 4})
+    assert gaussian.summary["loglik"] == pytest.approx(stats.norm.logpdf(data["guess"], values, 4).sum())
+
+    line = stats.linregress(values, data["guess"])
+    residuals = data["guess"] - line.intercept - line.slope * np.array(values)
+    fit = rlmem.fit_learning(data, model, estimation_task, response="regression", parameters=p)
+    found = fit.details["participants"].loc[0, ["intercept", "slope", "r", "loglik"]].tolist()
+    loglik = stats.norm.logpdf(residuals, 0, residuals.std(ddof=0)).sum()
+    assert found == pytest.approx([line.intercept, line.slope, line.rvalue, loglik])
+    assert fit.summary["k"] == len(p) + 3
+
+
+def test_a_steep_softmax_does_not_overflow():
+    data = pd.DataFrame({"id": 1, "t": [1, 2, 3], "key": list("aba"), "won": [100, 0, 100]})
+    task = rlmem.Task(participant="id", trial="t", choice="key", outcome="won", outcome_range=[0, 100])
+    fit = rlmem.fit_learning(data, "td", task, parameters={"alpha": 1, "beta": 30}, bounds={"beta": [0, 30]})
+    assert fit.summary["loglik"] == pytest.approx(math.log(0.5) - 30 * 50)
+
+
+@pytest.mark.parametrize(
+    ("text", "density"),
+    [
+        ("beta(1.2, 3)", stats.beta(1.2, 3)),
+        ("gamma(2, 3)", stats.gamma(2, scale=3)),
+        ("normal(-1, 2)", stats.norm(-1, 2)),
+        ("half_cauchy(5)", stats.halfcauchy(scale=5)),
+    ],
+)
+def test_priors_are_scipys(text, density):
+    x = np.array([0.1, 0.6])
+    np.testing.assert_allclose(Prior.parse(text, "x").log_density(x), density.logpdf(x))
+
+
+OWN_MODEL = """
+import rlmem
+
+def step(values, memory, trial, p):
+    pe = trial.outcome - values[trial.chosen]
+    values[trial.chosen] += p[0] * pe
+    return pe, p[0]
+
+model = rlmem.LearningModel("own", step, [rlmem.Parameter("alpha", (0, 1))])
+"""
+COUNT_COMPILATIONS = """
+import pandas, rlmem, own
+from numba.core import event
+data = pandas.DataFrame({"id": 1, "t": [1, 2, 3], "key": list("aba"), "won": [1, 0, 1]})
+with event.install_recorder("numba:compile") as compilations:
+    for model in ("td", own.model):
+        rlmem.fit_learning(data, model, dict(participant="id", trial="t", choice="key", outcome="won"))
+print(len(compilations.buffer))
+"""
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    (tmp_path / "own.py").write_text(OWN_MODEL)
+    (tmp_path / "run.py").write_text(COUNT_COMPILATIONS)
+    first, second = (subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True) for _ in range(2))
+    assert int(first.stdout) > 0
+    assert (int(second.stdout), first.stderr, second.stderr) == (0, b"", b"")
