@@ -11,11 +11,14 @@ from rlmem.core.wording import format_cell, format_number
 from rlmem.report.sentences import statistic_name
 
 MOST_ROWS = 100
+# These keep their decimals even where every value happens to be whole.
+MEASURED = ("estimate", "se", "odds_ratio", "ci_low", "ci_high", "mean", "sd", "r")
 HEADINGS = {
     "se": "SE",
     "sd": "SD",
     "ci": "95% CI",
     "f2": "f²",
+    "rmse": "RMSE",
     "aic": "AIC",
     "bic": "BIC",
     "loglik": "Log-likelihood",
@@ -37,6 +40,8 @@ class Printed:
 def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
     """The result's own table. A logit model shows odds ratios, with the interval on that scale."""
     table = result.table
+    if {"model", "parameter"} <= set(table):
+        table = table.drop(columns="term", errors="ignore")
     headings = {"statistic": statistic_name(result)}
     if (
         result.summary.get("link") == "logit"
@@ -66,7 +71,7 @@ def printed(
         lows, highs = cells.pop(f"{stem}_low"), cells.pop(f"{stem}_high")
         intervals = [f"[{low}, {high}]" if low else "" for low, high in zip(lows, highs, strict=True)]
         order = list(cells)
-        anchors = ("odds_ratio", "se", "estimate") if stem == "ci" else (stem.removesuffix("_ci"),)
+        anchors = ("odds_ratio", "se", "estimate", "r") if stem == "ci" else (stem.removesuffix("_ci"),)
         order.insert(next((order.index(name) + 1 for name in anchors if name in order), len(order)), stem)
         cells = {name: cells.get(name, intervals) for name in order}
         numeric.add(stem)
@@ -100,7 +105,7 @@ def _cells(name: str, column: pd.Series, name_of: Callable[[object], str]) -> li
         texts = ["" if np.isnan(number) else f"{number:.2f}" for number in numbers]
     elif name in ("p", "df", "df1", "df2", "n") or name.startswith("p_"):
         texts = [format_cell(name, number) for number in numbers]
-    elif np.isfinite(numbers).any() and (numbers[np.isfinite(numbers)] % 1 == 0).all():
+    elif name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all():
         texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
     else:
         decimals = 2 if np.nanmax(np.abs(numbers), initial=0) >= 100 else 3
