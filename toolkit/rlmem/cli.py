@@ -55,7 +55,7 @@ def demo(out: Out = None, jobs: Jobs = None, seed: Seed = None) -> None:
 
 @app.command()
 def reproduce(
-    paper: Annotated[str, typer.Argument(help="rosenbaum2022")],
+    paper: Annotated[str, typer.Argument(help="rosenbaum2022 or jepma2020")],
     data: Data = None,
     out: Out = None,
     jobs: Jobs = None,

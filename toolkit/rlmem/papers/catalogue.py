@@ -24,14 +24,16 @@ def reproduce(
 ) -> Report:
     """Run a paper's study and compare it with the printed values; the Report's `comparison` has the verdicts.
 
-    Without `data`, the authors' files are downloaded once and verified. Other arguments are those of `run_study`.
+    Without `data`, the authors' files are downloaded once and verified. Where they are not public, the study runs on
+    simulated people instead, says so, and grades nothing. Other arguments are those of `run_study`.
     """
     require_choice("paper", paper, sorted(file.parent.name for file in FOLDER.glob("*/published.csv")))
     folder = FOLDER / paper
-    if data is None:
+    study = folder / "study.toml"
+    if data is None and (folder / "simulated.toml").is_file():
+        study = folder / "simulated.toml"
+    elif data is None:
         source = tomllib.loads((folder / "source.toml").read_text(encoding="utf-8"))
         data = download_folder(paper)
         fetch(os.environ.get("RLMEM_MIRROR") or source["url"], source["sha256"], data)
-    return run_study(
-        folder / "study.toml", out, data=data, seed=seed, jobs=jobs, full=full, published=folder / "published.csv"
-    )
+    return run_study(study, out, data=data, seed=seed, jobs=jobs, full=full, published=folder / "published.csv")

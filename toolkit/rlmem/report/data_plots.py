@@ -12,6 +12,7 @@ from rlmem.core.wording import label
 from rlmem.report.panel import Layer, Panel
 
 GRID_POINTS = 40
+POWERS = np.linspace(-5, 5, 1000)  # an even number of them, which leaves out 0
 MOST_SERIES = 14
 MOST_CATEGORIES = 60
 
@@ -37,8 +38,14 @@ def means(
     y: str,
     color: str | None = None,
     group: str | None = None,
+    trend: Literal["power"] | None = None,
+    reference: str | None = None,
 ) -> list[Panel]:
-    """The mean of `y` at each `x`, with one standard error. With `group`, each participant is averaged first."""
+    """The mean of `y` at each `x`, with one standard error. With `group`, each participant is averaged first.
+
+    `trend` draws a + b x^c, fitted to the means, in place of lines between them. `reference` is a column whose mean
+    over all rows is drawn as a further line, such as the optimal value.
+    """
     require_columns(data, [x])
     ticks: list[str] = []
     if not pd.api.types.is_numeric_dtype(data[x]):
@@ -51,8 +58,38 @@ def means(
         points = points.groupby([*cells, "group"], sort=False, as_index=False).y.mean()
     table = points.groupby(cells, sort=False).y.agg(y="mean", spread="sem").reset_index()
     table = _with_limits(pd.concat([part.sort_values("x") for _, part in _by_series(table)]))
-    layers = [Layer("whiskers", table), Layer("line", table)]
+    if trend and (ticks or table.x.min() <= 0):
+        raise RlmemError(f'trend: a power function needs "{x}" to be numbers above 0.')
+    lines = pd.concat([_with_series(_power_curve(part), name) for name, part in _by_series(table)]) if trend else table
+    layers = [Layer("whiskers", table), Layer("line", lines)]
+    if reference:
+        line = _xy(data, x, reference).groupby("x", as_index=False).y.mean().assign(series=reference)
+        layers = [
+            *(layers if color else [Layer(m.mark, m.table.assign(series=y)) for m in layers]),
+            Layer("line", line),
+        ]
     return [Panel(layers, x_label=x, y_label=y, legend=color or "", x_ticks=ticks)]
+
+
+def trace(
+    data: pd.DataFrame, x: str, points: Sequence[str] = (), lines: Sequence[str] = (), block: str | None = None
+) -> list[Panel]:
+    """Columns as they are against `x`, such as one participant's trials. Lines break, at a rule, between blocks."""
+    if not 0 < len(points) + len(lines) <= MOST_SERIES:
+        raise RlmemError(f"points and lines must name from 1 to {MOST_SERIES} columns between them.")
+    drawn = {column: _xy(data, x, column, group=block).sort_values("x") for column in [*points, *lines]}
+    if any(rows.x.duplicated().any() for rows in drawn.values()):
+        raise RlmemError(f'Several rows have the same "{x}". Select one participant with where, or plot means.')
+    layers = [Layer("points", drawn[column][["x", "y"]].assign(series=column)) for column in points]
+    for column in lines:
+        gaps = _block_starts(drawn[column]).assign(y=np.nan)
+        layers.append(
+            Layer("line", pd.concat([drawn[column][["x", "y"]], gaps]).sort_values("x").assign(series=column))
+        )
+    everything = pd.concat(drawn.values()).sort_values("x")
+    if len(starts := _block_starts(everything)):
+        layers.append(Layer("links", starts.assign(y=everything.y.min(), x_end=starts.x, y_end=everything.y.max())))
+    return [Panel(layers, x_label=x)]
 
 
 def boxes(data: pd.DataFrame, columns: Sequence[str], paired: bool = False) -> list[Panel]:
@@ -96,6 +133,26 @@ def matrix(data: pd.DataFrame) -> list[Panel]:
     cells = pd.DataFrame({"x": x, "y": y, "value": values.ravel()})
     cells["text"] = ["" if np.isnan(value) else f"{value:.2f}" for value in cells.value]
     return [Panel([Layer("tiles", cells)], y_label=names, x_ticks=x_ticks, y_ticks=y_ticks)]
+
+
+def _block_starts(rows: pd.DataFrame) -> pd.DataFrame:
+    """The x halfway between each two neighbouring rows of different groups."""
+    changes = rows.get("group", pd.Series(0, index=rows.index)).diff().fillna(0).to_numpy() != 0
+    return pd.DataFrame({"x": (rows.x - rows.x.diff() / 2).to_numpy()[changes]})
+
+
+def _power_curve(points: pd.DataFrame) -> pd.DataFrame:
+    """a + b x^c by least squares, which is a straight line at each c."""
+    if len(points) < 3:
+        return points[["x", "y"]]
+    x, y = points.x.to_numpy() / points.x.max(), points.y.to_numpy()
+    powers = x ** POWERS[:, None]
+    centred = powers - powers.mean(axis=1, keepdims=True)
+    slopes = centred @ y / (centred**2).sum(axis=1)
+    best = np.argmax(slopes * (centred @ y))
+    grid = np.geomspace(x.min(), 1, GRID_POINTS)
+    fitted = y.mean() + slopes[best] * (grid ** POWERS[best] - powers[best].mean())
+    return pd.DataFrame({"x": grid * points.x.max(), "y": fitted})
 
 
 def _with_limits(table: pd.DataFrame) -> pd.DataFrame:

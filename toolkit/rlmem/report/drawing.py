@@ -144,12 +144,13 @@ def _round_ticks(most: int) -> MaxNLocator:
 
 
 def _keys(panel: Panel, series: list[str]) -> list[Line2D]:
-    marks = {layer.mark for layer in panel.layers if "series" in layer.table}
-    lined, dotted = "line" in marks, bool(marks & {"points", "whiskers"})
-    return [
-        Line2D([], [], color=look.colour, linestyle=look.dashes if lined else "", marker=look.marker if dotted else "")
-        for look in map(Look.number, range(len(series)))
-    ]
+    keys = []
+    for index, name in enumerate(series):
+        look = Look.number(index)
+        marks = {layer.mark for layer in panel.layers if name in set(layer.table.get("series", ()))}
+        dashes, marker = look.dashes if "line" in marks else "", look.marker if marks & {"points", "whiskers"} else ""
+        keys.append(Line2D([], [], color=look.colour, linestyle=dashes, marker=marker))
+    return keys
 
 
 def _points(axes: Axes, part: pd.DataFrame, look: Look) -> None:

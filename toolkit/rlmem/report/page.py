@@ -119,6 +119,10 @@ class _View:
         counts = self._compared["verdict"].value_counts()
         return {verdict: int(counts.get(verdict, 0)) for verdict in VERDICTS}
 
+    def known(self) -> list[dict[str, str]]:
+        """The printed values whose counterpart in a simulation is known."""
+        return [row for row in self._rows if row["true"]]
+
     def compared(self, verdict: str | None = None, analysis: str | None = None) -> list[dict[str, str]]:
         """Rows of the comparison with the paper: all of them, or those of one verdict or one analysis."""
         return [row for row in self._rows if verdict in (None, row["verdict"]) and analysis in (None, row["owner"])]
@@ -134,6 +138,7 @@ class _View:
             decimals = int(row["decimals"] or len(row["printed"].partition(".")[2]))
             row["owner"] = row["analysis"].split("|")[0].strip().partition(".")[0]
             row["printed"] = row["printed"] if row["relation"] == "=" else f"{row['relation']} {row['printed']}"
+            row["true"] = _beside_printed(row.get("true"), decimals)
             row["computed"] = _beside_printed(row["computed"], decimals)
         return rows
 

@@ -20,6 +20,7 @@ from rlmem.study.steps import Steps
 PLOTS: dict[str, Callable[..., list[Panel]]] = {
     "scatter": data_plots.scatter,
     "means": data_plots.means,
+    "trace": data_plots.trace,
     "boxes": data_plots.boxes,
     "histogram": data_plots.histogram,
     "spreads": data_plots.spreads,

@@ -13,16 +13,39 @@ from rlmem.core.wording import label
 Row = Mapping[str, str]
 
 
-def compare(published: Path, results: Mapping[str, Result]) -> pd.DataFrame:
+def compare(published: Path, results: Mapping[str, Result], simulated: bool = False) -> pd.DataFrame:
     """Each row of a paper's published.csv, with its `computed` value, `verdict` and `note`.
 
     A row's `analysis`, `row` and `column` say where its value is; docs/reproduction.md describes the file.
+    Values from `simulated` data are never graded, and gain the `true` value where it is known.
     """
     table = pd.read_csv(published, dtype=str, keep_default_na=False)
-    graded = pd.DataFrame(
-        [_graded(row, results) for row in table.to_dict("records")], columns=["computed", "verdict", "note"]
+    rows = table.to_dict("records")
+    if simulated:
+        found = pd.DataFrame([_beside_truth(row, results) for row in rows], columns=["computed", "true", "note"])
+        return table.assign(verdict="no_data", **found)
+    return table.assign(
+        **pd.DataFrame([_graded(row, results) for row in rows], columns=["computed", "verdict", "note"])
     )
-    return table.assign(**graded)
+
+
+def _beside_truth(row: Row, results: Mapping[str, Result]) -> tuple[float, float, str]:
+    """`truth` is "table: row", in a table with the columns `true` and, for what has no address, `recovered`."""
+    table, _, name = row.get("truth", "").partition(": ")
+    true, computed = (_look_up(results, table, name, column) if name else math.nan for column in ("true", "recovered"))
+    computed = _computed(row, results) if row["analysis"] else computed
+    notes = [
+        "Computed from simulated data, so not graded." if math.isfinite(computed) else "The data are simulated.",
+        f"The true value is {true:.4g}." if name else "",
+        *_how_printed(row),
+        row["note"],
+    ]
+    return computed, true, " ".join(filter(None, notes))
+
+
+def _how_printed(row: Row) -> list[str]:
+    bound = [f"Printed as {row['relation']} {row['printed']}."] if row["relation"] != "=" else []
+    return bound + ["Printed without its sign, so this is the absolute value."] * bool(row.get("unsigned"))
 
 
 def _graded(row: Row, results: Mapping[str, Result]) -> tuple[float, str, str]:
@@ -30,8 +53,13 @@ def _graded(row: Row, results: Mapping[str, Result]) -> tuple[float, str, str]:
         return math.nan, "no_data" if row["kind"] == "no_data" else "not_computed", row["note"]
     computed = _computed(row, results)
     verdict = _verdict(row, computed)
-    notes = [f"Printed as {row['relation']} {row['printed']}."] if row["relation"] != "=" else []
-    if verdict == "explained":
+    notes = _how_printed(row)
+    if verdict != "match" and row.get("their_way"):
+        # A known difference of method explains a value only if the paper's method gives the printed one.
+        theirs = _computed({**row, "analysis": row["their_way"]}, results)
+        verdict = "explained" if _verdict(row, theirs) == "match" else verdict
+        notes += [row["reason"], f"The paper’s way gives {theirs:.4g}."]
+    elif verdict == "explained":
         notes += [row["reason"], f"Expected {row['expected']}."]
     elif verdict == "differs" and row["expected"]:
         notes.append(f"It also differs from {row['expected']}, the value expected from the authors' files.")
@@ -45,6 +73,7 @@ def _computed(row: Row, results: Mapping[str, Result]) -> float:
     """The addressed value. A bound that covers several values (`a | b`) is given the one that comes nearest to it."""
     analyses, rows = ([part.strip() for part in row[key].split("|")] for key in ("analysis", "row"))
     values = pd.Series([_look_up(results, *address, row["column"]) for address in zip(analyses, rows, strict=True)])
+    values = values.abs() if row.get("unsigned") else values
     nearest = values.max(skipna=False) if row["relation"] == "<" else values.min(skipna=False)
     return float(nearest) * float(row["times"] or 1)
 

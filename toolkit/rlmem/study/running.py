@@ -51,6 +51,7 @@ def run_study(
     if out is not None and Path(out).is_file():
         raise RlmemError(f"{out} is a file. The outputs need a folder.")
     seed = spec.seed if seed is None else seed
+    study_files = [path, path.parent / spec.extends] if spec.extends else [path]
     planned = figure_specs(spec)
     sections = layout.sections(spec, planned)
     steps = Steps(spec, path.parent, Path(data or path.parent), seed=seed, jobs=jobs, full=full)
@@ -71,15 +72,17 @@ def run_study(
         sections=sections,
         entries=entries,
         figures={name: build_figure(name, figure, steps, mask) for name, figure in planned.items()},
-        provenance=Provenance(seed, full, _versions(), _inputs(steps, path), _row_counts(steps)),
+        provenance=Provenance(seed, full, _versions(), _inputs(steps, study_files), _row_counts(steps)),
         id_columns=sorted(steps.id_columns),
         pseudonyms=pseudonyms,
-        comparison=printed.compare(Path(published), {name: entry.result for name, entry in entries.items()})
+        comparison=printed.compare(
+            Path(published), {name: entry.result for name, entry in entries.items()}, spec.simulated
+        )
         if published
         else None,
     )
     if out is not None:
-        read = [path, *(file for source in steps.sources.values() for file in source.checksums)]
+        read = [*study_files, *(file for source in steps.sources.values() for file in source.checksums)]
         write_outputs(report, Path(out), _made_tables(steps), read, jobs)
     return report
 
@@ -113,10 +116,11 @@ def _versions() -> dict[str, str]:
     }
 
 
-def _inputs(steps: Steps, study_file: Path) -> pd.DataFrame:
+def _inputs(steps: Steps, study_files: list[Path]) -> pd.DataFrame:
     """Files by the names that the study gives them, less any folder of this computer. A pattern is one row."""
     rows = [
-        (file.name, 1, hashlib.sha256(file.read_bytes()).hexdigest()) for file in [study_file, *steps.own_code.modules]
+        (file.name, 1, hashlib.sha256(file.read_bytes()).hexdigest())
+        for file in [*study_files, *steps.own_code.modules]
     ]
     for name, source in steps.sources.items():
         stated = Path(steps.study.all_tables[name].file or "")

@@ -125,6 +125,7 @@ class SectionSpec(Part):
 
 class Study(Part):
     format: Literal[1] = 1
+    extends: str | None = None
     title: str = "Study"
     description: str = ""
     simulated: bool = False
@@ -170,9 +171,9 @@ class Study(Part):
 def read_study(path: Path) -> Study:
     """Read and validate a study file. Nothing in it runs yet."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise RlmemError("it is past the limit of 1 MiB for a study file.")
-        content = tomllib.loads(decode(path.read_bytes()))
+        content = _content(path)
+        if isinstance(base := content.get("extends"), str):
+            content = _laid_over(_base_content(path, base), content)
         if isinstance(stated := content.get("format"), int) and stated > FORMAT:
             raise RlmemError(f"it has format {stated}, which needs a newer rlmem.")
         return Study.model_validate(content)
@@ -189,6 +190,37 @@ def read_study(path: Path) -> Study:
         raise RlmemError(f"{path}: {_first_problem(error)}") from None
     except RlmemError as error:
         raise RlmemError(f"{path}: {error}") from None
+
+
+def _content(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MOST_BYTES:
+        raise RlmemError("it is past the limit of 1 MiB for a study file.")
+    return tomllib.loads(decode(path.read_bytes()))
+
+
+def _base_content(path: Path, name: str) -> dict[str, Any]:
+    # In one folder, the paths in both files mean the same.
+    base = path.parent / name
+    if base.parent != path.parent or not base.is_file():
+        raise RlmemError(f'extends: "{name}" must be the name of a study file in the same folder.')
+    try:
+        content = _content(base)
+    except tomllib.TOMLDecodeError as error:
+        raise RlmemError(f"extends: {name} is not valid TOML: {error}.") from None
+    if "extends" in content:
+        raise RlmemError(f"extends: {name} itself extends a study. Name one that does not.")
+    return content
+
+
+def _laid_over(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Findings and sections follow the base's. Any other key, or named part, takes the place of its namesake."""
+    merged = base | own
+    for key in base.keys() & own.keys():
+        if key in ("findings", "sections") and isinstance(base[key], list) and isinstance(own[key], list):
+            merged[key] = base[key] + own[key]
+        elif key != "task" and isinstance(base[key], dict) and isinstance(own[key], dict):
+            merged[key] = base[key] | own[key]
+    return merged
 
 
 def _first_problem(error: ValidationError) -> str:
