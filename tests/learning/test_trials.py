@@ -40,7 +40,7 @@ def test_values_restart_with_the_block(trial):
 def test_a_return_to_an_earlier_block_restarts_values_and_is_noted():
     fit = evaluate(TRIALS.assign(block=list("xyxy")), reset="block")
     assert fit.details["trials"]["value"].tolist() == [0.5] * 4
-    assert "restarted 2 times" in fit.notes[-1]
+    assert "restarted 2 times" in fit.notes[0]
 
 
 def test_trial_numbers_can_restart_while_values_carry_over():

@@ -9,6 +9,7 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
+from rlmem.learning.diagnostics import ONE_ANSWER
 from rlmem.learning.fitting import LearningFit
 from rlmem.learning.loop import Floats, Integers
 from rlmem.learning.offers import Labels
@@ -59,6 +60,9 @@ def compare_learning(fits: Fits) -> Result:
     notes = [
         f'"{name}" has fits that did not converge.' for name in names if not named[name].summary.get("converged", 1)
     ]
+    unvarying = first.details["participants"]["flag"].str.contains(ONE_ANSWER).to_numpy(dtype=bool)
+    if unvarying.any():
+        notes.append(f"Counted, though they always gave the same response: {first.trials.name(unvarying)}.")
     if not fitted.all():
         notes.append(f"Left out, for want of responses: {first.trials.name(~fitted)}.")
     if (tied := fitted & ~winners.any(axis=1)).any():

@@ -7,6 +7,7 @@ from rlmem.learning.loop import Floats
 from rlmem.learning.models import Specification
 from rlmem.learning.trials import Mask
 
+ONE_ANSWER = "always the same response"
 AT_BOUND = 1e-3  # of the scale that is searched
 FLAT = 1e-6  # a log-likelihood that moves less than this over a parameter's range says nothing about it
 NEARLY_FLAT = 0.5
@@ -49,7 +50,7 @@ def choice_quality(
         "mean_probability": scored_mean(batch, probability),
     }
     one_answer = _constant(batch, batch.records["slot"]) | _constant(batch, batch.records["chosen"])
-    return columns, {"always the same response": one_answer, "no better than chance": loglik - k <= chance}
+    return columns, {ONE_ANSWER: one_answer, "no better than chance": loglik - k <= chance}
 
 
 def estimate_quality(batch: Batch, value: Floats) -> tuple[dict[str, Floats], dict[str, Mask]]:
@@ -59,7 +60,7 @@ def estimate_quality(batch: Batch, value: Floats) -> tuple[dict[str, Floats], di
     one_answer = _constant(batch, estimate)
     scale = np.sqrt(scored_mean(batch, x * x) * scored_mean(batch, y * y))
     r = scored_mean(batch, x * y) / np.where(one_answer | _constant(batch, value) | (scale == 0), np.nan, scale)
-    return {"r": r}, {"always the same response": one_answer, "estimates do not rise with values": ~(r > 0)}
+    return {"r": r}, {ONE_ANSWER: one_answer, "estimates do not rise with values": ~(r > 0)}
 
 
 def scored_mean(batch: Batch, values: Floats, among: Mask | None = None) -> Floats:

@@ -1,7 +1,7 @@
 """Tables of parameters: reading those given by participant, and laying out our own."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from rlmem.learning.offers import Labels
 from rlmem.learning.task import is_number
 from rlmem.learning.trials import Mask, Trials
 
-GivenParameters = pd.DataFrame | Mapping[str, float]
+GivenParameters: TypeAlias = pd.DataFrame | Mapping[str, float]
 
 
 def given_parameters(

@@ -28,7 +28,7 @@ class Payoffs:
     values: Floats
     thresholds: Floats
     sd: Floats
-    limits: tuple[float, ...]
+    limits: tuple[float, float]
 
     def draw(self, rows: Integers, uniform: Floats) -> Floats:
         """The outcomes, within the task's range. Only one slot is paid, so one draw for each row serves them all."""
@@ -61,7 +61,8 @@ def read_payoffs(trials: Trials) -> Payoffs:
         (used, *_read_entry(name, entry, used, trials)) for name, entry, at in entries if (used := at & payable).any()
     ]
     shape = (*codes.shape, max((values.shape[1] for _, values, _, _ in parts), default=1))
-    payoffs = Payoffs(np.zeros(shape), np.ones(shape), np.zeros(codes.shape), tuple(task.outcome_range))
+    low, high = task.outcome_range
+    payoffs = Payoffs(np.zeros(shape), np.ones(shape), np.zeros(codes.shape), (low, high))
     for used, values, chances, sd in parts:
         payoffs.values[used, : values.shape[1]] = values
         payoffs.thresholds[used, : values.shape[1] - 1] = chances.cumsum(axis=1)[:, :-1]

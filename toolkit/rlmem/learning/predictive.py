@@ -64,7 +64,7 @@ def predictive_check(
         values = statistic(batch, source)
         valid = used[source] & ~np.isnan(values)
         at = batch.records["position"][valid] - 1
-        by_position = np.array([np.bincount(at, values[valid], positions), np.bincount(at, minlength=positions)])
+        by_position = np.array([np.bincount(at, values[valid], positions), np.bincount(at, None, positions)], float)
         return scored_mean(batch, values, valid), batch.totals(valid), by_position
 
     observed, n, seen = measure(real, np.arange(len(real.records)))
@@ -115,7 +115,8 @@ def _statistic(trials: Trials, options: Sequence[Any] | None, marked: bool) -> t
     for name in names:
         require_choice("options", name, trials.offers.labels.codes)
     counted = np.isin(trials.offers.codes, [trials.offers.labels.codes[name] for name in names])
-    open_question = marked | (counted.any(axis=1) & (~counted & (trials.offers.codes >= 0)).any(axis=1))
+    others = ~counted & (trials.offers.codes >= 0)
+    open_question = np.asarray(marked | (counted.any(axis=1) & others.any(axis=1)))
 
     def chosen(batch: Batch, source: Integers) -> Floats:
         return np.where(open_question[source], counted[source, batch.records["slot"]], np.nan)

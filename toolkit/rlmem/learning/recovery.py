@@ -81,7 +81,12 @@ def simulate_recovery(
         simulator = Simulator(engines[generating], trials, payoffs)
         batch, _ = simulator.play(schedules[numbers % len(schedules)], true, generators)
         n = batch.totals(batch.records["scored"])
-        columns = {"generating": generating, "simulation": numbers + 1, "n": n.astype(int), "converged": True}
+        columns: dict[str, Any] = {
+            "generating": generating,
+            "simulation": numbers + 1,
+            "n": n.astype(int),
+            "converged": True,
+        }
         estimates = {}
         for name, engine in engines.items():
             estimates[name], converged = searchers[name](batch)

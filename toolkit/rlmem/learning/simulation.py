@@ -83,10 +83,9 @@ def simulate_learning(
     outcomes = np.where(records["chosen"] >= 0, records["outcome"], np.nan)
     responses = _choices(trials, records["slot"]) if task.choice else trials.in_data_order(records["estimate"])
     table = trials.data.assign(**{task.response: responses, task.outcome: trials.in_data_order(outcomes)})
-    if simulator.payoffs.sd.any() and (cut := int(np.isin(outcomes, task.outcome_range).sum())):
-        notes.append(
-            f"{count(cut, 'outcome')} lay at or beyond an end of the outcome range, and took that end's value."
-        )
+    noisy = simulator.payoffs.sd[np.arange(len(records)), records["slot"]] > 0
+    if cut := int((noisy & np.isin(outcomes, task.outcome_range)).sum()):
+        notes.append(f"{count(cut, 'outcome')} fell outside the outcome range, and took its nearest end.")
     return Result(
         table=table,
         summary={"model": specification.model.name, "participants": len(values), "rows": len(table), "seed": int(seed)},

@@ -85,9 +85,9 @@ class Task:
         if 1 in (len(self.options), len(self.choices)):
             raise RlmemError("task.options or task.choices must list at least two options.")
         if self.choice_coding not in (None, "label"):
-            codes = _distinct("choice_coding", self.choice_coding)
+            codes = () if isinstance(self.choice_coding, str) else _distinct("choice_coding", self.choice_coding)
             if len(codes) != len(self.options) or not codes:
-                raise RlmemError('task.choice_coding must be "label", or one code for each column of task.options.')
+                raise RlmemError('task.choice_coding must be "label", or a code for each of task.options, like [1, 2].')
             object.__setattr__(self, "choice_coding", codes)
 
     def _check_scale(self) -> None:
@@ -101,7 +101,7 @@ class Task:
             raise RlmemError(f'task.start must be a number or, for estimates, "{FIRST_ESTIMATE}", not {self.start!r}.')
         if not low <= self.start_value <= high:
             raise RlmemError(
-                f"task.start, {self.start:g}, lies outside task.outcome_range, {low:g} to {high:g}. "
+                f"task.start, {self.start_value:g}, lies outside task.outcome_range, {low:g} to {high:g}. "
                 "Give both in the units of the outcomes."
             )
 
@@ -127,7 +127,8 @@ class Task:
         """The scale, start value and resets, as a sentence."""
         start = "each block's first estimate" if self.start == FIRST_ESTIMATE else f"{self.start_value:g}"
         reset = f" and restarted whenever {' or '.join(self.reset)} changed" if self.reset else " and were never reset"
-        return "Outcomes ran from {:g} to {:g}; values started at {}{}.".format(*self.outcome_range, start, reset)
+        low, high = self.outcome_range
+        return f"Outcomes could run from {low:g} to {high:g}; values started at {start}{reset}."
 
 
 def as_task(task: Task | Mapping[str, Any]) -> Task:

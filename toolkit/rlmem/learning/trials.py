@@ -111,7 +111,7 @@ def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Tr
     notes = _notes(records, answered, offers, task, len(data))
     if task.reset and (returns := int(table.loc[restart, [task.participant, *task.reset]].duplicated().sum())):
         notes.append(
-            f"Values restarted {count(returns, 'time')} on returning to an earlier level of {' and '.join(task.reset)}. "
+            f"Values restarted {count(returns, 'time')} on returning to a level of {' and '.join(task.reset)}. "
             "If each level keeps its own values, use task.cue in place of task.reset."
         )
     return Trials(task, data, people, rows, offers, batch, tuple(notes))
@@ -141,7 +141,7 @@ def _order(data: pd.DataFrame, task: Task, results: list[str]) -> tuple[Integers
     if not len(rows):
         raise RlmemError("The data hold no trials.")
     person = _ranks(data[task.participant].take(rows))
-    numbers = [numeric_column(data, column)[rows] for column in task.trial] or [rows]
+    numbers = [numeric_column(data, column)[rows] for column in task.trial] or [rows.astype(float)]
     blocks = [_ranks(data[column].take(rows)) for column in task.reset]
 
     order, repeated = _sort([person, *numbers])
