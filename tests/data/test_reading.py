@@ -49,6 +49,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
     [
         ("id;rt\n1;0,5\n2;0.5\n", r'mixes decimal marks: "0.5" \(column "rt", line 3\)'),
         ("id\trt\n1\t1,304\n2\t2,500\n", "decimals or thousands"),
+        ("id;rt\n1;1.304\n2;987\n", "decimals or thousands"),
         ("a,b,c\n1,2,3\n4,5,6,7\n", 'line 3 has the value "7"'),
         ("a,b,c\n1,2,3,4\n5,6,7,8\n", 'line 2 has the value "4"'),
         ("a,b,a\n1,2,3\n", '"a" twice'),

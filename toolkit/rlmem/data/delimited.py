@@ -23,8 +23,8 @@ MOST_CELLS = 200_000_000
 _NUMERAL = re.compile(r"[-+]?\d*[.,]?\d+")
 
 
-def read_cells(content: bytes) -> tuple[pd.DataFrame, list[str]]:
-    """The cells as text, indexed by their row in the file (from 1), and notes on the rows that were skipped."""
+def read_cells(content: bytes, separator: str | None = None) -> tuple[pd.DataFrame, str, list[str]]:
+    """The cells as text, indexed by their row in the file (from 1); the separator; and notes on skipped rows."""
     text = decode(content)
     if text.lstrip().startswith("*** Header Start ***"):
         raise RlmemError("it is a raw E-Prime log, not a table. Export it from E-DataAid as text.")
@@ -32,14 +32,13 @@ def read_cells(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     if declared:
         # An empty line in its place keeps the row numbers true.
         text = text[declared.end() - 1 :]
-    separator = declared[1] if declared else _separator(text)
+    separator = declared[1] if declared else separator or _separator(text)
     try:
         top = list(islice(_records(text, separator), SAMPLE_LINES))
         widths = np.fromiter(map(len, _records(text, separator)), dtype=np.int64)
     except csv.Error as error:
         raise RlmemError(f"it is not a well-formed table ({error}). Look for a stray quotation mark.") from None
-    if widths.max() > MOST_COLUMNS or widths.max() * len(widths) > MOST_CELLS:
-        raise RlmemError(f"it is past the limit of {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells.")
+    require_size(len(widths), int(widths.max()))
     header = _header_row(top)
     cells = pd.read_csv(
         io.StringIO(text),
@@ -59,7 +58,12 @@ def read_cells(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     short = int((widths[body.index - 1] < _extent(names)).sum())
     if short:
         notes.append(f"Filled {count(short, 'row')} that ended before the last column with blanks.")
-    return _under_names(body, names, header + 1), notes
+    return _under_names(body, names, header + 1), separator, notes
+
+
+def require_size(rows: int, columns: int) -> None:
+    if columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
+        raise RlmemError(f"it is past the limit of {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells.")
 
 
 def decode(content: bytes) -> str:

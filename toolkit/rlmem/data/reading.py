@@ -4,6 +4,8 @@ import glob
 import hashlib
 import os
 import re
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +15,16 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import count, label, name_values
+from rlmem.data import formats
 from rlmem.data.delimited import read_cells
-from rlmem.data.values import parse_cells
+from rlmem.data.screening import missing_code, psychopy_trials
+from rlmem.data.values import parse_cells, tidied
 
 MOST_BYTES = 2**30
 MOST_FILES = 100_000
+LOCK_FILE = "~$"  # what Excel leaves beside a workbook that is open
+
+PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -30,56 +37,90 @@ class Source:
 
 
 def read_table(
-    path: str | os.PathLike[str],
+    path: PathLike | Sequence[PathLike],
     *,
     missing: Sequence[str | float] = (),
     decimal: Literal[".", ","] | None = None,
+    sheet: str | None = None,
     file_column: str | None = None,
 ) -> pd.DataFrame:
-    """Read a delimited text file, or stack all files that match a pattern such as `raw/sub-*.csv`.
+    """Read a text, Excel, Parquet or SPSS file; or stack the files of a list, or of a pattern such as `raw/*.csv`.
 
     The encoding, separator, header row and decimal mark are found from the file. Files are stacked by column name.
+    Skipped rows are counted in `attrs["notes"]`, and an undeclared code such as a time of -1 gets a warning.
 
     Args:
         missing: Further cell values that mean "no value", such as -1.
         decimal: The decimal mark, for a file that leaves it open.
+        sheet: The worksheet, if several hold data.
         file_column: A column to add with each row's file name, less its extension.
     """
-    return read_source(Path(path), missing=missing, decimal=decimal, file_column=file_column).data
+    source = read_source(path, missing=missing, decimal=decimal, sheet=sheet, file_column=file_column)
+    doubts = list(filter(None, (missing_code(str(name), values) for name, values in source.data.items())))
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    if source.notes or doubts:
+        source.data.attrs["notes"] = (*source.notes, *doubts)
+    return source.data
 
 
 def read_source(
-    path: Path,
+    path: PathLike | Sequence[PathLike],
     *,
     missing: Sequence[str | float] = (),
     decimal: str | None = None,
+    sheet: str | None = None,
     file_column: str | None = None,
     folder: Path = Path(),
 ) -> Source:
     """`read_table` with its record. `path` is taken from `folder`, whose own name is never read as a pattern."""
     require_choice("decimal", decimal, [None, ".", ","])
+    missing = [missing] if isinstance(missing, str | int | float) else missing
+    patterns = path if isinstance(path, list | tuple) else [path]
+    if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        raise RlmemError(f"Expected the path of a file, or a list of paths, not {path!r}.")
+    files = list(dict.fromkeys(file for pattern in patterns for file in matching_files(Path(pattern), folder)))
+    if len(files) > MOST_FILES or sum(file.stat().st_size for file in files) > MOST_BYTES:
+        raise RlmemError(f"{patterns[0]} is past the limit for one table: 1 GiB, in at most {MOST_FILES:,} files.")
     tables, notes, checksums = {}, [], {}
-    for file in _matching_files(path.expanduser(), folder):
+    for file in files:
         try:
             content = file.read_bytes()
-            cells, skipped = read_cells(content)
-            tables[file] = parse_cells(cells, missing, decimal)
+            tables[file], skipped = _read_file(file, content, missing, decimal, sheet)
+            if file_column in tables[file]:
+                raise RlmemError(f'it already has a column "{file_column}". Choose another file_column.')
         except OSError as error:
             raise RlmemError(f"{file} cannot be read: {error.strerror}.") from None
         except RlmemError as error:
             raise RlmemError(f"{file}: {error}") from None
-        if file_column in cells:
-            raise RlmemError(f'file_column: {file} already has a column "{file_column}". Choose another name.')
         if file_column:
-            tables[file][file_column] = file.stem
+            tables[file] = tables[file].assign(**{file_column: file.stem})
         notes += skipped
         checksums[file] = hashlib.sha256(content).hexdigest()
     if len(tables) > 1:
-        notes = [f"{note[:-1]} ({count(notes.count(note), 'file')})." for note in dict.fromkeys(notes)]
+        notes = [f"{note[:-1]} ({count(times, 'file')})." for note, times in Counter(notes).items()]
     return Source(_stack(tables, notes), notes, checksums)
 
 
-def _matching_files(path: Path, folder: Path) -> list[Path]:
+def _read_file(
+    file: Path, content: bytes, missing: Sequence[str | float], decimal: str | None, sheet: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    suffix = file.suffix.lower()
+    if sheet is not None and suffix not in formats.WORKBOOKS:
+        raise RlmemError("it is not a workbook, so sheet does not apply.")
+    if suffix in (".parquet", ".sav", ".zsav"):
+        data, notes = formats.read_parquet(content) if suffix == ".parquet" else formats.read_spss(file)
+        return tidied(data, missing), notes
+    is_workbook = suffix in formats.WORKBOOKS
+    cells, separator, notes = (
+        read_cells(formats.sheet_as_text(content, sheet), ",") if is_workbook else read_cells(content)
+    )
+    cells, apart = psychopy_trials(cells)
+    return parse_cells(cells, missing, decimal, separator), notes + apart
+
+
+def matching_files(path: Path, folder: Path) -> list[Path]:
+    path = path.expanduser()
     whole = folder / path
     if whole.is_dir():
         raise RlmemError(f"{whole} is a folder. Name a file in it, or a pattern such as {whole / '*.csv'}.")
@@ -88,11 +129,11 @@ def _matching_files(path: Path, folder: Path) -> list[Path]:
     else:
         # Path.glob takes no absolute pattern.
         files = [folder / name for name in glob.glob(str(path), root_dir=folder, recursive=True)]  # noqa: PTH207
-        files = sorted((file for file in files if file.is_file()), key=_natural_order)
+        files = sorted(
+            (file for file in files if file.is_file() and not file.name.startswith(LOCK_FILE)), key=_natural_order
+        )
     if not files:
         raise RlmemError(f"No file {'matches' if glob.has_magic(str(path)) else 'is at'} {whole}.")
-    if len(files) > MOST_FILES or sum(file.stat().st_size for file in files) > MOST_BYTES:
-        raise RlmemError(f"{whole} is past the limit for one table: 1 GiB, in at most {MOST_FILES:,} files.")
     return files
 
 

@@ -43,14 +43,34 @@ class _Column:
         return f'"{text}" (column "{self.name}", line {row})'
 
 
-def parse_cells(cells: pd.DataFrame, missing: Sequence[str | float], decimal: str | None) -> pd.DataFrame:
+def parse_cells(
+    cells: pd.DataFrame, missing: Sequence[str | float], decimal: str | None, separator: str
+) -> pd.DataFrame:
     """Give each column of text its type."""
-    declared = [missing] if isinstance(missing, str | int | float) else missing
-    blank = BLANK | {label(value) for value in declared}
-    codes = [float(value) for value in declared if NUMERALS["."].fullmatch(label(value))]
+    blank = BLANK | {label(value) for value in missing}
     columns = [_distinct(str(name), values, blank) for name, values in cells.items()]
-    mark = decimal or _decimal_mark(columns)
-    return pd.DataFrame({column.name: _typed(column, mark, codes).take(column.codes).array for column in columns})
+    mark = decimal or _decimal_mark(columns, separator)
+    return pd.DataFrame(
+        {column.name: _typed(column, mark, _codes(missing)).take(column.codes).array for column in columns}
+    )
+
+
+def tidied(data: pd.DataFrame, missing: Sequence[str | float]) -> pd.DataFrame:
+    """A table whose file gave it types, under the same rules for spaces and blanks."""
+    names = pd.Index([str(name).strip() for name in data])
+    for name in names[names.duplicated()]:
+        raise RlmemError(f'it has the column "{name}" twice. Rename one of them.')
+    columns = {}
+    for name, (_, values) in zip(names, data.items(), strict=True):
+        if pd.api.types.infer_dtype(values) == "string":
+            values = values.str.strip()
+        coded = values.isin(["", *map(label, missing), *_codes(missing)]) & (values.dtype.kind != "b")
+        columns[name] = values.mask(coded) if coded.any() else values
+    return pd.DataFrame(columns)
+
+
+def _codes(missing: Sequence[str | float]) -> list[float]:
+    return [float(value) for value in missing if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", label(value))]
 
 
 def _distinct(name: str, values: pd.Series, blank: frozenset[str]) -> _Column:
@@ -65,7 +85,7 @@ def _distinct(name: str, values: pd.Series, blank: frozenset[str]) -> _Column:
     return _Column(name, values.index, codes, texts, numerals if numerals or not any(texts) else None)
 
 
-def _decimal_mark(columns: list[_Column]) -> str:
+def _decimal_mark(columns: list[_Column], separator: str) -> str:
     """The mark that some number can only be read with. In 1,304 and 1.304 either could be meant."""
     proof: dict[str, str] = {}
     seen: dict[str, str] = {}
@@ -85,8 +105,12 @@ def _decimal_mark(columns: list[_Column]) -> str:
             f"it mixes decimal marks: {proof['.']} and {proof[',']}. Use one mark throughout; "
             "or, if one of these columns is text, state the mark with the setting decimal."
         )
-    if not proof and "," in seen:
-        raise RlmemError(f'the comma in {seen[","]} could mark decimals or thousands. Set decimal to "," or ".".')
+    # Semicolons come from countries where a point marks thousands.
+    for mark in ",." if separator == ";" else ",":
+        if not proof and mark in seen:
+            raise RlmemError(
+                f'the "{mark}" in {seen[mark]} could mark decimals or thousands. Set decimal to "," or ".".'
+            )
     return next(iter(proof), ".")
 
 
