@@ -79,7 +79,8 @@ def build_arrays(design: Design, series: Series | None) -> Arrays:
             f"The formula has {terms} random effects per group; the limit is {MOST_RANDOM_TERMS}. For a factor with "
             "many levels, write (1 | group) + (1 | group:factor) in place of (factor | group)."
         )
-    factors, blocks, placements, first = [], [], {}, 0
+    factors: list[Factor] = []
+    blocks, placements, first = [], {}, 0
     for grouping in _groupings(design, series):
         values, start = [np.empty((0, design.n))], first
         for number, levels in grouping.members.items():

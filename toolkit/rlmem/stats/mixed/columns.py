@@ -40,7 +40,7 @@ def basis_of(matrix: Floats) -> Basis:
             return Basis(np.ones(size, dtype=bool), np.linalg.inv(triangle) * np.sqrt(rows), np.empty((size, 0)))
     except np.linalg.LinAlgError:
         pass
-    reduced = np.linalg.qr(matrix, mode="r")
+    reduced = np.asarray(np.linalg.qr(matrix, mode="r"))
     kept = independent_columns(reduced)
     axes, triangle = np.linalg.qr(reduced[:, kept])
     transform = np.zeros((size, kept.sum()))

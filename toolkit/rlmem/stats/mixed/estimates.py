@@ -16,12 +16,20 @@ class RandomEstimates:
     effect_sds: Floats
 
     @property
+    def sds(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal())
+
+    @property
+    def correlations(self) -> Floats:
+        """Blank for a term whose variance is 0."""
+        units = np.where(self.sds > 0, self.sds, np.nan)
+        return np.clip(self.covariance / np.outer(units, units), -1, 1)
+
+    @property
     def factor(self) -> Floats:
         """A matrix Λ with ΛΛ' = covariance, which may be singular."""
-        sds = np.sqrt(self.covariance.diagonal())
-        units = np.where(sds > 0, sds, 1)
-        variances, axes = np.linalg.eigh(self.covariance / np.outer(units, units))
-        return sds[:, None] * (axes * np.sqrt(np.maximum(variances, 0)) @ axes.T)
+        variances, axes = np.linalg.eigh(np.nan_to_num(self.correlations))
+        return self.sds[:, None] * (axes * np.sqrt(np.maximum(variances, 0)) @ axes.T)
 
 
 @dataclass(frozen=True, kw_only=True)

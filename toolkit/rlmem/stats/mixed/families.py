@@ -161,7 +161,7 @@ class Ordinal(Family):
 
     def to_thresholds(self, upper: Floats, lower: Floats) -> Floats:
         """Sum what each row contributes to its upper and to its lower threshold."""
-        return np.bincount(self.categories, upper)[:-1] + np.bincount(self.categories, lower)[1:]
+        return np.add(np.bincount(self.categories, upper)[:-1], np.bincount(self.categories, lower)[1:], dtype=float)
 
     def start(self, x: Floats, offset: Floats) -> Floats:
         below = np.cumsum(np.bincount(self.categories))[:-1] / len(offset)

@@ -82,9 +82,9 @@ class MixedFit(Result):
         if matrix.shape[1:] != (len(self.model.names),):
             raise RlmemError(f"weights: give one for each of {', '.join(self.model.names)}.")
         blank = np.where(prediction.is_lost(self.model, matrix), np.nan, 1)
-        parts = (matrix @ estimates.coefficients, np.sqrt(estimates.variances(matrix)), estimates.df(matrix))
+        value, se, df = matrix @ estimates.coefficients, np.sqrt(estimates.variances(matrix)), estimates.df(matrix)
         labels = [str(number + 1) for number in range(len(matrix))] if names is None else names
-        return pd.DataFrame(term_columns(labels, *(blank * part for part in parts)))
+        return pd.DataFrame(term_columns(labels, blank * value, blank * se, blank * df))
 
     def fitted(self) -> pd.Series:
         """Each row's mean given its random effects, on the caller's index; blank where the row was dropped.

@@ -104,8 +104,8 @@ def gram_others(
 
 
 # Taylor coefficients of exp(x) and of atanh(x) / x in x^2, highest power first. Both reach double precision below.
-_EXP = tuple(1 / math.factorial(power) for power in range(15, -1, -1))
-_ATANH = tuple(1 / (2 * power + 1) for power in range(15, -1, -1))
+_EXP = np.array([1 / math.factorial(power) for power in range(15, -1, -1)])
+_ATANH = np.array([1 / (2 * power + 1) for power in range(15, -1, -1)])
 _CERTAIN = 40.0
 
 

@@ -244,7 +244,7 @@ class RandomMatrix:
         if self.layout.width:
             for vector, sums in zip(stacked, out[:, self.layout.leading_size :], strict=True):
                 sums[:] = np.bincount(self.columns.ravel(), (self.values * vector).ravel(), len(sums))
-        return out.reshape((*vectors.shape[:-1], -1))
+        return out.reshape((*vectors.shape[:-1], self.layout.size))
 
     def expand(self, effects: Floats, base: Floats | None = None) -> Floats:
         """Zb, added to `base`."""

@@ -111,7 +111,7 @@ class Linear:
         system = System(products.gram, factor)
         scaled = self.layout.transform(factor.T, products.mixed)
         solved = system.solve(scaled)
-        root = np.linalg.cholesky(products.fixed - solved @ scaled.T)
+        root = np.asarray(np.linalg.cholesky(products.fixed - solved @ scaled.T), dtype=float)
         variance = root[-1, -1] ** 2 / self.freedom
         logdet = system.logdet + products.logdet + (2 * np.log(root.diagonal()[:-1]).sum() if self.reml else 0)
         value = (logdet + self.freedom * (1 + math.log(2 * math.pi * variance))) / 2

@@ -25,6 +25,8 @@ FEW_ROWS = 2000
 FEW_LEVELS = 10
 # Past this ratio of a random effect's SD to the residual SD, rounding takes over.
 LARGEST_RATIO = 1e5
+# On a logit, probit or log scale, an SD this large means that the groups alone settle the outcome.
+LARGEST_LATENT_SD = 200
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -99,14 +101,14 @@ def _generalised(model: Model) -> Estimates:
     through_theta = _inverse_root(hessian[free:, free:]) @ hessian[free:, :free]
     precision = hessian[:free, :free] - through_theta.T @ through_theta
     notes = _doubts(optimum, hessian[free:, free:])
-    if np.linalg.eigvalsh(precision).min(initial=np.inf) < FLAT:
+    if notes and np.linalg.eigvalsh(precision)[0] < FLAT:
         precision = objective.curvature(point)  # type: ignore[arg-type]
-        if not notes or np.linalg.eigvalsh(precision)[0] < FLAT:
-            raise RlmemError(
-                f'The predictors and groups sort some levels of "{model.outcome.name}" without any overlap '
-                "(separation), so the estimates have no finite values. Merge levels, or remove the predictor."
-            )
         notes += ("The standard errors treat the variances as known, and may be too small.",)
+    if np.linalg.eigvalsh(precision)[0] < FLAT or np.abs(optimum.factor).max() > LARGEST_LATENT_SD:
+        raise RlmemError(
+            f'The predictors and groups sort the values of "{model.outcome.name}" without overlap (separation), so '
+            "the estimates have no finite values. Merge levels of the outcome, or remove a predictor or random term."
+        )
     return Estimates(
         coefficients=transform @ point.free + far,
         covariance=transform @ np.linalg.inv(precision) @ transform.T,
@@ -119,7 +121,7 @@ def _generalised(model: Model) -> Estimates:
 
 
 def _into_thresholds(transform: Floats, far: Floats, thresholds: int) -> tuple[Floats, Floats]:
-    """Extend the map from fitted to reported coefficients, moving the intercept that centring made to the thresholds."""
+    """Extend the map from fitted to reported coefficients, moving centring's intercept into the thresholds."""
     own = np.eye(thresholds + len(transform), thresholds)
     both = np.column_stack([transform[:, 1:], far])
     moved = np.vstack([np.tile(-both[0], (thresholds, 1)), np.zeros_like(both[0]), both[1:]])

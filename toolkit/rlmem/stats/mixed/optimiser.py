@@ -15,8 +15,9 @@ from rlmem.stats.mixed.kernels import Floats
 from rlmem.stats.mixed.objective import Objective, Point
 
 MOST_SCORING_STEPS = 6
-MOST_STEPS = 300
-STEPS_BETWEEN_HESSIANS = 15
+MOST_HESSIANS = 12
+STEPS_BETWEEN_HESSIANS = 20
+LARGEST_RADIUS = 4.0
 # In units of log-likelihood: the gain at which the search stops, and the most that a converged fit may have left.
 TARGET_GAIN = 1e-9
 ACCEPTED_GAIN = 1e-6
@@ -47,17 +48,26 @@ class Optimum:
 
 
 def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optimum:
-    """The best optimum found. A singular or unfinished one, or any if `thorough`, is tried from further starts."""
+    """The best optimum found. A singular or unfinished one is tried again from larger variances.
+
+    If `thorough`, one that is poorly determined is tried from both larger and smaller ones.
+    """
     identity = np.eye(objective.layout.spans[-1].stop)
-    best = Search(objective, blocks, *_scored_start(objective, blocks, identity / 4)).run()
-    starts = []
+    search = Search(objective, blocks, *_scored_start(objective, blocks, identity / 4))
+    best = search.run()
+    thorough, starts = thorough and search.is_shallow(best), []
     if best.singular or not best.converged or thorough:
         starts.append(best.factor @ best.factor.T + identity)
     if thorough:
         starts.append(identity / 100)
     for covariance in starts:
         try:
-            other = Search(objective, blocks, best.point.free, covariance, None).run()
+            search = Search(objective, blocks, best.point.free, covariance, None)
+            search.climb(1e-5)
+            # The true Hessian is most of a search's cost, and is not needed to see that this is the old optimum.
+            if best.converged and search.point.value > best.point.value - ACCEPTED_GAIN:
+                continue
+            other = search.run()
         except np.linalg.LinAlgError:
             continue
         margin = ACCEPTED_GAIN * (best.converged - other.converged or 1)
@@ -99,40 +109,50 @@ class Search:
         self.free = len(free)
         self.position = np.concatenate([free, self.parameters.start])
         self.point = known or self._evaluate(self.position, None, 1e-3)
+        self.model = self._model(objective.curvature(self.point))
+        self.correction, self.radius = np.zeros_like(self.model), 1.0
 
     def run(self) -> Optimum:
-        free_curvature = self.objective.curvature(self.point)
-        model = self._model(free_curvature)
-        correction, radius, since_hessian = np.zeros_like(model), 1.0, 0
-        for _ in range(MOST_STEPS):
-            gradient, scale = self._gradient(self.point), self._scale()
-            square = np.outer(scale, scale)
-            step, gain = _trust_step(gradient * scale, (model + correction) * square, radius)
-            if since_hessian >= 0 and (gain < TARGET_GAIN or since_hessian > STEPS_BETWEEN_HESSIANS + len(step)):
-                optimum = self._examine()
-                if optimum.gain < 10 * TARGET_GAIN or (optimum.converged and radius < 1e-6):
-                    return optimum
-                correction, radius, since_hessian = optimum.hessian / square - model, max(radius, 0.1), -1
-                continue
-            if gain < TARGET_GAIN and radius < 1e-6:
+        for _ in range(MOST_HESSIANS):
+            moved = self.climb(TARGET_GAIN)
+            optimum = self._examine()
+            if optimum.gain < 10 * TARGET_GAIN or (optimum.converged and not moved):
                 break
-            length, before = float(np.linalg.norm(step)), self.point
-            achieved = self._try(step * scale, gain)
+            self.correction = optimum.hessian / np.outer(optimum.scale, optimum.scale) - self.model
+            self.radius = max(self.radius, 0.1)
+        return optimum
+
+    def climb(self, target: float) -> bool:
+        """Step until the expected gain is below `target`, or the true Hessian is due. Says whether it moved."""
+        start = self.point
+        for _ in range(STEPS_BETWEEN_HESSIANS + len(self.position)):
+            gradient, scale, before = self._gradient(self.point), self._scale(), self.point
+            hessian = (self.model + self.correction) * np.outer(scale, scale)
+            step, gain = _trust_step(gradient * scale, hessian, self.radius)
+            if gain < target:
+                break
+            achieved, length = self._try(step * scale, gain), float(np.linalg.norm(step))
             if achieved < 0.25:
-                radius = length / 4
+                self.radius = length / 4
             elif achieved > 0.75:
-                radius = min(max(radius, 2 * length), 4.0)
-            if self.point is before:
-                continue
-            since_hessian += 1
-            if gain > 1:
-                free_curvature = self.objective.curvature(self.point)
-            previous, model = model, self._model(free_curvature)
-            moved = step * scale
-            missed = self._gradient(self.point) - gradient - ((model + previous) / 2 + correction) @ moved
-            if abs(missed @ moved) > 0.01 * np.linalg.norm(missed) * np.linalg.norm(moved):
-                correction += np.outer(missed, missed) / (missed @ moved)
-        return self._examine()
+                self.radius = min(max(self.radius, 2 * length), LARGEST_RADIUS)
+            if self.point is not before:
+                self._learn(step * scale, self._gradient(self.point) - gradient, afresh=gain > 1)
+        return self.point is not start
+
+    def is_shallow(self, optimum: Optimum) -> bool:
+        """Whether some SD lies within three standard errors of zero, as it tends to where there is a second peak."""
+        curvatures, axes = np.linalg.eigh(optimum.hessian)
+        errors = optimum.scale * np.sqrt(axes**2 @ (1 / np.maximum(curvatures, FLAT)))
+        return bool((3 * errors[self.free :] > self._spreads()).any())
+
+    def _learn(self, step: Floats, change: Floats, afresh: bool) -> None:
+        """Renew the approximate Hessian, and correct it for what it missed of the gradient's `change`."""
+        previous, free = self.model, slice(self.free)
+        self.model = self._model(self.objective.curvature(self.point) if afresh else previous[free, free])
+        missed = change - ((self.model + previous) / 2 + self.correction) @ step
+        if abs(missed @ step) > 0.01 * np.linalg.norm(missed) * np.linalg.norm(step):
+            self.correction += np.outer(missed, missed) / (missed @ step)
 
     def _try(self, step: Floats, gain: float) -> float:
         """Move by `step` if that is no worse. Returns the share of the expected gain that was achieved."""
@@ -164,7 +184,8 @@ class Search:
         gain = _trust_step(self._gradient(point) * scale, hessian, 1.0)[1]
         factor, null = without_negligible(self.blocks, point)
         # At a true singular optimum, no variance that is zero would raise the likelihood by growing.
-        tempting = np.linalg.eigvalsh(null.T @ (point.slope + 1e-3 * total_information(point)) @ null)[0] < -FLAT
+        growth = null.T @ (point.slope + 1e-3 * total_information(point)) @ null
+        tempting = any(np.linalg.eigvalsh(growth[block, block])[0] < -FLAT for block in self.blocks)
         converged = gain < ACCEPTED_GAIN and not tempting
         return Optimum(point, hessian, jacobian, scale, gain, factor, bool(null.any()), converged)
 
@@ -180,8 +201,10 @@ class Search:
 
     def _scale(self) -> Floats:
         """Steps in θ are relative to the spread of their own axis, once that exceeds 1."""
-        spreads = np.linalg.norm(self.parameters.basis.swapaxes(1, 2) @ self.point.system.factor, axis=(1, 2))
-        return np.concatenate([np.ones(self.free), np.maximum(spreads, 1)])
+        return np.concatenate([np.ones(self.free), np.maximum(self._spreads(), 1)])
+
+    def _spreads(self) -> Floats:
+        return np.linalg.norm(self.parameters.basis.swapaxes(1, 2) @ self.point.system.factor, axis=(1, 2))
 
     def _model(self, free_curvature: Floats) -> Floats:
         model = np.zeros((len(self.position),) * 2)

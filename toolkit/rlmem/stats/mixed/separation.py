@@ -61,7 +61,7 @@ def find_separation(design: Design, arrays: Arrays, outcome: Outcome) -> Separat
     if not unbounded.size:
         return None
     far = unbounded @ coefficients[known & ~basis.kept]
-    names = [name for name, lost in zip(design.names, unbounded.any(axis=1), strict=True) if lost]
+    names = [name for name, moves in zip(design.names, unbounded, strict=True) if moves.any()]
     distances = (design.matrix[settled] @ far) * (2 * shares[settled] - 1)
     if not settled.any() or distances.min() <= 0:
         raise RlmemError(f"No row has information on {', '.join(names)} (separation, or no trials). Remove the term.")
@@ -101,7 +101,7 @@ def _diverging_fit(x: Floats, shares: Floats, trials: Floats) -> tuple[Floats, N
 
 def _culprits(design: Design, outcome: Outcome, shares: Floats, settled: NDArray[np.bool_]) -> str:
     """Sentences that name the levels, or cells of an interaction, in which the outcome never varies."""
-    sentences, explained = [], ~settled
+    sentences, explained = list[str](), ~settled
     for term in design.formula.fixed.terms:
         columns = list(dict.fromkeys(column for variable in term for column in variable.columns))
         present = [read_categories(design.data[name], name) for name in columns if name in design.data]

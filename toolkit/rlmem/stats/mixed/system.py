@@ -145,7 +145,7 @@ def _invert(matrices: Floats) -> tuple[Floats, float]:
     roots = np.linalg.cholesky(matrices)
     logdet = 2 * float(np.log(np.einsum("cii->ci", roots)).sum())
     if matrices.shape[1] < _LARGE_BIN:
-        return np.linalg.inv(matrices), logdet
+        return np.asarray(np.linalg.inv(matrices), dtype=float), logdet
     from scipy.linalg.lapack import dtrtri
 
     for root, out in zip(roots, matrices, strict=True):

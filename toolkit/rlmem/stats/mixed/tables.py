@@ -31,11 +31,9 @@ def detail_tables(model: Model, estimates: Estimates, coefficients: dict) -> dic
     terms = list(zip(model.design.random, estimates.random, strict=True))
     spreads, correlations = [], []
     for block, term in terms:
-        sds = np.sqrt(term.covariance.diagonal())
-        spreads += [(block.group, name, float(sd)) for name, sd in zip(block.names, sds, strict=True)]
-        for i, j in zip(*np.triu_indices(len(sds) * block.correlated, 1), strict=True):
-            r = np.clip(term.covariance[i, j] / (sds[i] * sds[j]), -1, 1) if sds[i] * sds[j] else np.nan
-            correlations.append((block.group, block.names[i], block.names[j], float(r)))
+        spreads += [(block.group, name, float(sd)) for name, sd in zip(block.names, term.sds, strict=True)]
+        for i, j in zip(*np.triu_indices(len(block.names) * block.correlated, 1), strict=True):
+            correlations.append((block.group, block.names[i], block.names[j], float(term.correlations[i, j])))
     if estimates.sigma is not None:
         spreads.append(("Residual", "", estimates.sigma))
     groups = {block.group: len(block.levels) for block, _ in terms}
@@ -106,12 +104,13 @@ def summary_of(model: Model, estimates: Estimates) -> dict[str, Scalar]:
 
 def method_of(model: Model) -> str:
     formula, points = " ".join(model.settings.formula.split()), model.settings.quadrature
+    criterion = "REML" if model.reml else "maximum likelihood"
     engine = " in R" if model.settings.engine == "lme4" else ""
     if model.family == "gaussian":
         errors = f" with AR(1) errors over {model.ar1[0]} within {' and '.join(model.ar1[1])}" if model.ar1 else ""
         return (
-            f"Linear mixed model ({formula}){errors}, fitted{engine} by {'REML' if model.reml else 'maximum likelihood'}"
-            "; t tests and 95% intervals use Satterthwaite's degrees of freedom."
+            f"Linear mixed model ({formula}){errors}, fitted{engine} by {criterion}; "
+            "t tests and 95% intervals use Satterthwaite's degrees of freedom."
         )
     kind = {"binomial": "Binomial", "poisson": "Poisson", "ordinal": "Cumulative-link ordinal"}[model.family]
     how = f"adaptive Gauss-Hermite quadrature, {points} points" if points > 1 else "Laplace approximation"
@@ -142,10 +141,9 @@ def fit_notes(model: Model, estimates: Estimates) -> list[str]:
 def _singular_note(model: Model, estimates: Estimates) -> str:
     causes = []
     for block, term in zip(model.design.random, estimates.random, strict=True):
-        sds = np.sqrt(term.covariance.diagonal())
-        if zero := [name for name, sd in zip(block.names, sds, strict=True) if sd == 0]:
+        if zero := [name for name, sd in zip(block.names, term.sds, strict=True) if sd == 0]:
             causes.append(f'the variance of {", ".join(zero)} by "{block.group}" is 0')
-        elif np.linalg.eigvalsh(term.covariance / np.outer(sds, sds))[0] < 1e-8:
+        elif np.linalg.eigvalsh(term.correlations)[0] < 1e-8:
             causes.append(f'the effects by "{block.group}" are perfectly correlated, singly or in combination')
     return (
         f"The fit is singular: {'; '.join(causes) or 'a variance is about 0, or a correlation about ±1'}. The data "
