@@ -100,7 +100,7 @@ def test_full_and_seed_reach_the_analysis(lab):
         ("rstd.trials", "rstd.trails", 'Did you mean "trials"'),
         ('table = "memory"', 'table = "trials"', "need each other: trials -> trials"),
         ("raw/memory.csv", "raw/memroy.csv", r"tables.memory: No file is at .*memroy\.csv"),
-        ("abs(pe)", "abs(error)", 'joins.trials: columns.size: .*"error"'),
+        ("abs(pe)", "abs(error)", 'joins.trials.columns.size: .*"error"'),
         ('"points"', '"reward"', 'fits.rstd: .*no column "reward"'),
         ("old ~", "trial ~", "analyses.recognition: .*trial"),
         ('"raw/memory.csv"', '{ python = "broken.py:table" }', "broken.py, line 2: ZeroDivisionError"),

@@ -14,6 +14,7 @@ from .learning.simulation import simulate_learning as simulate_learning
 from .learning.task import Task as Task
 from .learning.updates import trial_learning_rates as trial_learning_rates
 from .papers.catalogue import reproduce as reproduce
+from .report.outputs import save_report as save_report
 from .report.side_by_side import side_by_side as side_by_side
 from .report.storage import load_results as load_results
 from .stats.correlations import compare_correlations as compare_correlations
@@ -35,7 +36,10 @@ from .stats.mixed.model import mixed_model as mixed_model
 from .stats.regression import compare_regressions as compare_regressions
 from .stats.regression import regression as regression
 from .stats.two_lines import two_lines as two_lines
+from .study.checking import check_study as check_study
+from .study.notebook import make_report as make_report
 from .study.running import run_study as run_study
+from .study.starting import init_study as init_study
 
 __version__: str
 __all__: list[str]

@@ -8,6 +8,7 @@ import typer
 
 import rlmem
 from rlmem.core.errors import RlmemError
+from rlmem.core.wording import count
 
 if TYPE_CHECKING:
     from rlmem.report.contents import Report
@@ -79,6 +80,44 @@ def run(
     """Run a study file. It can call Python beside it, so run only those that you trust."""
     out = out or study.parent / f"rlmem-{study.stem}"
     _announce(rlmem.run_study(study, out, data=data, seed=seed, jobs=jobs, full=full), out)
+
+
+@app.command()
+def init(
+    files: Annotated[list[Path], typer.Argument(help="Data files, folders or patterns.", metavar="FILE...")],
+    out: Annotated[Path, typer.Option(help="The study file to write.", metavar="FILE")] = Path("study.toml"),
+) -> None:
+    """Write a study file for your data files, with each guess marked. Overwrites nothing."""
+    typer.echo(f'Wrote {rlmem.init_study(files, out)}. Read the lines marked "guess", then: rlmem check {out}')
+
+
+@app.command()
+def check(study: Annotated[Path, typer.Argument(help="The study file.")], data: Data = None) -> None:
+    """List every problem with a study and its data, and the rows that it would drop, without fitting."""
+    result = rlmem.check_study(study, data=data)
+    for level, rows in result.table.groupby("level", sort=False):
+        if level == "unchecked":
+            typer.echo(f"Not checked, as they await a fit or a repair above: {', '.join(rows.place)}.\n")
+            continue
+        typer.echo(f"{level.capitalize()}s:")
+        typer.echo("".join(f"  {row.place}{': ' * bool(row.place)}{row.message}\n" for row in rows.itertuples()))
+    problems, warnings = (len(result.table[result.table.level == level]) for level in ("problem", "warning"))
+    typer.echo(f"{count(problems, 'problem')}, {count(warnings, 'warning')}.{'' if problems else ' Ready to run.'}")
+    raise typer.Exit(BAD_INPUT if problems else 0)
+
+
+@app.command()
+def render(
+    results: Annotated[Path, typer.Argument(help="A results.json, or the folder that holds it.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the outputs.  [default: the same]", metavar="DIR")
+    ] = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write the report and the manuscript files again from saved results, without refitting."""
+    out = out or (results if results.is_dir() else results.parent)
+    rlmem.save_report(rlmem.load_results(results), out, jobs=jobs)
+    typer.echo(f"Report: {out / 'report.html'}")
 
 
 def _announce(report: "Report", out: Path) -> None:

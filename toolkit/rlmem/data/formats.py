@@ -26,10 +26,11 @@ def sheet_as_text(content: bytes, sheet: str | None) -> bytes:
             parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
             if sum(part.file_size for part in parts) > MOST_UNPACKED_BYTES:
                 raise RlmemError("it unpacks to more than the limit of 2 GiB.")
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None:
             require_choice("sheet", sheet, workbook.sheet_names)
-        sheets = map(workbook.get_sheet_by_name, [sheet] if sheet is not None else workbook.sheet_names)
+        names = [sheet] if sheet is not None else workbook.sheet_names
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         filled = [found for found in sheets if found.height]
     if len(filled) > 1:
         raise RlmemError(f"it has data in {name_values('sheets', [found.name for found in filled])}. Set sheet to one.")
@@ -57,7 +58,7 @@ def read_spss(file: Path) -> tuple[pd.DataFrame, list[str]]:
 
     with _readable("an SPSS file"):
         _, header = pyreadstat.read_sav(file, metadataonly=True)
-        require_size(header.number_rows or 0, header.number_columns)
+        require_size(header.number_rows or 0, header.number_columns or 0)
         data, header = pyreadstat.read_sav(file)
     labelled = []
     for column, labels in header.variable_value_labels.items():

@@ -7,9 +7,9 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -29,11 +29,12 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Source:
-    """A table as read, with what was skipped and the SHA-256 of each file."""
+    """A table as read, with what was skipped, the SHA-256 of each file, and doubts about values by column."""
 
     data: pd.DataFrame
     notes: list[str]
     checksums: dict[Path, str]
+    doubts: dict[str, str] = field(default_factory=dict)
 
 
 def read_table(
@@ -76,7 +77,7 @@ def read_source(
     """`read_table` with its record. `path` is taken from `folder`, whose own name is never read as a pattern."""
     require_choice("decimal", decimal, [None, ".", ","])
     missing = [missing] if isinstance(missing, str | int | float) else missing
-    patterns = path if isinstance(path, list | tuple) else [path]
+    patterns: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         raise RlmemError(f"Expected the path of a file, or a list of paths, not {path!r}.")
     files = list(dict.fromkeys(file for pattern in patterns for file in matching_files(Path(pattern), folder)))

@@ -7,7 +7,8 @@ from pathlib import Path
 from rlmem.core.errors import require_choice
 from rlmem.data.downloads import download_folder, fetch
 from rlmem.report.contents import Report
-from rlmem.study.running import PathLike, run_study
+from rlmem.data.reading import PathLike
+from rlmem.study.running import run_study
 
 FOLDER = Path(__file__).parent
 DEMO = FOLDER / "demo" / "study.toml"

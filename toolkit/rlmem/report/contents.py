@@ -1,9 +1,11 @@
 """Everything that a run found, as plain data. results.json stores it, and the page is drawn from it alone."""
 
+import html
 from dataclasses import dataclass, field
 
 import pandas as pd
 
+from rlmem.core.errors import require_choice
 from rlmem.core.result import Result
 from rlmem.report.panel import Figure
 
@@ -39,7 +41,7 @@ class Section:
 class Provenance:
     """How the run can be repeated. `inputs` has file, files, sha256; `steps` has step, rows, note."""
 
-    seed: int
+    seed: int | None
     full: bool
     versions: dict[str, str]
     inputs: pd.DataFrame
@@ -48,7 +50,7 @@ class Provenance:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """A finished study. `report["memory"]` is the Result of that analysis or fit."""
+    """A finished study. `report["memory"]` is the Result of that analysis or fit; `tables` has those it built."""
 
     title: str
     description: str
@@ -61,10 +63,17 @@ class Report:
     provenance: Provenance
     id_columns: list[str]
     pseudonyms: dict[str, str]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     comparison: pd.DataFrame | None = None
 
     def __getitem__(self, name: str) -> Result:
+        require_choice("results", name, self.entries)
         return self.entries[name].result
+
+    def _repr_html_(self) -> str:
+        from rlmem.report.outputs import page_of
+
+        return f'<iframe srcdoc="{html.escape(page_of(self))}" style="width: 100%; height: 40rem; border: 0"></iframe>'
 
     def __repr__(self) -> str:
         return f"<Report {self.title!r}: {', '.join(self.entries)}>"

@@ -1,9 +1,10 @@
 """Writing a run's files, so that a failed or interrupted run leaves the last good ones whole."""
 
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,9 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.core.workers import run_tasks
 from rlmem.report.contents import Report
+from rlmem.report.manuscript import manuscript_files
 from rlmem.report.page import picture_name, render
+from rlmem.report.panel import Panel
 from rlmem.report.storage import RESULTS_FILE, stored_outputs, to_json
 
 KEY_FILE = "tables/pseudonyms.key.csv"
@@ -20,13 +23,31 @@ SIMULATED_STAMP = "Simulated data"
 PANELS_WORTH_A_WORKER = 30
 
 
+def save_report(report: Report, out: str | os.PathLike[str], *, jobs: int | None = None) -> None:
+    """Write a report's page, results.json, tables, figures and manuscript files, without refitting anything."""
+    if not isinstance(report, Report):
+        raise RlmemError("report must come from run_study, make_report or load_results.")
+    write_outputs(report, Path(out), jobs=jobs, manuscript=True)
+
+
+def page_of(report: Report) -> str:
+    return render(report, _pictures(report, 1))
+
+
 def write_outputs(
-    report: Report, out: Path, tables: Mapping[str, pd.DataFrame], inputs: Collection[Path] = (), jobs: int | None = 1
+    report: Report, out: Path, inputs: Collection[Path] = (), *, jobs: int | None, manuscript: bool
 ) -> None:
-    """Write the page, results.json, the figures, and `tables` with those of every result."""
     pictures = _pictures(report, jobs)
     files = {f"figures/{name}.svg": picture for name, picture in pictures.items()}
-    named = dict(tables)
+    if manuscript:
+        files |= {f"manuscript/{name}": content for name, content in manuscript_files(report).items()}
+        whole = {
+            f"manuscript/{name}.{kind}": (figure.panels, kind)
+            for name, figure in report.figures.items()
+            for kind in ("svg", "pdf")
+        }
+        files |= _drawn(whole, report.simulated, jobs)
+    named = dict(report.tables)
     for name, entry in report.entries.items():
         named |= {name: entry.result.table} | {f"{name}.{part}": table for part, table in entry.result.details.items()}
     files |= {f"tables/{_file_name(name)}.csv": as_csv(table) for name, table in named.items() if table.size}
@@ -62,16 +83,26 @@ def _file_name(name: str) -> str:
 
 
 def _pictures(report: Report, jobs: int | None) -> dict[str, bytes]:
-    from rlmem.report.drawing import draw
-
+    """Each panel by itself, so that the page can rearrange them to fit a phone."""
     panels = {
-        picture_name(name, index, figure): panel
+        picture_name(name, index, figure): ([panel], "svg")
         for name, figure in report.figures.items()
         for index, panel in enumerate(figure.panels)
     }
-    task = partial(draw, stamp=SIMULATED_STAMP if report.simulated else "")
-    jobs = jobs if len(panels) >= PANELS_WORTH_A_WORKER else 1
-    return dict(zip(panels, run_tasks(task, list(panels.values()), jobs=jobs, label="Drawing"), strict=True))
+    return _drawn(panels, report.simulated, jobs)
+
+
+def _drawn(orders: dict[str, tuple[list[Panel], str]], simulated: bool, jobs: int | None) -> dict[str, bytes]:
+    many = sum(len(panels) for panels, _ in orders.values()) >= PANELS_WORTH_A_WORKER
+    task = partial(_draw, stamp=SIMULATED_STAMP if simulated else "")
+    drawn = run_tasks(task, list(orders.values()), jobs=jobs if many else 1, label="Drawing")
+    return dict(zip(orders, drawn, strict=True))
+
+
+def _draw(order: tuple[list[Panel], str], stamp: str) -> bytes:
+    from rlmem.report.drawing import draw
+
+    return draw(order[0], stamp, order[1])
 
 
 def _install(files: dict[str, bytes], out: Path, inputs: Collection[Path]) -> None:

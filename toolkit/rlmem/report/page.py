@@ -87,7 +87,7 @@ class _View:
         summary = [
             (tables.heading(name, str), self._summary_value(name, value))
             for name, value in result.summary.items()
-            if value is not None and value == value and value != ""
+            if not name.endswith("_name") and value is not None and value == value and value != ""
         ]
         return {
             "table": tables.main_table(replace(result, table=self.mask.table(result.table)), self.name_of),

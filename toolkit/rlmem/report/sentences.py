@@ -11,6 +11,7 @@ from rlmem.core.wording import format_cell, format_number, format_p
 from rlmem.report.contents import Finding
 
 ALPHA = 0.05
+EFFECT_SIZES = {"d": "d", "f2": "f²", "rank_biserial": "rank-biserial r", "epsilon_squared": "ε²"}
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,42 @@ def statistic_name(result: Result) -> str:
         return str(result.summary["statistic_name"])
     if "df2" in result.table:
         return "F"
+    if "epsilon_squared" in result.table:
+        return "H"
+    if "rank_biserial" in result.table:
+        return "W" if result.method.startswith("Mann-Whitney") else "V"
+    if "against" in result.table:
+        return "χ²"
     return "t" if "df" in result.table and result.table.df.lt(math.inf).any() else "z"
+
+
+def estimate_name(result: Result) -> str:
+    """The symbol of the `estimate` column: a model has coefficients, and other results may state their own."""
+    is_model = bool({"loglik", "breakpoint", "m"} & result.summary.keys())
+    return str(result.summary.get("estimate_name", "b" if is_model else "estimate"))
+
+
+def has_log_odds(result: Result) -> bool:
+    return result.summary.get("link") == "logit" and "loglik" in result.summary
 
 
 def test_text(result: Result, row: pd.Series) -> str:
     """One row of a table of tests: `OR = 1.12, 95% CI [1.05, 1.19], z = 3.45, p < .001`."""
     parts = []
     if pd.notna(row.get("estimate")):
-        odds = result.summary.get("link") == "logit"
+        odds = has_log_odds(result)
         estimate, low, high = (
             format_number(math.exp(row[key]) if odds else row[key], 2) for key in ("estimate", "ci_low", "ci_high")
         )
-        parts += [f"{'OR' if odds else 'estimate'} = {estimate}", *([f"95% CI [{low}, {high}]"] if low else [])]
+        parts += [
+            f"{'OR' if odds else estimate_name(result)} = {estimate}",
+            *([f"95% CI [{low}, {high}]"] if low else []),
+        ]
     if pd.notna(row.get("statistic")):
         df = ", ".join(text for key in ("df", "df1", "df2") if key in row and (text := format_cell(key, row[key])))
         parts.append(f"{statistic_name(result)}{f'({df})' if df else ''} = {row['statistic']:.2f}")
-    return ", ".join([*parts, p_text(row["p"])])
+    sizes = [f"{sign} = {row[key]:.2f}" for key, sign in EFFECT_SIZES.items() if pd.notna(row.get(key))]
+    return ", ".join([*parts, p_text(row["p"]), *sizes])
 
 
 def judge(finding: Finding, result: Result) -> Judgement:

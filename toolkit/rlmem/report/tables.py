@@ -8,7 +8,7 @@ import pandas as pd
 
 from rlmem.core.result import Result
 from rlmem.core.wording import format_cell, format_number
-from rlmem.report.sentences import statistic_name
+from rlmem.report.sentences import has_log_odds, statistic_name
 
 MOST_ROWS = 100
 # These keep their decimals even where every value happens to be whole.
@@ -42,12 +42,8 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
     table = result.table
     if {"model", "parameter"} <= set(table):
         table = table.drop(columns="term", errors="ignore")
-    headings = {"statistic": statistic_name(result)}
-    if (
-        result.summary.get("link") == "logit"
-        and {"estimate", "se", "ci_low", "ci_high"} <= set(table)
-        and "loglik" in result.summary
-    ):
+    headings = {"statistic": statistic_name(result), "estimate": str(result.summary.get("estimate_name", ""))}
+    if has_log_odds(result):
         # An ordinal model's thresholds are cut points, not effects.
         ratios = np.exp(
             table[["estimate", "ci_low", "ci_high"]].mask(table.term.str.contains("|", regex=False), axis=0)

@@ -18,27 +18,41 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 import rlmem
 from rlmem.core.errors import RlmemError, require_choice, suggest
+from rlmem.stats.formula import parse_formula
 
 # Arguments whose value in a study file is the name of something else in it.
 TABLE_ARGUMENTS = ("data", "other", "schedule", "parameters")
 RESULT_ARGUMENTS = ("fit", "fits")
 REFERENCES = (*TABLE_ARGUMENTS, *RESULT_ARGUMENTS, "task")
-NOT_ANALYSES = ("read_table", "join", "fit_learning", "run_study", "reproduce", "load_results")
-
-
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Say which part of the study file an error comes from; the innermost part is the one to name."""
-    try:
-        yield
-    except LocatedError:
-        raise
-    except RlmemError as error:
-        raise LocatedError(f"{place}: {error}") from None
-
-
-class LocatedError(RlmemError):
-    pass
+COLUMN_ARGUMENTS = (
+    "columns",
+    "x",
+    "m",
+    "y",
+    "covariates",
+    "moderator",
+    "group",
+    "by",
+    "color",
+    "participant",
+    "trial",
+    "block",
+    "estimate",
+    "outcome",
+    "item",
+)
+NOT_ANALYSES = (
+    "read_table",
+    "join",
+    "fit_learning",
+    "run_study",
+    "reproduce",
+    "load_results",
+    "save_report",
+    "make_report",
+    "check_study",
+    "init_study",
+)
 
 
 class OwnCode:
@@ -95,6 +109,14 @@ def analysis_function(kind: str, own_code: OwnCode) -> Callable[..., Any]:
     return getattr(rlmem, kind)
 
 
+def named_columns(arguments: Mapping[str, Any]) -> list[str]:
+    """The columns of `data` that the arguments of a public function name."""
+    values = [arguments.get(key) for key in COLUMN_ARGUMENTS]
+    names = [name for value in values for name in (value if isinstance(value, list | tuple) else [value])]
+    names += parse_formula(arguments["formula"]).columns if "formula" in arguments else []
+    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+
+
 def checked_arguments(
     function: Callable[..., Any], arguments: Mapping[str, Any], supplied: tuple[str, ...] = ()
 ) -> dict[str, Any]:
@@ -105,9 +127,8 @@ def checked_arguments(
     }
     offered = [name for name in named if name not in supplied]
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    for key in arguments:
-        if key not in offered and not takes_any:
-            raise RlmemError(f'"{key}" is an unknown key. {suggest(key, offered)}')
+    if unknown := [key for key in arguments if key not in offered and not takes_any]:
+        raise RlmemError(" ".join(f'"{key}" is an unknown key. {suggest(key, offered)}' for key in unknown))
     for name in offered:
         if name not in arguments and named[name].default is inspect.Parameter.empty:
             raise RlmemError(f'the key "{name}" is missing.')

@@ -1,6 +1,6 @@
 """A study's figures: each plot of the study file becomes labelled panels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,8 @@ from rlmem.report.labels import labelled
 from rlmem.report.page import panel_letter
 from rlmem.report.panel import Figure, Layer, Panel
 from rlmem.report.privacy import Mask
-from rlmem.study.calls import checked_arguments, located
+from rlmem.study.calls import checked_arguments
+from rlmem.study.problems import Problems, located
 from rlmem.study.spec import FigureSpec, PlotSpec, Study
 from rlmem.study.steps import Steps
 
@@ -41,11 +42,11 @@ USUAL_PLOTS = {
 MOST_FACETS = 12
 
 
-def figure_specs(study: Study) -> dict[str, FigureSpec]:
+def figure_specs(study: Study, problems: Problems) -> dict[str, FigureSpec]:
     """The study's figures, checked, and the usual figure of each analysis that it neither draws nor places."""
     for name, figure in study.figures.items():
-        with located(f"figures.{name}"):
-            for plot in figure.panels:
+        for plot in figure.panels:
+            with problems.at(f"figures.{name}"):
                 require_choice("kind", plot.kind, PLOTS)
                 checked_arguments(PLOTS[plot.kind], plot.arguments)
                 if (plot.where or plot.facet) and "data" not in plot.arguments:
@@ -53,11 +54,7 @@ def figure_specs(study: Study) -> dict[str, FigureSpec]:
     drawn = [plot.arguments.get("fit") for figure in study.figures.values() for plot in figure.panels]
     placed = {name for section in study.sections for name in [*section.show, *section.folded]}
     usual = {
-        usual_figure_name(name): FigureSpec(
-            title=f"{spec.title or name}: figure",
-            caption=USUAL_PLOTS[spec.kind][1],
-            panels=[PlotSpec.model_validate({"kind": USUAL_PLOTS[spec.kind][0], "fit": name})],
-        )
+        usual_figure_name(name): usual_figure(name, spec.kind, spec.title or name)
         for name, spec in study.analyses.items()
         if spec.kind in USUAL_PLOTS and name not in drawn and name not in placed
     }
@@ -68,25 +65,43 @@ def usual_figure_name(analysis: str) -> str:
     return f"{analysis}.figure"
 
 
+def usual_figure(analysis: str, kind: str, title: str) -> FigureSpec:
+    plot, caption = USUAL_PLOTS[kind]
+    panel = PlotSpec.model_validate({"kind": plot, "fit": analysis})
+    return FigureSpec(title=f"{title}: figure", caption=caption, panels=[panel])
+
+
 def build_figure(name: str, spec: FigureSpec, steps: Steps, mask: Mask) -> Figure:
-    def name_of(text: object) -> str:
-        return mask.text(labelled(text, steps.study.labels))
+    def arguments_of(plot: PlotSpec) -> dict[str, Any]:
+        arguments = steps.resolved(checked_arguments(PLOTS[plot.kind], plot.arguments))
+        return arguments | ({"data": steps.shaper.subset(arguments["data"], plot.where, [])} if plot.where else {})
 
     with located(f"figures.{name}"):
-        panels = [_named(panel, plot, name_of) for plot in spec.panels for panel in _panels(plot, steps, mask, name_of)]
+        figure = labelled_figure(spec, arguments_of, steps.study.labels, mask)
+    return replace(figure, title=figure.title or name)
+
+
+def labelled_figure(
+    spec: FigureSpec, arguments_of: Callable[..., dict[str, Any]], labels: Mapping[str, str], mask: Mask
+) -> Figure:
+    def name_of(text: object) -> str:
+        return mask.text(labelled(text, labels))
+
+    panels = [
+        _named(panel, plot, name_of)
+        for plot in spec.panels
+        for panel in _panels(plot, arguments_of(plot), mask, name_of)
+    ]
     if len(panels) > 1:
-        panels = [
-            replace(panel, title=f"{panel_letter(index)}  {panel.title}".strip()) for index, panel in enumerate(panels)
-        ]
-    return Figure(spec.title or name, spec.caption, panels)
+        panels = [replace(panel, title=f"{panel_letter(at)}  {panel.title}".strip()) for at, panel in enumerate(panels)]
+    return Figure(spec.title, spec.caption, panels)
 
 
-def _panels(plot: PlotSpec, steps: Steps, mask: Mask, name_of: Callable[[object], str]) -> list[Panel]:
+def _panels(plot: PlotSpec, arguments: dict[str, Any], mask: Mask, name_of: Callable[[object], str]) -> list[Panel]:
     function = PLOTS[plot.kind]
-    arguments = steps.resolved(checked_arguments(function, plot.arguments))
     if "data" not in arguments:
         return function(**arguments)
-    data = mask.table(steps.subset(arguments["data"], plot.where, []) if plot.where else arguments["data"])
+    data = mask.table(arguments["data"])
     if plot.facet is None:
         return function(**arguments | {"data": data})
     require_columns(data, [plot.facet])

@@ -10,11 +10,11 @@ import pandas as pd
 from rlmem.core.wording import label
 from rlmem.data.keys import canonical
 from rlmem.stats.formula import parse_formula
-from rlmem.study.calls import located
+from rlmem.study.problems import Problems
 from rlmem.study.spec import Study
 
 
-def id_columns(study: Study) -> set[str]:
+def id_columns(study: Study, problems: Problems) -> set[str]:
     """The columns that the study calls participants, and every name under which it joins, renames or copies them."""
     named = [call.arguments.get("participant") for call in [*study.all_tasks.values(), *study.analyses.values()]]
     named += [call.arguments.get("group") for call in study.analyses.values() if call.kind == "mediation"]
@@ -23,7 +23,7 @@ def id_columns(study: Study) -> set[str]:
         # Nothing says which grouping factors are not people.
         for name, call in study.analyses.items():
             if isinstance(formula := call.arguments.get("formula"), str):
-                with located(study.address(name)):
+                with problems.at(study.address(name)):
                     found.update(
                         column
                         for term in parse_formula(formula).random

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 
 from rlmem.core.errors import RlmemError, require_choice, suggest
-from rlmem.core.result import Result
-from rlmem.report.contents import Finding, Section
+from rlmem.report.contents import Entry, Finding, Section
 from rlmem.report.labels import labelled
 from rlmem.report.sentences import judge
-from rlmem.study.calls import located
 from rlmem.study.figures import usual_figure_name
+from rlmem.study.problems import located
 from rlmem.study.spec import FigureSpec, Study
 from rlmem.study.steps import Steps
 
@@ -42,34 +41,31 @@ def sections(study: Study, figures: Mapping[str, FigureSpec]) -> list[Section]:
     ]
 
 
-def findings(study: Study, results: Mapping[str, Result]) -> list[Finding]:
+def findings(study: Study, entries: Mapping[str, Entry]) -> list[Finding]:
     """The study's claims. One that states none gets the headline test of each analysis that has one."""
     stated = [Finding(**finding.model_dump()) for finding in study.findings]
     for number, finding in enumerate(stated, 1):
         with located(f"findings[{number}]"):
-            judge(finding, results[finding.analysis])
-    return stated or [finding for name in study.analyses for finding in _headlines(study, name, results[name])]
+            judge(finding, entries[finding.analysis].result)
+    return stated or [finding for name in study.analyses for finding in headlines(name, entries[name], study.labels)]
 
 
-def _headlines(study: Study, name: str, result: Result) -> list[Finding]:
-    spec = study.analyses[name]
+def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Finding]:
+    """The test that an analysis is usually run for; in a regression, its terms of the highest order."""
+    result = entry.result
 
     def word(key: str) -> str:
-        return labelled(result.summary[key], study.labels)
+        return labelled(result.summary[key], labels)
 
-    if spec.kind == "two_lines":
+    if entry.kind == "two_lines":
         return [Finding(f"The slope of {word('y')} on {word('x')} changes sign (a U or an inverted U).", name)]
-    if spec.kind == "mediation":
+    if entry.kind == "mediation":
         return [Finding(f"{word('x')} has an indirect effect on {word('y')} through {word('m')}.", name, "ab")]
-    if spec.kind not in ("mixed_model", "regression"):
+    if entry.kind not in ("mixed_model", "regression"):
         return []
     terms = [term for term in result.table.term if term != "(Intercept)" and "|" not in term]
     highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]
-    response = labelled(spec.arguments["formula"].partition("~")[0].strip(), study.labels)
-    return [
-        Finding(f"{spec.title or name}: {labelled(term, study.labels)} predicts {response}.", name, term)
-        for term in highest
-    ]
+    return [Finding(f"{entry.title}: there is an effect of {labelled(term, labels)}.", name, term) for term in highest]
 
 
 def check_labels(study: Study, steps: Steps) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rlmem.core.result import Result
 from rlmem.core.wording import label
+from rlmem.report.sentences import ALPHA
 
 Row = Mapping[str, str]
 
@@ -24,15 +25,23 @@ def compare(published: Path, results: Mapping[str, Result], simulated: bool = Fa
     if simulated:
         found = pd.DataFrame([_beside_truth(row, results) for row in rows], columns=["computed", "true", "note"])
         return table.assign(verdict="no_data", **found)
-    return table.assign(
-        **pd.DataFrame([_graded(row, results) for row in rows], columns=["computed", "verdict", "note"])
-    )
+    graded = pd.DataFrame([_graded(row, results) for row in rows], columns=["computed", "verdict", "note"])
+    table = table.assign(**graded)
+    if "their_way" in table:
+        tested = (table.their_way != "") & (table.statistic == "p") & (table.verdict == "explained")
+        crossed = tested & ((table.computed < ALPHA) != (table.printed.astype(float) < ALPHA))
+        table.loc[crossed, "changes_conclusion"] = "yes"
+        table.loc[crossed, "note"] += " The two ways fall on different sides of .05."
+    return table
 
 
 def _beside_truth(row: Row, results: Mapping[str, Result]) -> tuple[float, float, str]:
     """`truth` is "table: row", in a table with the columns `true` and, for what has no address, `recovered`."""
     table, _, name = row.get("truth", "").partition(": ")
-    true, computed = (_look_up(results, table, name, column) if name else math.nan for column in ("true", "recovered"))
+    address = {**row, "analysis": "|".join([table] * len(name.split("|"))), "row": name, "times": ""}
+    true, computed = (
+        _computed(address | {"column": column}, results) if name else math.nan for column in ("true", "recovered")
+    )
     computed = _computed(row, results) if row["analysis"] else computed
     notes = [
         "Computed from simulated data, so not graded." if math.isfinite(computed) else "The data are simulated.",

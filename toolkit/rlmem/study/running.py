@@ -1,7 +1,6 @@
 """Running a study file, from its tables to its outputs."""
 
 import hashlib
-import os
 import platform
 from dataclasses import replace
 from importlib.metadata import version
@@ -13,15 +12,16 @@ import rlmem
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.core.workers import progress_bar
+from rlmem.data.reading import PathLike
 from rlmem.report.contents import Entry, Provenance, Report
 from rlmem.report.outputs import write_outputs
 from rlmem.report.privacy import Mask
 from rlmem.study import identity, layout, printed
 from rlmem.study.figures import build_figure, figure_specs
-from rlmem.study.spec import read_study
+from rlmem.study.problems import Problems
+from rlmem.study.reading import read_study
 from rlmem.study.steps import Steps
 
-PathLike = str | os.PathLike[str]
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "statsmodels", "pingouin", "matplotlib")
 
 
@@ -45,16 +45,18 @@ def run_study(
         published: A table of printed values to compare the results with.
     """
     path = Path(study)
-    spec = read_study(path)
+    problems = Problems()
+    spec = read_study(path, problems)
+    assert spec is not None
     if data is not None and not Path(data).is_dir():
         raise RlmemError(f"There is no data folder at {data}.")
     if out is not None and Path(out).is_file():
         raise RlmemError(f"{out} is a file. The outputs need a folder.")
     seed = spec.seed if seed is None else seed
     study_files = [path, path.parent / spec.extends] if spec.extends else [path]
-    planned = figure_specs(spec)
+    planned = figure_specs(spec, problems)
     sections = layout.sections(spec, planned)
-    steps = Steps(spec, path.parent, Path(data or path.parent), seed=seed, jobs=jobs, full=full)
+    steps = Steps(spec, path.parent, Path(data or path.parent), problems, {"seed": seed, "jobs": jobs}, full)
     with progress_bar() as progress:
         for name in progress.track([*spec.all_tables, *steps.calls], description="Analysing"):
             steps.table(name)
@@ -68,13 +70,14 @@ def run_study(
         description=spec.description,
         simulated=spec.simulated,
         labels=spec.labels,
-        findings=layout.findings(spec, steps.results),
+        findings=layout.findings(spec, entries),
         sections=sections,
         entries=entries,
         figures={name: build_figure(name, figure, steps, mask) for name, figure in planned.items()},
-        provenance=Provenance(seed, full, _versions(), _inputs(steps, study_files), _row_counts(steps)),
+        provenance=Provenance(seed, full, library_versions(), _inputs(steps, study_files), _row_counts(steps)),
         id_columns=sorted(steps.id_columns),
         pseudonyms=pseudonyms,
+        tables=_made_tables(steps),
         comparison=printed.compare(
             Path(published), {name: entry.result for name, entry in entries.items()}, spec.simulated
         )
@@ -83,7 +86,7 @@ def run_study(
     )
     if out is not None:
         read = [*study_files, *(file for source in steps.sources.values() for file in source.checksums)]
-        write_outputs(report, Path(out), _made_tables(steps), read, jobs)
+        write_outputs(report, Path(out), read, jobs=jobs, manuscript=spec.manuscript)
     return report
 
 
@@ -91,7 +94,7 @@ def _entries(steps: Steps, shown: set[str]) -> dict[str, Entry]:
     """Each result, with the study's own notes on it first, and each table that a section shows."""
     study = steps.study
     entries = {}
-    for name, spec in (study.fits | study.analyses).items():
+    for name, spec in study.all_calls.items():
         result = steps.results[name]
         result = replace(result, notes=(*steps.notes[name], *result.notes)) if steps.notes[name] else result
         entries[name] = Entry(getattr(spec, "kind", "fit_learning"), spec.title or name, result)
@@ -105,12 +108,12 @@ def _made_tables(steps: Steps) -> dict[str, pd.DataFrame]:
     """The tables that are more than a copy of a file, and the rows that their joins left unmatched."""
     specs = steps.study.all_tables
     made = {name: table for name, table in steps.tables.items() if not specs[name].file or specs[name].joined}
-    for name, joins in steps.joins.items():
+    for name, joins in steps.shaper.joins.items():
         made[f"{name}.unmatched"] = pd.concat([join.details["unmatched"] for join in joins])
     return made
 
 
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     return {"rlmem": rlmem.__version__, "Python": platform.python_version()} | {
         name: version(name) for name in LIBRARIES
     }
@@ -123,17 +126,19 @@ def _inputs(steps: Steps, study_files: list[Path]) -> pd.DataFrame:
         for file in [*study_files, *steps.own_code.modules]
     ]
     for name, source in steps.sources.items():
-        stated = Path(steps.study.all_tables[name].file or "")
+        first, *others = map(Path, steps.study.all_tables[name].file or [""])
+        stated = first.name if first.expanduser().is_absolute() else first.as_posix()
         sums = list(source.checksums.values())
         combined = sums[0] if len(sums) == 1 else hashlib.sha256("".join(sums).encode()).hexdigest()
-        rows.append((stated.name if stated.expanduser().is_absolute() else stated.as_posix(), len(sums), combined))
+        # In a list of files, each name is likely to be a participant's.
+        rows.append((f"The files of {name}" if others else stated, len(sums), combined))
     return pd.DataFrame(dict.fromkeys(rows).keys(), columns=["file", "files", "sha256"])
 
 
 def _row_counts(steps: Steps) -> pd.DataFrame:
     rows = []
     for name in steps.study.all_tables:
-        joins = steps.joins.get(name, [])
+        joins = steps.shaper.joins.get(name, [])
         whole = [f"Every row found its partner in {'the join' if len(joins) == 1 else 'each join'}."] * bool(joins)
         notes = steps.notes[name] if any(join.summary["unmatched"] for join in joins) else [*whole, *steps.notes[name]]
         rows.append((name, len(steps.tables[name]), " ".join(notes)))

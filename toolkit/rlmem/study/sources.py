@@ -9,8 +9,10 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.wording import label
 from rlmem.data.keys import canonical
 from rlmem.data.reading import Source, read_source
-from rlmem.study.calls import REFERENCES, located
-from rlmem.study.spec import Study, TableSpec
+from rlmem.data.screening import missing_code
+from rlmem.study.calls import REFERENCES
+from rlmem.study.problems import Problems
+from rlmem.study.spec import FILE_SETTINGS, Study, TableSpec
 
 # Keys whose values are prose or names of other things than columns.
 PROSE_KEYS = {
@@ -28,23 +30,22 @@ PROSE_KEYS = {
 }
 
 
-def read_sources(study: Study, folder: Path) -> dict[str, Source]:
+def read_sources(study: Study, folder: Path, problems: Problems) -> dict[str, Source]:
     """Every table that comes from files, so that a missing one is found before anything is fitted."""
     spellings = _spellings(study)
     sources = {}
     for name, spec in study.all_tables.items():
         if spec.file is not None:
-            with located(study.address(name)):
-                source = read_source(
-                    Path(spec.file),
-                    folder=folder,
-                    missing=spec.missing,
-                    decimal=spec.decimal,
-                    file_column=spec.file_column,
-                )
-            sources[name] = _respelled(source, spellings | _own_spellings(spec))
+            with problems.at(study.address(name)):
+                settings = spec.model_dump(include=set(FILE_SETTINGS))
+                source = read_source(spec.file, folder=folder, **settings)
+                sources[name] = _respelled(source, spellings | _own_spellings(spec))
+                used = [column for column in sources[name].data if column.casefold() in spellings]
+                doubts = {column: missing_code(column, sources[name].data[column]) for column in used}
+                sources[name].doubts.update({column: doubt for column, doubt in doubts.items() if doubt})
     for column in study.replace_ids:
-        sources = _with_new_ids(sources, column)
+        with problems.at("replace_ids"):
+            sources = _with_new_ids(sources, column)
     return sources
 
 
@@ -97,7 +98,7 @@ def _with_new_ids(sources: dict[str, Source], column: str) -> dict[str, Source]:
     """p001, p002, ... in the sorted order of all files' IDs together, so that tables still join. No key is kept."""
     holders = {name: source for name, source in sources.items() if column in source.data}
     if not holders:
-        raise RlmemError(f'replace_ids: no file has a column "{column}".')
+        raise RlmemError(f'no file has a column "{column}".')
     found = sorted({value for source in holders.values() for value in source.data[column].dropna().unique()}, key=label)
     keys = dict.fromkeys(map(canonical, found))
     codes = {key: f"p{number:0{max(3, len(str(len(keys))))}}" for number, key in enumerate(keys, 1)}

@@ -2,233 +2,187 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 import rlmem
-from rlmem.core.columns import complete_rows
-from rlmem.core.errors import RlmemError, require_choice, require_columns, suggest
+from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.core.result import Result
 from rlmem.core.wording import count
-from rlmem.data.keys import canonical_keys
-from rlmem.stats.formula import evaluate, expression_columns
-from rlmem.study.calls import TABLE_ARGUMENTS, OwnCode, analysis_function, checked_arguments, located
+from rlmem.data.screening import missing_code
+from rlmem.study.calls import TABLE_ARGUMENTS, OwnCode, analysis_function, checked_arguments, named_columns
 from rlmem.study.identity import id_columns
+from rlmem.study.problems import BlockedError, Problems
 from rlmem.study.sources import read_sources
 from rlmem.study.spec import DEFAULT_TASK, AnalysisSpec, FitSpec, Study, TableSpec
+from rlmem.study.tables import Shaper
 
-MOST_NESTED_STEPS = 100
+MOST_NESTED_STEPS = 50
+Made = TypeVar("Made")
 
 
 class Steps:
-    """One run of a study. Creating it reads the files and checks every key; the fitting waits until it is asked for."""
+    """One run of a study. Creating it checks every key and reads the files; fitting waits until it is asked for."""
+
+    shaper_type: type[Shaper] = Shaper
 
     def __init__(
-        self, study: Study, folder: Path, data_folder: Path, *, seed: int, jobs: int | None, full: bool
+        self, study: Study, folder: Path, data_folder: Path, problems: Problems, settings: dict[str, Any], full: bool
     ) -> None:
+        """`settings` are passed to each function that takes them: the seed, and how to run many tasks."""
         self.study = study
-        self.settings = {"seed": seed, "jobs": jobs}
+        self.problems = problems
+        self.settings = settings
         self.own_code = OwnCode(folder)
         self.tables: dict[str, pd.DataFrame] = {}
         self.results: dict[str, Result] = {}
-        self.joins: dict[str, list[Result]] = {}
         self.notes: dict[str, list[str]] = {}
-        self.fitted_rows: dict[str, pd.DataFrame] = {}
+        self.tasks: dict[str, rlmem.Task] = {}
+        self.calls: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {}
         self._open: list[str] = []
-        self.tasks = {name: self._task(name) for name in study.all_tasks}
-        self.calls = {name: self._call(name, spec, full) for name, spec in (study.fits | study.analyses).items()}
-        self.id_columns = id_columns(study)
-        self.sources = read_sources(study, data_folder)
+        for name, task in study.all_tasks.items():
+            with problems.at(study.task_address(name)):
+                self.tasks[name] = rlmem.Task(**checked_arguments(rlmem.Task, task.arguments))
+        for name, spec in study.all_calls.items():
+            with problems.at(study.address(name)):
+                self.calls[name] = self._call(spec, full)
+        self.id_columns = id_columns(study, problems)
+        self.shaper = self.shaper_type(self.table, self.id_columns, problems)
+        self.sources = read_sources(study, data_folder, problems)
 
     def table(self, name: object) -> pd.DataFrame:
         """A table of the study, a result's table, or one of its details (`rstd.trials`)."""
         owner, _, part = str(name).partition(".")
-        if owner in self.calls:
+        if owner in self.study.all_calls:
             result = self.result(owner)
             parts = {"table": result.table} | result.details
             require_choice(f'the tables of "{owner}"', part or "table", parts)
             return parts[part or "table"]
         if not isinstance(name, str) or name not in self.study.all_tables:
-            raise RlmemError(f'there is no table "{name}". {suggest(name, [*self.study.all_tables, *self.calls])}')
-        if name not in self.tables:
-            with self._working_on(name):
-                self.tables[name] = self._build(name, self.study.all_tables[name])
-        return self.tables[name]
+            known = [*self.study.all_tables, *self.study.all_calls]
+            raise RlmemError(f'there is no table "{name}". {suggest(name, known)}')
+        return self._once(name, self.tables, self._build)
 
     def result(self, name: object) -> Result:
-        if not isinstance(name, str) or name not in self.calls:
-            raise RlmemError(f'there is no fit or analysis "{name}". {suggest(name, self.calls)}')
-        if name not in self.results:
-            function, arguments = self.calls[name]
-            with self._working_on(name):
-                arguments = self.resolved(arguments)
-                if name in self.study.analyses and (where := self.study.analyses[name].where):
-                    arguments["data"] = self.subset(arguments["data"], where, self.notes[name])
-                if "data" in arguments:
-                    self.fitted_rows[name] = arguments["data"]
-                result = self._run(function, arguments)
-                if not isinstance(result, Result):
-                    raise RlmemError(f"the function must return an rlmem.Result, not {type(result).__name__}.")
-                self.results[name] = result
-        return self.results[name]
+        if not isinstance(name, str) or name not in self.study.all_calls:
+            raise RlmemError(f'there is no fit or analysis "{name}". {suggest(name, self.study.all_calls)}')
+        return self._once(name, self.results, self._compute)
 
     def resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, with the table, result or task in place of each name of one."""
-        found: dict[str, Any] = {
-            key: self.table(arguments[key]) for key in TABLE_ARGUMENTS if isinstance(arguments.get(key), str)
-        }
+        named = [key for key in TABLE_ARGUMENTS if key == "data" or isinstance(arguments.get(key), str)]
+        found: dict[str, Any] = {key: self.table(arguments[key]) for key in named if key in arguments}
         if "fit" in arguments:
             found["fit"] = self.result(arguments["fit"])
         if "fits" in arguments:
             fits = arguments["fits"]
             if not isinstance(fits, list | dict):
                 raise RlmemError(f"fits should be a list of names, not {fits!r}.")
-            named = fits.items() if isinstance(fits, dict) else [(str(name), name) for name in fits]
-            found["fits"] = {title: self.result(name) for title, name in named}
+            titled = fits.items() if isinstance(fits, dict) else [(str(name), name) for name in fits]
+            found["fits"] = {title: self.result(name) for title, name in titled}
         if "task" in arguments:
-            found["task"] = self.tasks[arguments["task"]]
+            found["task"] = _made(self.tasks, arguments["task"])
         return arguments | found
 
-    def subset(self, data: pd.DataFrame, where: str, notes: list[str]) -> pd.DataFrame:
-        """The rows for which `where` is true, with the others counted in `notes`."""
-        remarks: list[str] = []
-        with self._expression("where"):
-            truth = evaluate(where, data, remarks)
-            if not pd.api.types.is_bool_dtype(truth):
-                raise RlmemError(f'"{where}" must be true or false for each row, as "{where} == 1" is.')
-        keep = truth.fillna(False).to_numpy(dtype=bool)
-        if not keep.any():
-            raise RlmemError(" ".join([f'where: "{where}" is true for no row.', *remarks]))
-        private = self._names_people(where)
-        rule = "a rule that names participants holds" if private else where
-        blank = f", {truth.isna().sum():,} of them for a blank" if truth.hasnans else ""
-        notes.append(
-            f"Kept {keep.sum():,} of {count(len(keep), 'row')}, where {rule}; dropped {(~keep).sum():,}{blank}."
-        )
-        notes += ["That rule compares with a value that never occurs."] if private and remarks else remarks
-        return data[keep].reset_index(drop=True)
+    def analyse(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Result:
+        result = self._run(function, arguments)
+        if not isinstance(result, Result):
+            raise RlmemError(f"the function must return an rlmem.Result, not {type(result).__name__}.")
+        return result
 
-    def _names_people(self, expression: str) -> bool:
-        return bool(self.id_columns.intersection(expression_columns(expression)))
-
-    def _build(self, name: str, spec: TableSpec) -> pd.DataFrame:
-        notes = self.notes[name]
-        if spec.file is not None:
-            data = self.sources[name].data
-            notes += self.sources[name].notes
-        elif spec.python is not None:
-            data = self._from_python(spec.python, spec.inputs)
-        else:
-            data = self.table(spec.table)
-        require_columns(data, spec.rename, f'"{name}"')
-        data = data.rename(columns=spec.rename)
-        require_columns(data, spec.rename.values(), f'"{name}"')
-        for column in self.id_columns.intersection(data):
-            canonical_keys(data[column], f'"{name}"')
-        for other in spec.joined:
-            joined = rlmem.join(
-                data, self.table(other.table), other.on, columns=other.columns, names=(spec.table or name, other.table)
-            )
-            self.joins.setdefault(name, []).append(joined)
-            notes += joined.notes
-            data = joined.table
-        if spec.where:
-            data = self.subset(data, spec.where, notes)
-        for column, expression in spec.columns.items():
-            with self._expression(f"columns.{column}"):
-                data = data.assign(
-                    **{column: evaluate(expression, data, None if self._names_people(expression) else notes)}
-                )
-        if spec.summarise:
-            data = self._summarised(data, spec, notes)
-        require_columns(data, spec.keep or (), spec.file or f'"{name}"')
-        return data[spec.keep] if spec.keep else data
-
-    def _summarised(self, data: pd.DataFrame, spec: TableSpec, notes: list[str]) -> pd.DataFrame:
-        """One row for each group of `by`."""
-        complete, dropped = complete_rows(data, spec.by)
-        notes += dropped
-        rows = []
-        for key, group in data[complete].groupby(spec.by, observed=True) if spec.by else [((), data)]:
-            row = dict(zip(spec.by, key, strict=True))
-            for column, expression in spec.summarise.items():
-                with self._expression(f"summarise.{column}"):
-                    values = evaluate(expression, group).unique()
-                    if len(values) > 1:
-                        raise RlmemError(
-                            f'"{expression}" has several values in one group. Summarise it, as mean(...) does.'
-                        )
-                row[column] = values[0]
-            rows.append(row)
-        return pd.DataFrame(rows, columns=[*spec.by, *spec.summarise])
-
-    def _from_python(self, address: str, inputs: list[str]) -> pd.DataFrame:
-        function = self.own_code.find(address)
+    def from_python(self, spec: TableSpec) -> pd.DataFrame:
+        function = self.own_code.find(str(spec.python))
         # Copies, so that a function cannot change a table that other steps use.
-        tables = [self.table(name).copy() for name in inputs]
+        tables = [self.table(name).copy() for name in spec.inputs]
         try:
             filled = inspect.signature(function).bind_partial(*tables).arguments
         except TypeError as error:
-            raise RlmemError(f"{address} cannot be called with {count(len(tables), 'input')}: {error}.") from None
+            raise RlmemError(f"{spec.python} cannot be called with {count(len(tables), 'input')}: {error}.") from None
         checked_arguments(function, {}, supplied=(*filled, *self.settings))
         data = self._run(functools.partial(function, *tables), {})
         if not isinstance(data, pd.DataFrame):
-            raise RlmemError(f"{address} must return a DataFrame, not {type(data).__name__}.")
+            raise RlmemError(f"{spec.python} must return a DataFrame, not {type(data).__name__}.")
         return data.reset_index(drop=not any(data.index.names)).rename(columns=str)
+
+    def _once(self, name: str, store: dict[str, Made], make: Callable[[str], Made]) -> Made:
+        if name in self._open:
+            raise RlmemError(f"these need each other: {' -> '.join([*self._open[self._open.index(name) :], name])}.")
+        if len(self._open) >= MOST_NESTED_STEPS:
+            raise RlmemError(f"more than {MOST_NESTED_STEPS} steps depend on one another in a chain.")
+        if name not in self.notes:
+            self.notes[name] = []
+            self._open.append(name)
+            with self.problems.at(self.study.address(name)):
+                store[name] = make(name)
+            self._open.pop()
+        return _made(store, name)
+
+    def _build(self, name: str) -> pd.DataFrame:
+        spec = self.study.all_tables[name]
+        if spec.file is not None:
+            source = _made(self.sources, name)
+            self.notes[name] += [*source.notes, *source.doubts.values()]
+            data = source.data
+        else:
+            data = self.from_python(spec) if spec.python is not None else self.table(spec.table)
+        return self.shaper.shape(name, self.study.address(name), data, spec, self.notes[name])
+
+    def _compute(self, name: str) -> Result:
+        function, stated = _made(self.calls, name)
+        arguments = self.resolved(stated)
+        if name in self.study.analyses and "data" in arguments:
+            if where := self.study.analyses[name].where:
+                arguments["data"] = self.shaper.subset(arguments["data"], where, self.notes[name])
+            self._refuse_codes(name, arguments)
+        return self.analyse(name, function, arguments)
+
+    def _refuse_codes(self, name: str, arguments: dict[str, Any]) -> None:
+        """A time of -1 that reached an analysis would pass for a measurement."""
+        doubted = {column for source in self.sources.values() for column in source.doubts} - self.id_columns
+        for column in named_columns(arguments) if doubted else ():
+            if (
+                column in doubted
+                and column in arguments["data"]
+                and (doubt := missing_code(column, arguments["data"][column]))
+            ):
+                self.problems.add(
+                    self.study.address(name), f"{doubt} If it is real, copy the column under another name."
+                )
 
     def _run(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         takes = inspect.signature(function).parameters
         with self.own_code.reported():
             return function(**{key: value for key, value in self.settings.items() if key in takes} | arguments)
 
-    def _task(self, name: str) -> "rlmem.Task":
-        with located("task" if name not in self.study.tasks else f"tasks.{name}"):
-            return rlmem.Task(**checked_arguments(rlmem.Task, self.study.all_tasks[name].arguments))
+    def _call(self, spec: FitSpec | AnalysisSpec, full: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
+        arguments = spec.arguments
+        if isinstance(spec, FitSpec):
+            function: Callable[..., Any] = rlmem.fit_learning
+            arguments["task"] = spec.task
+        else:
+            function = analysis_function(spec.kind, self.own_code)
+        takes = inspect.signature(function).parameters
+        if "task" in takes and takes["task"].default is inspect.Parameter.empty:
+            arguments.setdefault("task", DEFAULT_TASK)
+        if "task" in arguments:
+            if not self.study.all_tasks:
+                raise RlmemError("this needs a [task] section, which names the columns of the learning trials.")
+            require_choice("task", arguments["task"], self.study.all_tasks)
+            if "data" in takes:
+                arguments.setdefault("data", self.study.all_tasks[arguments["task"]].table)
+        if ":" in str(arguments.get("model", "")):
+            arguments["model"] = self.own_code.find(arguments["model"])
+        if isinstance(spec, AnalysisSpec) and spec.where and "data" not in arguments:
+            raise RlmemError("where selects rows of data, which this analysis does not have.")
+        usual, longer = (checked_arguments(function, arguments | extra) for extra in ({}, spec.full))
+        return function, longer if full else usual
 
-    def _call(self, name: str, spec: FitSpec | AnalysisSpec, full: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
-        with located(self.study.address(name)):
-            arguments = spec.arguments
-            if isinstance(spec, FitSpec):
-                function: Callable[..., Any] = rlmem.fit_learning
-                arguments["task"] = spec.task
-            else:
-                function = analysis_function(spec.kind, self.own_code)
-            takes = inspect.signature(function).parameters
-            if "task" in takes and takes["task"].default is inspect.Parameter.empty:
-                arguments.setdefault("task", DEFAULT_TASK)
-            if "task" in arguments:
-                if not self.tasks:
-                    raise RlmemError("this needs a [task] section, which names the columns of the learning trials.")
-                require_choice("task", arguments["task"], self.tasks)
-                if "data" in takes:
-                    arguments.setdefault("data", self.study.all_tasks[arguments["task"]].table)
-            if ":" in str(arguments.get("model", "")):
-                arguments["model"] = self.own_code.find(arguments["model"])
-            if isinstance(spec, AnalysisSpec) and spec.where and "data" not in arguments:
-                raise RlmemError("where selects rows of data, which this analysis does not have.")
-            usual, longer = (checked_arguments(function, arguments | extra) for extra in ({}, spec.full))
-            return function, longer if full else usual
 
-    @contextmanager
-    def _working_on(self, name: str) -> Iterator[None]:
-        if name in self._open:
-            raise RlmemError(f"these need each other: {' -> '.join([*self._open[self._open.index(name) :], name])}.")
-        if len(self._open) >= MOST_NESTED_STEPS:
-            raise RlmemError(f"more than {MOST_NESTED_STEPS} steps depend on one another in a chain.")
-        self._open.append(name)
-        self.notes[name] = []
-        with located(self.study.address(name)):
-            yield
-        self._open.pop()
-
-    @staticmethod
-    @contextmanager
-    def _expression(key: str) -> Iterator[None]:
-        try:
-            yield
-        except RlmemError as error:
-            raise RlmemError(f"{key}: {error}") from None
+def _made(store: dict[str, Made], name: str) -> Made:
+    """Something can be absent only in a check, which has gone on past the problem with it."""
+    if name not in store:
+        raise BlockedError
+    return store[name]

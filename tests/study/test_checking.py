@@ -1,0 +1,92 @@
+import pandas as pd
+import pytest
+
+import rlmem
+from lab import append, command, edit, lab_trials
+from rlmem.learning import checks, fitting
+
+
+def messages(result, level):
+    rows = result.table[result.table.level == level]
+    return list(rows.place + ": " + rows.message)
+
+
+def test_a_sound_study_is_ready_and_nothing_is_fitted(lab, monkeypatch):
+    monkeypatch.setattr(fitting, "Engine", None)
+    result = rlmem.check_study(lab / "study.toml")
+    assert result.summary == {"problems": 0, "warnings": 0}
+    assert messages(result, "unchecked") == []
+
+
+def test_every_problem_is_reported_at_once(lab):
+    edit(lab / "raw/learning_boris.csv", "boris,7,", "boris,6,")
+    learning = pd.read_csv(lab / "raw/learning_chen.csv")
+    learning.assign(points=learning.points * 100, chosen=["pink", *learning.chosen[1:]]).to_csv(
+        lab / "raw/learning_chen.csv", index=False
+    )
+    (lab / "raw/learning_dara.csv").unlink()
+    memory = pd.read_csv(lab / "raw/memory.csv")
+    memory.loc[3, "rt"], memory.loc[5, "old"] = -1, 2
+    memory.to_csv(lab / "raw/memory.csv", index=False)
+    edit(lab / "study.toml", "title =", "titel =")
+    edit(lab / "study.toml", 'model = "rstd"', 'model = "rstd"\npriors = { beta = "gamma(2, 0.01)" }')
+    append(lab / "study.toml", '[analyses.speed]\nkind = "regression"\ndata = "trials"\nformula = "rt ~ trail + sise"')
+    append(lab / "study.toml", '[analyses.other]\nkind = "t_tset"')
+
+    result = rlmem.check_study(lab / "study.toml")
+    problems = messages(result, "problem")
+    expected = [
+        "titel",
+        "t_tset",
+        "repeated",
+        "outcome_range",
+        "pink",
+        "recognition: ",
+        "impossible time",
+        'mean "trial"',
+        'mean "size"',
+    ]
+    assert [sum(part in problem for problem in problems) for part in expected] == [1] * len(expected)
+    assert len(problems) == len(expected)
+    warnings = " ".join(messages(result, "warning"))
+    assert all(part in warnings for part in ['"dara"', 'prior of "beta"'])
+
+
+def test_the_rows_that_each_step_would_drop_are_those_that_a_run_drops(lab):
+    learning = pd.read_csv(lab / "raw/learning_anna.csv")
+    learning.loc[:4, ["chosen", "points"]] = None
+    learning.to_csv(lab / "raw/learning_anna.csv", index=False)
+    edit(lab / "study.toml", 'data = "trials"', 'data = "trials"\nwhere = "trial < 71"')
+    notes = " ".join(messages(rlmem.check_study(lab / "study.toml"), "note"))
+    assert all(part in notes for part in ['5 trials without "chosen"', "Kept 840 of 960 rows", "Dropped 5 rows of 840"])
+    assert rlmem.run_study(lab / "study.toml")["recognition"].summary["n"] == 835
+
+
+def test_one_fault_is_not_reported_again_downstream(lab):
+    edit(lab / "study.toml", "abs(pe)", "abs(error)")
+    edit(lab / "study.toml", '"points"', '"point"')
+    assert len(messages(rlmem.check_study(lab / "study.toml"), "problem")) == 2
+    edit(lab / "study.toml", "raw/memory.csv", "raw/gone.csv")
+    run = command("check", lab / "study.toml")
+    assert (run.returncode, run.stderr) == (2, "")
+    assert all(part in run.stdout for part in ["gone.csv", 'Did you mean "points"', "2 problems", "Not checked"])
+
+
+def test_an_undeclared_missing_code_never_enters_an_analysis(lab):
+    memory = pd.read_csv(lab / "raw/memory.csv")
+    memory.assign(rt=[-1, *memory.rt[1:]]).to_csv(lab / "raw/memory.csv", index=False)
+    append(lab / "study.toml", '[analyses.speed]\nkind = "describe"\ndata = "memory"\ncolumns = "rt"')
+    with pytest.raises(rlmem.RlmemError, match=r"impossible time.*missing = \[-1\]"):
+        rlmem.run_study(lab / "study.toml")
+    edit(lab / "study.toml", '"raw/memory.csv"', '{ file = "raw/memory.csv", missing = [-1] }')
+    assert rlmem.run_study(lab / "study.toml")["speed"].table["mean"][0] == pytest.approx(memory.rt[1:].mean())
+
+
+@pytest.mark.parametrize("response", ["softmax", "dynamic_softmax", "gaussian", "regression"])
+def test_an_empty_fit_has_the_columns_of_a_real_one(response):
+    roles = {"choice": "chosen", "options": ["left", "right"]} if "softmax" in response else {"estimate": "old"}
+    task = rlmem.Task(participant="id", trial="trial", outcome="points", **roles)
+    real = rlmem.fit_learning(lab_trials(), "rstd", task, response=response, starts=1)
+    empty = checks.empty_fit(lab_trials(), "rstd", task, response=response)
+    for name, table in empty.details.items():
+        assert (set(table), len(table)) == (set(real.details[name]), len(real.details[name]))

@@ -1,0 +1,176 @@
+"""Checking a study without fitting anything: every problem at once, and the rows that each step would drop."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import rlmem
+from rlmem.core.columns import complete_rows
+from rlmem.core.errors import require_columns
+from rlmem.core.result import Result
+from rlmem.data.reading import PathLike
+from rlmem.learning.checks import empty_fit, task_problems
+from rlmem.stats.formula import expression_columns, parse_formula
+from rlmem.stats.mixed.specification import Settings, specify
+from rlmem.study import layout
+from rlmem.study.calls import named_columns
+from rlmem.study.figures import figure_specs
+from rlmem.study.problems import BlockedError, Problems
+from rlmem.study.reading import read_study
+from rlmem.study.spec import JoinSpec, TableSpec
+from rlmem.study.steps import Steps
+from rlmem.study.tables import Shaper
+
+# These only rearrange or count, so a check runs them, and can go on to the steps that use their tables.
+NOT_FITTED = ("describe", "d_prime", "trial_learning_rates")
+
+
+def check_study(study: PathLike, *, data: PathLike | None = None) -> Result:
+    """Everything that can be known about a study before fitting.
+
+    `table` has `level`, `place` and `message`. A "problem" would stop a run; a "warning" deserves a look, such as IDs
+    without a partner; a "note" counts rows or states a reading; "unchecked" parts await a fit or another part's repair.
+    `summary` counts the problems and warnings.
+    """
+    path, problems = Path(study), Problems(collect=True)
+    spec = read_study(path, problems)
+    remarks: list[tuple[str, str, str]] = []
+    if spec is not None:
+        with problems.at(""):
+            layout.sections(spec, figure_specs(spec, problems))
+        dry_run = _DryRun(spec, path.parent, Path(data or path.parent), problems, {"seed": spec.seed}, full=False)
+        remarks = dry_run.remarks()
+    rows = [("problem", place, message) for place, message in problems.found] + remarks
+    rows += [("unchecked", place, "Awaits a fit, or the repair of a part that it needs.") for place in problems.blocked]
+    table = pd.DataFrame(rows, columns=["level", "place", "message"])
+    counts = {f"{level}s": int((table.level == level).sum()) for level in ("problem", "warning")}
+    return Result(table=table, summary=dict(counts), method="The study was checked without fitting any model.")
+
+
+class _DryShaper(Shaper):
+    """Columns that await a fit are `pending`: 1 wherever they will have a value, so that blanks can be counted."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.pending: set[str] = set()
+
+    def awaits_fit(self, expression: str, data: pd.DataFrame) -> bool:
+        columns = expression_columns(expression)
+        require_columns(data, columns)
+        return bool(self.pending.intersection(columns))
+
+    def joined(self, data: pd.DataFrame, theirs: pd.DataFrame, spec: JoinSpec, name: str) -> Result:
+        if isinstance(spec.columns, dict):
+            self.pending.update(new for new, old in spec.columns.items() if old in self.pending)
+        return super().joined(data, theirs, spec, name)
+
+    def shape(self, name: str, place: str, data: pd.DataFrame, spec: TableSpec, notes: list[str]) -> pd.DataFrame:
+        self.pending.update(new for old, new in spec.rename.items() if old in self.pending)
+        return super().shape(name, place, data, spec, notes)
+
+    def derived(self, column: str, expression: str, data: pd.DataFrame, notes: list[str]) -> pd.Series:
+        if not self.awaits_fit(expression, data):
+            return super().derived(column, expression, data, notes)
+        self.pending.add(column)
+        known = data[list(expression_columns(expression))].notna().all(axis=1)
+        return pd.Series(1.0, data.index).where(known)
+
+    def subset(self, data: pd.DataFrame, where: str, notes: list[str]) -> pd.DataFrame:
+        if not self.awaits_fit(where, data):
+            return super().subset(data, where, notes)
+        notes.append("The rows that where keeps depend on a fit; the counts from here on are for all rows.")
+        return data
+
+
+class _DryRun(Steps):
+    shaper_type = _DryShaper
+    shaper: _DryShaper
+
+    def remarks(self) -> list[tuple[str, str, str]]:
+        """Visit every part. Problems are collected on the way; the warnings and notes are returned."""
+        self.warnings = warnings = {doubt for source in self.sources.values() for doubt in source.doubts.values()}
+        for name in [*self.study.all_tables, *self.study.all_calls]:
+            with suppress(BlockedError):
+                self.table(name)
+        for name, figure in self.study.figures.items():
+            for plot in figure.panels:
+                with self.problems.at(f"figures.{name}"):
+                    if "data" in plot.arguments:
+                        self._require_columns(
+                            f"figures.{name}", plot.arguments | {"data": self.table(plot.arguments["data"])}
+                        )
+        warnings.update(note for joins in self.shaper.joins.values() for join in joins for note in join.notes)
+        found = [(self.study.address(name), note) for name, notes in self.notes.items() for note in notes]
+        return sorted(
+            (("warning" if note in warnings else "note", place, note) for place, note in found),
+            key=lambda row: row[0] == "note",
+        )
+
+    def from_python(self, spec: TableSpec) -> pd.DataFrame:
+        if any(self.shaper.pending.intersection(self.table(name)) for name in spec.inputs):
+            raise BlockedError
+        return super().from_python(spec)
+
+    def analyse(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Result:
+        place, notes = self.study.address(name), self.notes[name]
+        if name in self.study.fits:
+            problems, trial_notes = task_problems(arguments["data"], arguments["task"])
+            for problem in problems:
+                self.problems.add(self.study.task_address(self.study.fits[name].task), problem)
+            notes += trial_notes
+            fit = empty_fit(**arguments)
+            notes += fit.notes
+            self.warnings.update(fit.notes)
+            self.shaper.pending.update(
+                {*fit.details["participants"], *fit.details["trials"]} - {*arguments["task"].keys}
+            )
+            return fit
+        kind = self.study.analyses[name].kind
+        if "data" in arguments and ":" not in kind and self._require_columns(place, arguments):
+            columns = named_columns(arguments)
+            settled = not self.shaper.pending.intersection(columns)
+            if kind in NOT_FITTED and settled:
+                result = super().analyse(name, function, arguments)
+                notes += result.notes
+                return result
+            notes += complete_rows(arguments["data"], columns)[1] if kind not in NOT_FITTED else []
+            if kind == "mixed_model":
+                self._check_model(arguments, settled)
+        return _Unfitted(table=pd.DataFrame())
+
+    def table(self, name: object) -> pd.DataFrame:
+        owner, _, part = str(name).partition(".")
+        if owner in self.study.all_calls:
+            result = self.result(owner)
+            if isinstance(result, _Unfitted) or (owner in self.study.fits and part not in result.details):
+                raise BlockedError
+        return super().table(name)
+
+    def _require_columns(self, place: str, arguments: dict[str, Any]) -> bool:
+        absent = [column for column in named_columns(arguments) if column not in arguments["data"]]
+        for column in absent:
+            with self.problems.at(place):
+                require_columns(arguments["data"], [column])
+        return not absent
+
+    def _check_model(self, arguments: dict[str, Any], settled: bool) -> None:
+        """The model's own checks; of its outcome and groups alone, if some predictors await a fit."""
+        bound = inspect.signature(rlmem.mixed_model).bind(**arguments)
+        bound.apply_defaults()
+        settings = dict(bound.arguments)
+        data, formula = settings.pop("data"), parse_formula(settings["formula"])
+        if not settled:
+            if formula.response is None or self.shaper.pending.intersection(formula.response.columns):
+                return
+            groups = dict.fromkeys(":".join(factor.text for factor in term.factors) for term in formula.random)
+            bare = " + ".join([f"{formula.response.text} ~ 1", *(f"(1 | {group})" for group in groups)])
+            settings |= {"formula": bare, "reference": None, "contrasts": None}
+        specify(Settings(**settings), data)
+
+
+class _Unfitted(Result):
+    """Stands for a result whose tables cannot be known without fitting."""

@@ -1,0 +1,48 @@
+"""What happens to an error in a part of a study: a run stops at the first, and a check collects them all."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from rlmem.core.errors import RlmemError
+
+
+class LocatedError(RlmemError):
+    """An error that already names its part of the study file."""
+
+
+class BlockedError(Exception):
+    """A check cannot look at this part, because one that it needs failed or awaits a fit."""
+
+
+class Problems:
+    def __init__(self, collect: bool = False) -> None:
+        self.collect = collect
+        self.found: dict[tuple[str, str], None] = {}
+        self.blocked: dict[str, None] = {}
+        self._lost_columns: set[str] = set()
+
+    def add(self, place: str, message: str) -> None:
+        if not self.collect:
+            raise LocatedError(f"{place}: {message}" if place else message) from None
+        # A column that an earlier problem kept from being made is no problem of its own.
+        if not any(f'column "{column}"' in message for column in self._lost_columns):
+            self.found[place, message] = None
+
+    @contextmanager
+    def at(self, place: str, makes: Iterable[str] = ()) -> Iterator[None]:
+        """Run one part, which `makes` some columns. When collecting, a failure only skips the rest of the block."""
+        try:
+            yield
+            return
+        except LocatedError:
+            raise
+        except BlockedError:
+            self.blocked[place] = None
+        except RlmemError as error:
+            self.add(place, str(error))
+        self._lost_columns.update(makes)
+
+
+def located(place: str) -> AbstractContextManager[None]:
+    """Make an error say which part of the study file it comes from; the innermost part is the one named."""
+    return Problems().at(place)
