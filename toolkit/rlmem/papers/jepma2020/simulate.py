@@ -22,10 +22,10 @@ GENERATING = pd.DataFrame(
         ("kappa", 0.8, None, 0.5, "logit"),
         ("eta", 0.3, None, 0.5, "logit"),
         ("initial_associability", 0.8, None, 0.5, "logit"),
-        ("alpha_pos", None, 0.45, 0.6, "logit"),
-        ("alpha_neg", None, 0.4, 0.6, "logit"),
+        ("alpha_pos", None, 0.5, 0.9, "logit"),
+        ("alpha_neg", None, 0.4, 0.9, "logit"),
         ("theta", 0.22, 0.11, 0.4, "logit"),
-        ("c", 0.7, 0.35, 0.25, "plain"),
+        ("c", 0.75, 0.45, 0.25, "plain"),
         ("certainty_start", 2.5, 2.5, 0.8, "plain"),
         ("certainty_rise", 5, 5, 1, "plain"),
     ],
@@ -42,6 +42,7 @@ TASK = {"participant": "id", "trial": "trial", "reset": "block", "outcome": "out
 ESTIMATION = TASK | {"estimate": "estimate"}
 CHOICE = TASK | {"choice": "choice", "choices": ["left", "right"]}
 CHOICE_MODELS = {"adults": "pearce_hall", "adolescents": "rstd"}
+KINDS = ("true_", "fitted_")
 COLUMNS = {
     "participants": ["id", "age", "female"],
     "estimation": ["id", "block", "trial", "noise_sd", "block_mean", "estimate", "certainty", "outcome"],
@@ -149,7 +150,7 @@ def true_rates(people: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
 def true_certainty_terms(ratings: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     """The certainty model's terms, from the ratings before error and rounding."""
     exact = ratings.merge(trials[["id", "block", "trial", "true_certainty"]])
-    terms = rlmem.regression("true_certainty ~ (linear + quadratic) * noise * group", exact).table
+    terms = rlmem.regression("true_certainty ~ (linear + quadratic) * noise * adolescent", exact).table
     return terms[["term", "estimate"]].rename(columns={"estimate": "true"})
 
 
@@ -169,25 +170,24 @@ def pairs(truth: pd.DataFrame, kalman: pd.DataFrame, pearce_hall: pd.DataFrame, 
 
 
 def known(pairs: pd.DataFrame, trials: pd.DataFrame, rated: pd.DataFrame) -> pd.DataFrame:
-    """True and recovered values of each age group, under the names that published.csv gives as `truth`."""
+    """True and recovered values in each age group: medians of parameters, and what the paper prints of them."""
     rows = []
-    for group, own in pairs.groupby("age_group"):
-        for name in GENERATING.parameter:
-            if own.get(f"true_{name}", pd.Series()).notna().any():
-                rows.append((f"{group}, median {name}", own[f"true_{name}"].median(), own[f"fitted_{name}"].median()))
-        rows.append((f"{group}, choice probability", *own[["true_mean_probability", "fitted_mean_probability"]].mean()))
-        theirs = trials.id.isin(own.id), rated.id.isin(own.id)
-        shares = (
-            (trials.mistyped[theirs[0]] == "invalid").mean(),
-            (rated.status[theirs[1]] == "invalid_estimate").mean(),
-        )
-        rows.append((f"{group}, % invalid estimates", *(100 * share for share in shares)))
-    asymmetry = [pairs[f"{kind}_alpha_pos"] - pairs[f"{kind}_alpha_neg"] for kind in ("true", "fitted")]
-    rows.append(("adolescents with α+ above α−", *((gap > 0).sum() for gap in asymmetry)))
-    rows.append(("adolescents with α+ below α−", *((gap < 0).sum() for gap in asymmetry)))
-    medians = pairs.groupby("age_group")[["true_initial_variance", "fitted_initial_variance"]].median()
-    rows.append(("lower group median of initial variance", *medians.min()))
-    return pd.DataFrame(rows, columns=["quantity", "true", "recovered"])
+    for group, own in pairs.groupby("age_group", observed=True):
+        sides = [own.filter(regex=f"^{kind}").rename(columns=lambda name: name.partition("_")[2]) for kind in KINDS]
+        names = [name for name in GENERATING.parameter if name in sides[0] and sides[0][name].notna().any()]
+        rows += [(name, group, *(side[name].median() for side in sides)) for name in names]
+        rows.append(("Mean choice probability", group, *(side.mean_probability.mean() for side in sides)))
+        if "alpha_pos" in names:
+            rows.append(
+                ("People with α+ above α−", group, *((side.alpha_pos > side.alpha_neg).sum() for side in sides))
+            )
+            rows.append(
+                ("People with α+ below α−", group, *((side.alpha_pos < side.alpha_neg).sum() for side in sides))
+            )
+        typed, counted = trials[trials.id.isin(own.id)], rated[rated.id.isin(own.id)]
+        invalid = [typed.mistyped == "invalid", counted.status == "invalid_estimate"]
+        rows.append(("Invalid estimates (%)", group, *(100 * found.mean() for found in invalid)))
+    return pd.DataFrame(rows, columns=["quantity", "age_group", "true", "recovered"])
 
 
 def _schedule(people: pd.DataFrame, blocks: int, length: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:

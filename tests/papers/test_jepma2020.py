@@ -1,0 +1,156 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlmem
+from lab import command
+from rlmem.papers.jepma2020 import prepare, simulate
+from rlmem.report.sentences import judge
+from rlmem.study.printed import compare
+
+FOLDER = Path(simulate.__file__).parent
+# Made by scripts/jepma_reference.R, from the same files.
+R = json.loads((Path(__file__).parent / "jepma2020_r.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    run = command("reproduce", "jepma2020", cwd=folder)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert "simulated" in run.stdout
+    return folder / "rlmem-jepma2020"
+
+
+@pytest.fixture(scope="module")
+def simulated(out):
+    return rlmem.load_results(out)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    simulate.write_files(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def from_files(files, tmp_path_factory):
+    """The same people as a user's files, with their rows shuffled."""
+    folder = shutil.copytree(files, tmp_path_factory.mktemp("run") / "data")
+    for file in folder.rglob("*.csv"):
+        pd.read_csv(file).sample(frac=1, random_state=1).to_csv(file, index=False)
+    run = command("reproduce", "jepma2020", "--data", "data", cwd=folder.parent)
+    assert (run.returncode, run.stderr) == (1, "")  # these are not the paper's participants
+    return folder.parent / "rlmem-jepma2020"
+
+
+def test_simulated_results_say_so_and_are_never_graded(out, simulated):
+    comparison = pd.read_csv(out / "comparison.csv")
+    assert list(comparison.id) == list(pd.read_csv(FOLDER / "published.csv").id)
+    assert set(comparison.verdict) == {"no_data"}
+    assert comparison.note.str.contains("simulated").all()
+    assert "simulated" in simulated.title
+    pictures = list((out / "figures").iterdir())
+    assert {picture.name.partition(".")[0] for picture in pictures} >= {f"figure{number}" for number in range(1, 5)}
+    assert all(b"Simulated data" in picture.read_bytes() for picture in pictures)
+    assert "Printed, true and recovered" in (out / "report.html").read_text(encoding="utf-8")
+
+
+def test_every_address_gives_a_value(simulated):
+    rows = simulated.comparison
+    assert rows.computed[(rows.analysis != "") | (rows.truth != "")].notna().all()
+    assert rows.true[rows.truth != ""].notna().all()
+
+
+def test_the_simulation_has_the_papers_sample_and_pattern(simulated):
+    results = {name: entry.result for name, entry in simulated.entries.items()}
+    graded = compare(FOLDER / "published.csv", results)
+    assert set(graded.verdict[graded.analysis == "sample"]) == {"match"}
+    assert {judge(finding, results[finding.analysis]).status for finding in simulated.findings} == {"Supported"}
+    assert all(result.summary.get("converged", True) for result in results.values())
+
+
+def test_the_truth_is_recovered(out, simulated):
+    assert simulated["estimation_models"].summary["best"] == "kalman"
+    r = simulated["recovery"].table.set_index("term").r
+    assert (r[["kalman.drift", "pearce_hall.theta", "rstd.theta", "rstd.alpha_pos"]] > 0.5).all()
+    assert simulated["certainty_truth"].table.covers_truth.sum() >= 10
+    # Rounding adds an independent error of variance 1/12.
+    assert simulated["certainty_model"].summary["phi"] == pytest.approx(simulate.RATING_PHI * 12 / 13, abs=0.04)
+    typed = pd.read_csv(out / "tables/true_trials.csv")
+    counts = simulated["exclusions"].table.groupby("rule").n.sum()
+    assert counts["invalid_estimate"] == ((typed.mistyped == "invalid") | (typed.estimate == 0)).sum() > 20
+    assert counts.sum() == 60 * 150
+
+
+@pytest.mark.parametrize("name", ["certainty_model", "rate_model", "accuracy", "exploration"])
+def test_models_agree_with_nlme_and_lme4(from_files, name):
+    fit, answer = rlmem.load_results(from_files)[name], R[name]
+    assert (list(fit.table.term), fit.summary["n"]) == (answer["term"], answer["n"])
+    assert (np.abs(fit.table.estimate - answer["estimate"]) / answer["se"]).max() < 0.02
+    assert list(fit.table.se) == pytest.approx(answer["se"], rel=0.01)
+    assert fit.summary["loglik"] == pytest.approx(answer["loglik"], abs=0.01)
+    assert fit.summary.get("phi") == pytest.approx(answer.get("phi"), rel=0.01)
+
+
+def test_files_give_the_same_results_with_no_word_of_simulation(from_files, simulated):
+    report = rlmem.load_results(from_files)
+    for name in ["exclusions", "rate_by_age", "rate_14", "mediation", "estimation_bic", "choice_bic"]:
+        pd.testing.assert_frame_equal(report[name].table, simulated[name].table, rtol=1e-3, atol=1e-4, obj=name)
+    page = (from_files / "report.html").read_text(encoding="utf-8")
+    assert not re.search(r"Simulated|simulated|recovered|sim\d\d\b", re.sub(r'base64,[^"]*', "", page))
+    assert not any(b"Simulated" in picture.read_bytes() for picture in (from_files / "figures").iterdir())
+
+
+def test_files_are_graded_in_earnest(from_files):
+    report = rlmem.load_results(from_files)
+    rows = report.comparison.set_index("id")
+    assert set(rows.verdict[rows.analysis == ""]) == {"not_computed"}
+    assert "no_data" not in set(rows.verdict)
+    # The groups have the paper's sizes, so its rule gives its df.
+    assert set(rows.verdict[(rows.statistic == "df") & (rows.analysis != "")]) == {"match", "explained"}
+    slope = report["rate_model"].table.set_index("term").statistic["linear"]
+    assert slope < 0
+    assert tuple(rows.loc["estimation.learning_rate.trial_linear.t", ["computed", "verdict"]]) == (-slope, "differs")
+
+
+@pytest.mark.parametrize(
+    ("file", "column", "change", "message"),
+    [
+        ("estimation/sim03.csv", "trial", lambda rows: rows.index + 1, 'is 16 for id "sim03". Count trials from 1'),
+        ("choice/sim03.csv", "trial", lambda rows: rows.trial - 1, "Count trials from 1"),
+        ("estimation/sim03.csv", "certainty", lambda rows: -1, '"certainty" must be from 0 to 10'),
+        ("estimation/sim03.csv", "noise_sd", lambda rows: rows.noise_sd // 4, "noise_sd"),
+        ("choice/sim03.csv", "choice", lambda rows: rows.choice.str[0], "choice"),
+        ("participants.csv", "female", lambda rows: rows.female + 1, '"female" must be from 0 to 1'),
+    ],
+)
+def test_other_codings_are_refused(files, tmp_path, file, column, change, message):
+    folder = shutil.copytree(files, tmp_path / "data")
+    pd.read_csv(folder / file).assign(**{column: change}).to_csv(folder / file, index=False)
+    with pytest.raises(rlmem.RlmemError, match=message):
+        rlmem.reproduce("jepma2020", data=folder)
+
+
+def test_values_are_means_of_earlier_outcomes_in_the_block():
+    choices = pd.DataFrame({
+        "id": 1,
+        "block": [1, 1, 1, 1, 1, 2],
+        "trial": [1, 2, 3, 4, 5, 1],
+        "choice": ["left", None, "right", "left", "left", "left"],
+        "outcome": [40, None, 70, 50, 10, 99],
+    })  # fmt: skip
+    values = prepare.with_values(choices[::-1])
+    np.testing.assert_array_equal(values.value_left, [np.nan, 40, 40, 40, 45, np.nan])
+    np.testing.assert_array_equal(values.value_right, [np.nan, np.nan, np.nan, 70, 70, np.nan])
+
+
+def test_equal_ratings_share_a_bin():
+    ratings = pd.DataFrame({"id": 1, "certainty": [0, 1, 5, 5, 5, 7, 9, 10]})
+    assert list(prepare.with_certainty_bins(ratings).certainty_bin) == [1, 1, 2, 2, 2, 3, 4, 4]
