@@ -19,7 +19,7 @@ def test_a_power_trend_finds_the_curve_behind_the_means():
 
 
 def test_a_trace_breaks_between_blocks():
-    line, rules = trace(TRIALS, "trial", lines=["y"], block="block")[0].layers
+    line, rules = trace(TRIALS.assign(unknown=np.nan), "trial", lines=["y", "unknown"], block="block")[0].layers
     np.testing.assert_array_equal(line.table.y, [2, 2, np.nan, 8, 8])
     assert list(rules.table.x) == [2.5]
 

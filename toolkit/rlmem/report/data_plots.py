@@ -75,8 +75,10 @@ def trace(
     data: pd.DataFrame, x: str, points: Sequence[str] = (), lines: Sequence[str] = (), block: str | None = None
 ) -> list[Panel]:
     """Columns as they are against `x`, such as one participant's trials. Lines break, at a rule, between blocks."""
+    require_columns(data, [*points, *lines])
+    points, lines = ([column for column in named if data[column].notna().any()] for named in (points, lines))
     if not 0 < len(points) + len(lines) <= MOST_SERIES:
-        raise RlmemError(f"points and lines must name from 1 to {MOST_SERIES} columns between them.")
+        raise RlmemError(f"points and lines must name from 1 to {MOST_SERIES} columns that are not wholly blank.")
     drawn = {column: _xy(data, x, column, group=block).sort_values("x") for column in [*points, *lines]}
     if any(rows.x.duplicated().any() for rows in drawn.values()):
         raise RlmemError(f'Several rows have the same "{x}". Select one participant with where, or plot means.')

@@ -67,7 +67,7 @@ def _graded(row: Row, results: Mapping[str, Result]) -> tuple[float, str, str]:
         # A known difference of method explains a value only if the paper's method gives the printed one.
         theirs = _computed({**row, "analysis": row["their_way"]}, results)
         verdict = "explained" if _verdict(row, theirs) == "match" else verdict
-        notes += [row["reason"], f"The paper’s way gives {theirs:.4g}."]
+        notes += [row["reason"], f"The other way gives {theirs:.4g}."]
     elif verdict == "explained":
         notes += [row["reason"], f"Expected {row['expected']}."]
     elif verdict == "differs" and row["expected"]:
