@@ -235,6 +235,12 @@ def test_new_rows(data):
         build_design("y ~ rank(x)", data).for_new(data)
 
 
+def test_new_rows_may_give_a_categorical_as_plain_text(data):
+    data["cond"] = pd.Categorical(data["cond"], ["c", "a", "b"], ordered=True)
+    design = build_design("y ~ as.numeric(cond) + I(cond > 'a')", data)
+    assert design.for_new(pd.DataFrame({"cond": ["b", "c"]})).matrix.tolist() == [[1, 3, 1], [1, 1, 0]]
+
+
 def test_a_design_does_not_follow_later_changes_to_the_table(data):
     design = build_design("cbind(id, 30 - id) ~ x", data)
     data.loc[0, "x"] = 99

@@ -24,7 +24,7 @@ def test_equals_bootmer_within_monte_carlo_error():
 @pytest.mark.parametrize("model", ["counts", "rate", "ordinal"])
 def test_standard_errors_are_near_the_wald_ones(model):
     wald = fitted(model).table
-    ours = rlmem.parametric_bootstrap(fitted(model), resamples=100, jobs=1).table.head(len(wald))
+    ours = rlmem.parametric_bootstrap(fitted(model), resamples=200, jobs=1).table.head(len(wald))
     assert ours["term"].tolist() == wald["term"].tolist()
     assert ours["se"].tolist() == pytest.approx(wald["se"].tolist(), rel=0.25)
 

@@ -1,6 +1,9 @@
 """The second engine. Tests that need R run in the environment that environment.yml builds."""
 
 import json
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
@@ -9,7 +12,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from after_fitting import R, fitted, table
+from after_fitting import FOLDER, R, fitted, table
 from needs import lacking
 from rlmem.stats.mixed import lme4
 
@@ -59,11 +62,22 @@ def test_options_reach_r(formula, arguments):
 
 @pytest.mark.usefixtures("with_r")
 def test_a_large_fit_keeps_its_hessian():
-    """Above 10,000 rows lme4 would by default treat the variance as known, which here makes the SE 7% too small."""
+    """Above 10,000 rows lme4 would by default treat the variance as known, which makes the SEs too small."""
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"id": np.arange(10_200) // 6, "x": rng.normal(size=10_200)})
     data["hit"] = rng.logistic(size=10_200) < 2 * data["x"] + rng.normal(0, 2, 1700)[data["id"]]
-    assert rlmem.compare_engines(rlmem.mixed_model("hit ~ x + (1 | id)", data, "binomial")).summary["agree"]
+    both = rlmem.compare_engines(rlmem.mixed_model("hit ~ x + (1 | id)", data, "binomial"))
+    assert both.summary["agree"]
+    assert "as known" not in " ".join(both.notes)
+
+
+@pytest.mark.usefixtures("with_r")
+def test_a_singular_fit_is_converged_and_explains_its_standard_errors():
+    data = pd.DataFrame({"id": np.repeat(range(10), 8), "x": [0, 1] * 40, "hit": [1, 1, 0, 1, 0, 1, 0, 0] * 10})
+    fit = rlmem.mixed_model("hit ~ x + (1 | id)", data, "binomial", engine="lme4")
+    assert fit.table["estimate"][1] == pytest.approx(2 * np.log(3), abs=1e-4)
+    assert (fit.summary["singular"], fit.summary["converged"]) == (True, True)
+    assert "treats the variances as known" in rlmem.compare_engines(fit).notes[-1]
 
 
 @pytest.mark.usefixtures("with_r")
@@ -105,6 +119,21 @@ def test_the_papers_model(shared):
     assert fit.table["se"].tolist() == pytest.approx(expected[case["name"]]["se"], rel=0.002)
     assert fit.summary["loglik"] == pytest.approx(expected[case["name"]]["loglik"], abs=0.01)
     assert fit.summary["converged"]
+
+
+@pytest.mark.usefixtures("with_r")
+def test_a_broken_r_gives_a_message_and_a_clean_exit(tmp_path):
+    script = f"""
+import pandas, rlmem
+try:
+    rlmem.mixed_model("y ~ x + (1 | id)", pandas.read_csv({str(FOLDER / "table.csv")!r}), engine="lme4")
+except rlmem.RlmemError as error:
+    print(error)
+"""
+    environment = os.environ | {"R_HOME": str(tmp_path)}
+    run = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
+    assert "environment.yml" in run.stdout
+    assert run.stderr == ""
 
 
 def test_what_lme4_cannot_fit_is_refused():

@@ -54,7 +54,8 @@ def _relabelled(scope: Scope, value: Value, labels: Value) -> Value:
     names = _names(scope, labels, "labels")
     if len(names) != len(value.levels):
         raise RlmemError(f"{scope.call} has {len(value.levels)} levels but {len(names)} labels.")
-    return replace(value, levels=tuple(names)).with_levels(list(dict.fromkeys(names)))
+    distinct = tuple(dict.fromkeys(names))
+    return replace(value, data=value.per_level([distinct.index(name) for name in names]), levels=distinct)
 
 
 def _factor(
@@ -66,7 +67,7 @@ def _factor(
     if len(set(names)) < len(names):
         raise RlmemError(f"{scope.call} lists a level twice.")
     # R turns these into blanks, so that a misspelt level silently loses its rows.
-    if unlisted := [level for level in used if level not in set(names)]:
+    if unlisted := sorted(set(used) - set(names), key=alphabetical):
         remedy = "It was not in the fitted data." if scope.is_new else "List it, or leave out its rows."
         raise RlmemError(f"{scope.call} has no level for {name_values(x.name, unlisted)}. {remedy}")
     is_ordered = x.kind == "ordered" if ordered is None else single(scope, ordered, "ordered")
@@ -149,7 +150,7 @@ def _interval_names(edges: Floats, closed_right: bool, both_ends: bool) -> tuple
 
 
 def _as_numeric(scope: Scope, x: Value) -> Value:
-    if by_row(x).kind in ("number", "logical", "text") and x.name not in scope.learnt.get("factors", ()):
+    if by_row(x).kind in ("number", "logical", "text"):
         return number(as_numbers(x))
     levels = scope.learn(lambda: x.levels)
     spelt = level_numbers(levels)
@@ -158,7 +159,6 @@ def _as_numeric(scope: Scope, x: Value) -> Value:
             f"In R, {scope.call} gives the positions 1, 2, ... of the levels, not the numbers that they spell. "
             f"For those numbers write as.numeric(as.character({x.name})), and for positions use labels in factor()."
         )
-    scope.learnt.setdefault("factors", set()).add(x.name)
     return number(as_categories(x).with_levels(levels).data + 1)
 
 

@@ -146,6 +146,8 @@ def check_numerals(variable: Node, value: Value, rows: np.ndarray) -> None:
         return
     value = value.with_levels(value.used_levels())
     is_numeral = ~np.isnan(level_numbers([level.replace(",", ".") for level in value.levels]))
+    if not is_numeral.any():
+        return
     in_row = value.per_level(is_numeral) == 1
     as_factor = f"or write factor({variable.text}) if its values are categories"
     if not is_numeral.all() and (in_row.mean() > 0.5 or is_numeral.mean() > 0.5):

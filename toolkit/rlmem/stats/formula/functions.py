@@ -173,9 +173,9 @@ def _ave(scope: Scope, x: Value, group: Value, *others: Value, FUN: Value | None
     numbers, summary = column_of(scope, x), "mean" if FUN is None else ", ".join(FUN.levels)
     require_choice(f"FUN in {scope.call}", summary, ["mean", "median", "sd", "min", "max", "sum"])
     factors = [as_categories(by_row(value)) for value in (group, *others)]
-    codes = [np.nan_to_num(np.broadcast_to(value.data, len(numbers)), nan=-1).astype(np.intp) for value in factors]
+    codes = [np.broadcast_to(value.codes, len(numbers)) for value in factors]
     cells = pd.MultiIndex([value.levels for value in factors], codes)
-    known = np.min(codes, axis=0, initial=0) >= 0
+    known = np.min(codes, axis=0) >= 0
     grouped = pd.Series(numbers).groupby(codes)
     own = grouped.transform(summary.replace("sd", "std")).where(known & (grouped.transform("count") > 0)).to_numpy()
     fitted = scope.learn(lambda: pd.Series(own, cells)[known & ~cells.duplicated()])

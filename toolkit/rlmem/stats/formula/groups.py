@@ -62,7 +62,7 @@ def random_block(
     factors = [groups[factor.text] for factor in term.factors]
     codes = np.zeros(len(rows), dtype=np.intp)
     for value in factors:
-        codes = pd.factorize(codes * len(value.levels) + value.data.astype(np.intp), sort=True)[0]
+        codes = pd.factorize(codes * len(value.levels) + value.codes, sort=True)[0]
     example = np.empty(codes.max() + 1, dtype=np.intp)
     example[codes] = np.arange(len(rows))
     labels = [[value.levels[int(code)] for code in value.data[example]] for value in factors]

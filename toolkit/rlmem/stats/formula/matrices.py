@@ -90,11 +90,11 @@ def _columns(variable: Node, values: Mapping[str, Value], codings: Mapping[str, 
     if variable.text not in codings:
         return np.atleast_2d(as_numbers(value).T)
     coding, value = codings[variable.text], as_categories(value)
-    if unseen := [level for level in value.used_levels() if level not in coding.levels]:
+    strangers = set(value.levels) - set(coding.levels)
+    if strangers and (unseen := [level for level in value.used_levels() if level in strangers]):
         raise RlmemError(
             f"The model was not fitted to {name_values(variable.title, unseen)}, only to "
             f"{name_values(variable.title, coding.levels)}."
         )
     table = np.eye(len(coding.levels)) if full else coding.contrasts
-    codes = np.nan_to_num(value.with_levels(coding.levels).data, nan=-1).astype(np.intp)
-    return np.vstack([table, np.full(table.shape[1], np.nan)]).T[:, codes]
+    return np.vstack([table, np.full(table.shape[1], np.nan)]).T.take(value.with_levels(coding.levels).codes, axis=1)

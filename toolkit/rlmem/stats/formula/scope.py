@@ -1,15 +1,15 @@
 """What one evaluation knows: the table, the constants learnt from the fitted rows, and what went wrong in which row."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from rlmem.core.errors import RlmemError, require_columns
-from rlmem.core.wording import count
-from rlmem.stats.formula.values import Flags, Value, read_column
+from rlmem.core.errors import RlmemError, require_columns, suggest
+from rlmem.core.wording import count, name_values
+from rlmem.stats.formula.values import Flags, Value, as_categories, read_column
 
 Learnt = TypeVar("Learnt")
 
@@ -54,7 +54,14 @@ class Scope:
     def column(self, name: str) -> Value:
         value = read_column(self.series(name), name)
         self.flag(np.isinf(value.data), f'The column "{name}" is infinite', "")
-        return value
+        # New rows often come as plain text or numbers where the fitted column was categorical.
+        kind, levels = self.learnt.setdefault(f"`{name}`", (value.kind, value.levels))
+        if not self.is_new or kind not in ("factor", "ordered"):
+            return value
+        value = as_categories(value)
+        if unknown := [level for level in value.used_levels() if level not in levels]:
+            raise RlmemError(f"The model was not fitted to {name_values(name, unknown)}. {suggest(unknown[0], levels)}")
+        return replace(value.with_levels(levels), kind=kind)
 
     def learn(self, compute: Callable[[], Learnt]) -> Learnt:
         if self.call not in self.learnt:

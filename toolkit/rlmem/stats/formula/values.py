@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -49,18 +50,25 @@ class Value:
         missing = np.isnan(self.data)
         return np.asarray(missing.any(axis=1)) if missing.ndim == 2 else missing
 
+    @cached_property
+    def codes(self) -> NDArray[np.intp]:
+        """Each row's index into `levels`, or -1."""
+        return np.fmax(self.data, -1).astype(np.intp)
+
     def per_level(self, table: ArrayLike) -> Floats:
         """For each row, the entry of `table` for its level."""
-        return np.append(np.asarray(table, dtype=float), np.nan)[np.nan_to_num(self.data, nan=-1).astype(np.intp)]
+        return np.append(np.asarray(table, dtype=float), np.nan)[self.codes]
 
     def with_levels(self, levels: Sequence[str]) -> "Value":
         """The same categories under another list of levels. One that is not listed turns blank."""
+        if tuple(levels) == self.levels:
+            return self
         position = {level: index for index, level in enumerate(levels)}
         codes = self.per_level([position.get(level, np.nan) for level in self.levels])
         return replace(self, data=codes, levels=tuple(levels))
 
     def used_levels(self) -> tuple[str, ...]:
-        counts = np.bincount(self.data[~self.blank].astype(np.intp), minlength=len(self.levels))
+        counts = np.bincount(np.ravel(self.codes) + 1, minlength=len(self.levels) + 1)[1:]
         return tuple(level for level, count in zip(self.levels, counts, strict=True) if count)
 
     def labels(self) -> list[str | None]:
@@ -129,8 +137,10 @@ def read_categories(column: pd.Series, name: str) -> Value:
     else:
         order = sorted(texts, key=alphabetical)
     kind: Kind = "text" if not declared else "ordered" if column.array.ordered else "factor"
-    unsorted = Value(kind, codes.astype(float), tuple(texts), name)
-    return unsorted.with_levels([text for text in dict.fromkeys(order) if text.strip()])
+    position = {text: index for index, text in enumerate(text for text in dict.fromkeys(order) if text.strip())}
+    return Value(
+        kind, np.array([*(position.get(text, np.nan) for text in texts), np.nan])[codes], tuple(position), name
+    )
 
 
 def as_categories(value: Value) -> Value:
@@ -175,7 +185,7 @@ def as_series(value: Value, index: pd.Index) -> pd.Series:
         return pd.Series(data, index, name=value.name)
     if value.kind == "logical":
         return pd.Series(pd.arrays.BooleanArray(data == 1, np.isnan(data)), index, name=value.name)
-    codes = np.nan_to_num(data, nan=-1).astype(np.intp)
+    codes = np.broadcast_to(value.codes, len(index))
     if value.kind == "text":
         return pd.Series(np.array([*value.levels, None], dtype=object)[codes], index, name=value.name)
     return pd.Series(pd.Categorical.from_codes(codes, value.levels, value.kind == "ordered"), index, name=value.name)

@@ -178,8 +178,8 @@ def compare_engines(fit: MixedFit) -> Result:
     apart, se_apart = table["difference"].abs().max(), (table["se_lme4"] / table["se_native"] - 1).abs().max()
     agree = bool(abs(gain) <= SAME_LOGLIK and not (apart > SAME_ESTIMATE or se_apart > SAME_SE))
     notes = [
-        f"The engines {'agree' if agree else 'differ'}: estimates are up to {apart:.2g} standard errors apart, "
-        f"standard errors up to {se_apart:.2%}, and the log-likelihoods {abs(gain):.2g}."
+        f"The engines {'agree' if agree else 'differ'}: estimates are up to {apart:.3f} standard errors apart, "
+        f"standard errors up to {se_apart:.1%}, and the log-likelihoods {abs(gain):.3f}."
     ]
     if abs(gain) > SAME_LOGLIK:
         better, worse = ("The native engine", "lme4") if gain > 0 else ("lme4", "the native engine")

@@ -173,7 +173,7 @@ def _levels(design: Design, name: str, value: Value, wanted: list | None) -> Axi
         if level not in levels:
             raise RlmemError(f'at: "{level}" is not a level of "{name}". {suggest(level, levels)}')
     levels = levels if wanted is None else [level_text(level) for level in wanted]
-    codes = np.nan_to_num(value.with_levels(levels).data, nan=-1).astype(np.intp)
+    codes = value.with_levels(levels).codes
     return Axis([design.data[name].iloc[np.argmax(codes == code)] for code in range(len(levels))], levels, codes)
 
 

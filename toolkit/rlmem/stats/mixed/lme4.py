@@ -4,6 +4,7 @@ R gets the matrices that rlmem built, under made-up names, so no text of a user'
 its own, which is kept for later fits: embedded R fails outside the main thread, prints, and can crash its host.
 """
 
+import atexit
 import threading
 from concurrent.futures import BrokenExecutor, Executor
 from functools import cache
@@ -45,6 +46,12 @@ def estimate_with_lme4(model: Model) -> Estimates:
         variances, axes = np.linalg.eigh(answer["parameter_covariance"].reshape(len(jacobian), -1))
         variation = transform @ np.tensordot((axes * np.sqrt(np.maximum(variances, 0))).T, jacobian, 1) @ transform.T
     warnings = [f"lme4 warned: {' '.join(text.split())}" for text in answer["said"]]
+    notes = [f"Fitted by {answer['versions'][0]}, through pymer4.", *warnings]
+    if not answer["has_hessian"][0]:
+        notes.append(
+            "For a singular fit lme4 treats the variances as known, so its standard errors can be smaller than those "
+            "of the native engine, which allows for their uncertainty."
+        )
     return Estimates(
         coefficients=transform @ answer["coefficients"],
         covariance=transform @ answer["covariance"].reshape(size, size) @ transform.T,
@@ -54,7 +61,7 @@ def estimate_with_lme4(model: Model) -> Estimates:
         singular=bool(answer["singular"][0]),
         sigma=float(answer["sigma"][0]) if is_linear else None,
         variation=variation,
-        notes=(f"Fitted by {answer['versions'][0]}, through pymer4.", *warnings),
+        notes=tuple(notes),
     )
 
 
@@ -86,7 +93,7 @@ def _call(model: Model, parts: list[tuple[int, Floats]]) -> tuple[str, dict[str,
     for number, (owner, transform) in enumerate(parts):
         block = design.random[owner]
         slopes = {f"z{number}_{index}": column for index, column in enumerate((block.matrix @ transform).T)}
-        columns |= {**slopes, f"g{number}": block.codes.astype(np.int32)}
+        columns |= {**slopes, f"g{number}": block.codes}
         terms.append(f"(0 + {' + '.join(slopes)} | g{number})")
     if design.offset is not None:
         columns["shift"] = design.offset
@@ -101,6 +108,8 @@ def _call(model: Model, parts: list[tuple[int, Floats]]) -> tuple[str, dict[str,
 def _r_process() -> Executor:
     from joblib.externals.loky import ProcessPoolExecutor
 
+    # Let go of it while the interpreter is still whole, or its clean-up prints a traceback.
+    atexit.register(_r_process.cache_clear)
     return ProcessPoolExecutor(max_workers=1)
 
 

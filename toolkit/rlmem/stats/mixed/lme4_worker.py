@@ -27,7 +27,7 @@ function(model, groups) {
     random = unlist(lme4::VarCorr(model)[groups]),
     effects = as.numeric(unlist(modes)), effect_covariances = unlist(lapply(modes, attr, "postVar")),
     jacobian = if (linear) unlist(model@Jac_list) else 0, parameter_covariance = if (linear) model@vcov_varpar else 0,
-    said = as.character(said),
+    said = as.character(said), has_hessian = as.numeric(linear || !is.null(model@optinfo$derivs)),
     versions = sprintf("lme4 %s in R %s", packageVersion("lme4"), getRversion())
   )
 }
@@ -54,10 +54,10 @@ def fit_in_r(formula: str, columns: dict[str, np.ndarray], groups: list[str], se
     """lme4's answer as flat arrays in R's column-major order, or `{"absent": why}`, or `{"failed": why}`."""
     try:
         tidystats, robjects = _start()
-        import polars
     except Exception as error:
         return {"absent": f"{type(error).__name__}: {error}"}
-    r, frame = robjects.r, polars.DataFrame(columns)
+    r, vectors = robjects.r, {name: np.ascontiguousarray(column, dtype=float) for name, column in columns.items()}
+    frame = robjects.DataFrame({name: robjects.FloatVector(vector) for name, vector in vectors.items()})
     # rlmem has checked that the model is identified. lme4 2.0 skips the Hessian of a large fit unless asked for it.
     control = 'optimizer = "bobyqa", optCtrl = list(maxfun = 1e6), calc.derivs = TRUE, check.nobs.vs.nRE = "ignore"'
     try:

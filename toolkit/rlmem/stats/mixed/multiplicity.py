@@ -89,6 +89,6 @@ def _solve(tail: Callable[[Floats, Floats], Floats], df: Floats, tests: int) -> 
     for _ in range(30):
         correction = ALPHA / tail(_critical(level, df), df)
         level *= correction
-        if np.abs(correction - 1).max() < 1e-7:
+        if np.abs(correction - 1).max() < 1e-5:
             break
     return _critical(level, df)
