@@ -4,6 +4,7 @@ from .data.joins import join as join
 from .data.reading import read_table as read_table
 from .learning.comparison import compare_learning as compare_learning
 from .learning.fitting import fit_learning as fit_learning
+from .learning.hierarchical.comparison import winning_models as winning_models
 from .learning.models import LearningModel as LearningModel
 from .learning.models import Parameter as Parameter
 from .learning.predictive import predictive_check as predictive_check

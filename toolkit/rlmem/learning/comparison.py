@@ -1,7 +1,6 @@
-"""Comparing learning models by BIC and AIC."""
+"""Comparing learning models by BIC and AIC, or hierarchical ones by DIC and WAIC."""
 
 import itertools
-from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,11 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
 from rlmem.learning.diagnostics import ONE_ANSWER
-from rlmem.learning.fitting import LearningFit
+from rlmem.learning.fitted import Fits, LearningFit, fingerprints, named_fits
+from rlmem.learning.hierarchical.comparison import compare_hierarchies, hierarchical_fits
 from rlmem.learning.loop import Floats, Integers
 from rlmem.learning.offers import Labels
 
-Fits = Mapping[str, LearningFit] | Sequence[LearningFit]
 CRITERIA = ("bic", "aic")
 
 
@@ -30,10 +29,17 @@ def compare_learning(fits: Fits) -> Result:
         `details["participants"]`: `bic_<model>`, `aic_<model>` and the `best` model by BIC.
         `details["pairs"]`: for each ordered pair "a - b", the difference of medians, the median of paired
         differences, and the number of people for whom a has the lower criterion.
+
+        For hierarchical fits, `table` has a row for each model and cell: `dic`, its penalty `pv`, its Monte Carlo
+        error and `weight`; `waic`, `p_waic` and the standard error of its difference from the lowest; `converged`.
+        `details["winners"]` has each cell's `best` model, which is "undecided" if that one did not converge, and
+        `details["totals"]` and `summary["best"]` go by the sums over cells.
     """
     named = named_fits(fits)
     if len(named) < 2:
         raise RlmemError("fits must hold at least two fits to compare.")
+    if hierarchies := hierarchical_fits(named):
+        return compare_hierarchies(hierarchies)
     names, first = list(named), next(iter(named.values()))
     rows = {name: _matching_people(name, fit, names[0], first) for name, fit in named.items()}
     scores = {
@@ -84,17 +90,6 @@ def sole_winners(scores: Floats) -> Floats:
     return (lowest & (lowest.sum(axis=1, keepdims=True) == 1)).astype(int)
 
 
-def named_fits(fits: Fits) -> dict[str, LearningFit]:
-    """The fits by name."""
-    members = list(fits.values()) if isinstance(fits, Mapping) else fits
-    if not (isinstance(members, list | tuple) and members and all(isinstance(fit, LearningFit) for fit in members)):
-        raise RlmemError("fits must be a dict or a list of results of fit_learning.")
-    names = list(map(str, fits)) if isinstance(fits, Mapping) else [fit.specification.model.name for fit in members]
-    if len(set(names)) < len(names):
-        raise RlmemError(f"fits has one name twice in {names}. Pass a dict, with a different name for each fit.")
-    return dict(zip(names, members, strict=True))
-
-
 def _matching_people(name: str, fit: LearningFit, first_name: str, first: LearningFit) -> Integers:
     """The row in `fit` of each person in `first`, once it is certain that both scored the same responses."""
     labels, column = Labels(), first.trials.task.participant
@@ -103,22 +98,10 @@ def _matching_people(name: str, fit: LearningFit, first_name: str, first: Learni
         people = name_values(column, [labels.values[code] for code in unshared])
         raise RlmemError(f'Only one of "{first_name}" and "{name}" includes {people}. Fit both to the same people.')
     rows = np.argsort(theirs)
-    differs = _fingerprints(first) != _fingerprints(fit)[rows]
+    differs = fingerprints(first.trials) != fingerprints(fit.trials)[rows]
     if differs.any():
         raise RlmemError(
             f'"{first_name}" and "{name}" scored different responses for {first.trials.name(differs)}, so their '
             "likelihoods cannot be compared. Use the same trials, forced trials and units for both."
         )
     return rows
-
-
-def _fingerprints(fit: LearningFit) -> Integers:
-    """A number for each person's scored responses and their trial numbers, whatever their order."""
-    trials, task = fit.trials, fit.trials.task
-    cells = {}
-    for column in (*task.trial, task.response):
-        labels = Labels()  # hashed as text, so that a column's dtype does not matter
-        codes = labels.encode(trials.data[column])
-        cells[column] = pd.util.hash_array(np.array(list(labels.codes), dtype=object))[codes]
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()
-    return np.add.reduceat(hashes[trials.rows] * trials.batch.records["scored"], trials.batch.edges[:-1])

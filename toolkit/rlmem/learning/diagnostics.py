@@ -1,5 +1,7 @@
 """How well each person is fitted, and whose estimates should not be taken at face value."""
 
+import itertools
+
 import numpy as np
 
 from rlmem.learning.engine import Batch, Engine, value_at
@@ -36,6 +38,11 @@ def parameter_flags(specification: Specification, parameters: Floats, spread: Fl
         flags[f"{name} at lower bound"] = informed & (values <= value_at(parameter, AT_BOUND))
         flags[f"{name} at upper bound"] = informed & (values >= value_at(parameter, 1 - AT_BOUND))
     return flags
+
+
+def flag_texts(flags: dict[str, Mask]) -> list[str]:
+    """Each person's flags as one text."""
+    return ["; ".join(itertools.compress(flags, raised)) for raised in zip(*flags.values(), strict=True)]
 
 
 def choice_quality(

@@ -1,9 +1,12 @@
 """A model bound to its compiled code: evaluates, simulates and fits arrays of trials."""
 
+import functools
+import hashlib
 import inspect
 import math
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numba
@@ -49,14 +52,18 @@ class Batch(NamedTuple):
 
 
 class Engine:
-    """Runs one model. Parameter arrays have a row for each person and the columns `Specification.names`."""
+    """Runs one model. Parameter arrays have a row for each person and the columns `Specification.names`.
 
-    def __init__(self, specification: Specification) -> None:
+    `inlined` compiles a trial loop for this learner alone. That takes seconds, once, and about halves a long run.
+    """
+
+    def __init__(self, specification: Specification, *, inlined: bool = False) -> None:
         model = specification.model
+        step = _compile_rule(model.step, loop.STEP, model.name)
         self.specification = specification
         self.model = (
-            compiled(loop.run_trials, loop.LOOP),
-            _compile_rule(model.step, loop.STEP, model.name),
+            _inlined_loop(step.py_func) if inlined else compiled(loop.run_trials, loop.LOOP),
+            step,
             _compile_rule(model.start, loop.START, model.name),
             specification.response.code,
             len(model.parameters),
@@ -65,17 +72,17 @@ class Engine:
 
     def loglik(self, batch: Batch, parameters: Floats) -> Floats:
         """Each person's log-likelihood. Profiled parameters are written into `parameters`."""
-        return self._call(self.run_people, *batch, parameters, _NOTHING, _NONE, _NONE)
+        return self.call(self.run_people, *batch, parameters, _NOTHING, _NONE, _NONE)
 
     def trace(self, batch: Batch, parameters: Floats) -> Floats:
         """`loop.OUTPUTS` for each trial."""
         output = np.full((len(batch.records), len(loop.OUTPUTS)), np.nan)
-        self._call(self.run_people, *batch, parameters, _NOTHING, _NONE, output)
+        self.call(self.run_people, *batch, parameters, _NOTHING, _NONE, output)
         return output
 
     def simulate(self, batch: Batch, parameters: Floats, draws: Floats, payoffs: Floats) -> None:
         """Overwrite the batch's responses and outcomes with simulated ones."""
-        logliks = self._call(self.run_people, *batch, parameters, draws, payoffs, _NONE)
+        logliks = self.call(self.run_people, *batch, parameters, draws, payoffs, _NONE)
         if self.specification.response.chooses and np.isnan(logliks).any():
             raise RlmemError(f'The model "{self.specification.model.name}" gave values that are not numbers.')
 
@@ -97,11 +104,12 @@ class Engine:
             parameters = np.tile(fixed, (len(batch.sizes), 1))
             if not free:
                 return parameters, np.ones(len(parameters), dtype=bool)
-            return parameters, self._call(search_people, *batch, space, candidates, starts, parameters)
+            return parameters, self.call(search_people, *batch, space, candidates, starts, parameters)
 
         return fit
 
-    def _call(self, function: Any, *arguments: Any) -> Any:
+    def call(self, function: Any, *arguments: Any) -> Any:
+        """A compiled function whose first arguments are the model."""
         try:
             return function(*self.model, *arguments)
         except (IndexError, ValueError, ArithmeticError) as error:
@@ -154,6 +162,24 @@ def _compile_rule(function: Any, signature: Any, name: str) -> Any:
             "may use numbers, loops, math and NumPy; a step returns (pe, rate), and a start nothing. A trial has "
             f"chosen, outcome, forced, position, start, low, high and covariates. numba stopped at: {error}"
         ) from None
+
+
+def _inlined_loop(step: Any) -> Any:
+    built_in = step.__module__ == learners.__name__
+    if not (built_in or _safe_to_cache(step)):
+        return compiled(loop.run_trials, loop.LOOP)
+    return _loop_around(step, checked=not built_in)
+
+
+@functools.cache
+def _loop_around(step: Any, checked: bool) -> Any:
+    inlined = numba.njit(error_model="numpy", forceinline=True, boundscheck=checked)(step)
+    copy = FunctionType(loop.run_built_in.__code__, vars(loop) | {"BUILT_IN_STEP": inlined})
+    # numba files its cache under the function's name, and watches only the loop's source. So the name holds the step's.
+    code = step.__code__
+    source = repr((inspect.getsource(learners), code.co_code, code.co_consts, code.co_names, step.__defaults__))
+    copy.__qualname__ = f"run_built_in_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    return compiled(copy, loop.LOOP)
 
 
 def _safe_to_cache(function: Any) -> bool:

@@ -1,36 +1,31 @@
-"""Fitting a learning model to each participant."""
+"""Fitting a learning model: to each participant here, or to groups in `hierarchical`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlmem.core.errors import RlmemError
-from rlmem.core.result import Result, Scalar
+from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.result import Scalar
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count
 from rlmem.core.workers import run_tasks
-from rlmem.learning import diagnostics, loop
+from rlmem.learning import diagnostics
 from rlmem.learning.engine import MOST_STARTS, Batch, Engine
+from rlmem.learning.fitted import LearningFit, keyed, response_quality, trial_table
+from rlmem.learning.hierarchical.fitting import fit_hierarchy
+from rlmem.learning.hierarchical.populations import specify_hierarchy
+from rlmem.learning.hierarchical.sampling import Sampling
 from rlmem.learning.loop import Floats
 from rlmem.learning.models import LearningModel, Specification, specify
 from rlmem.learning.parameters import GivenParameters, given_parameters, parameter_columns
 from rlmem.learning.task import Task, as_task, require_count
 from rlmem.learning.trials import Mask, Trials, read_trials
 
+METHODS = ("map", "hierarchical")
 DEFAULT_STARTS = 30
 PEOPLE_PER_TASK = 32
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LearningFit(Result):
-    """A fitted learning model: see `fit_learning`. The further fields let it be compared and simulated."""
-
-    specification: Specification
-    trials: Trials
-    estimates: Floats
 
 
 def fit_learning(
@@ -38,26 +33,39 @@ def fit_learning(
     model: str | LearningModel,
     task: Task | Mapping[str, Any],
     *,
+    method: str = "map",
     response: str | None = None,
     priors: Mapping[str, str] | None = None,
     bounds: Mapping[str, Any] | None = None,
     parameters: GivenParameters | None = None,
     starts: int | None = None,
+    by: str | Sequence[str] | None = None,
+    chains: int | None = None,
+    warmup: int | None = None,
+    iterations: int | None = None,
+    thin: int | None = None,
+    max_iterations: int | None = None,
     seed: int = DEFAULT_SEED,
-    jobs: int | None = 1,
+    jobs: int | None = None,
 ) -> LearningFit:
-    """Fit a learning model to each participant, by maximum a posteriori from several starts.
+    """Fit a learning model to each participant by maximum a posteriori, or to groups by Markov chain Monte Carlo.
 
     Args:
         data: One row for each trial, in any order.
         model: "td", "rstd", "four_lr", "utility", "kalman", "pearce_hall", or a `LearningModel`.
         task: A `Task`, or a dict of its settings.
+        method: "map", or "hierarchical". There `priors` are those of each group's mean or scale, uniform by default.
         response: "softmax" or "dynamic_softmax" for choices; "gaussian" or "regression" for estimates.
         priors: Replacements by name, in the units of the data: {"beta": "gamma(2, 3)"}.
         bounds: Likewise: {"beta": [0, 50]}. One number fixes a parameter.
         parameters: Values fitted elsewhere, which replace the search: a table with the participant column and one
             column for each parameter, or a dict of values for everyone.
         starts: The number of searches for each person; 30 by default. Whoever has several optima gets more.
+        by: For a hierarchical fit, the columns of groups and conditions. Each of their cells is fitted apart.
+        chains, warmup, iterations, thin, max_iterations: For a hierarchical fit. After `warmup` (1,500), each of the
+            `chains` (4) runs at least `iterations` (3,000) and keeps one in `thin` (5). They go on until every R-hat
+            is below 1.01 and every effective size is at least 400, or until `max_iterations` (200,000).
+        jobs: Workers; by default every core. The numbers do not depend on it.
 
     Returns:
         `table`: each parameter's distribution over people, with its bounds and prior.
@@ -67,16 +75,36 @@ def fit_learning(
         about which a person's data say nothing is blank.
         `details["trials"]`: for every row of `data`, its keys, the `value` of the chosen option or cue before the
         outcome, `pe`, `rate`, the `probability` of a free choice and, where it changes, the `inverse_temperature`.
+
+        A hierarchical fit is a `HierarchicalFit`, and every table has a column `converged`. Its `table` has the
+        posterior `median` and 95% HDI of each group-level quantity. `participants` has a row for each person and
+        cell, with medians, `<parameter>_hdi_low` and `_hdi_high`, and `waic` in place of the other criteria; `trials`
+        is at these medians. Further details: `differences` between cells, with `share_above_zero`; `cells`, with
+        `dic`, `waic` and the worst R-hat; `curves` of learning rate and inverse temperature; and `densities`.
     """
     task = as_task(task)
+    require_choice("method", method, METHODS)
+    lengths = {
+        "chains": chains,
+        "warmup": warmup,
+        "iterations": iterations,
+        "thin": thin,
+        "max_iterations": max_iterations,
+    }
+    unused = {"by": by, **lengths} if method == "map" else {"parameters": parameters, "starts": starts}
+    for name in (name for name, value in unused.items() if value is not None):
+        other = METHODS[1 - METHODS.index(method)]
+        raise RlmemError(f'{name} has no effect with method="{method}". Remove it, or set method="{other}".')
+    if method == "hierarchical":
+        specification = specify_hierarchy(model, task, response, priors, bounds)
+        return fit_hierarchy(specification, _learning_trials(data, task), by, Sampling.stated(lengths), seed, jobs)
+
     specification = specify(model, task, response, priors, bounds)
     if parameters is not None and starts is not None:
         raise RlmemError("starts has no effect when parameters are given, since nothing is searched. Remove one.")
     starts = DEFAULT_STARTS if starts is None else starts
     require_count("starts", starts, MOST_STARTS)
-    trials = read_trials(data, task)
-    if np.isnan(trials.batch.records["outcome"]).all():
-        raise RlmemError(f'The column "{task.outcome}" is empty, so there is nothing to learn from.')
+    trials = _learning_trials(data, task)
     engine = Engine(specification)
     summary: dict[str, Scalar] = {"model": specification.model.name, "participants": len(trials.people)}
     if parameters is None:
@@ -90,17 +118,15 @@ def fit_learning(
 
     output = engine.trace(trials.batch, estimates)
     reported, measures, flags = _assess(engine, trials, estimates, output, converged)
-    flag = ["; ".join(text for text, raised in flags.items() if raised[i]) for i in range(len(estimates))]
+    flag = diagnostics.flag_texts(flags)
     participants = keyed(trials.people.to_frame(), reported, measures, {"flag": flag})
-    shown = {loop.SOFTMAX: 4, loop.DYNAMIC_SOFTMAX: 5}.get(specification.response.code, 3)
-    by_trial = dict(zip(loop.OUTPUTS[:shown], trials.in_data_order(output).T, strict=False))
     summary |= {"n": int(measures["n"].sum()), "k": specification.k}
     summary |= {name: float(np.nansum(measures[name])) for name in ("loglik", "aic", "bic")}
     notes += [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
     return LearningFit(
         table=_overview(specification, pd.DataFrame(reported)),
         summary=summary | {"flagged": sum(map(bool, flag))} | search,
-        details={"participants": participants, "trials": keyed(trials.data[task.keys], by_trial)},
+        details={"participants": participants, "trials": trial_table(specification, trials, output)},
         method=f"The {specification.describe()} was {how}. {task.describe()} AIC and BIC use the likelihood at "
         "these estimates, without the prior.",
         notes=(*trials.notes, *notes),
@@ -108,6 +134,13 @@ def fit_learning(
         trials=trials,
         estimates=estimates,
     )
+
+
+def _learning_trials(data: pd.DataFrame, task: Task) -> Trials:
+    trials = read_trials(data, task)
+    if np.isnan(trials.batch.records["outcome"]).all():
+        raise RlmemError(f'The column "{task.outcome}" is empty, so there is nothing to learn from.')
+    return trials
 
 
 def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | None) -> tuple[Floats, Mask]:
@@ -119,7 +152,9 @@ def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | No
 
     slow = len(batch.records) * starts > 2_000_000
     firsts = range(0, len(batch.sizes), PEOPLE_PER_TASK)
-    parts = run_tasks(fit_some, firsts, jobs=jobs, threads=True, label="Fitting" if slow else None)
+    parts = run_tasks(
+        fit_some, firsts, jobs=1 if jobs is None and not slow else jobs, threads=True, label="Fitting" if slow else None
+    )
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
@@ -128,13 +163,8 @@ def _assess(
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Mask]]:
     """Each person's parameters as reported, measures of fit, and flags. `converged` is None without a search."""
     specification, batch, k = engine.specification, trials.batch, engine.specification.k
-    n = batch.totals(batch.records["scored"])
     loglik = engine.loglik(batch, estimates)
-    if not np.isfinite(loglik).all():
-        raise RlmemError(
-            f'The model "{specification.model.name}" has no finite likelihood for {trials.name(~np.isfinite(loglik))}. '
-            "Check its step, and the bounds of its parameters."
-        )
+    n, quality, flags = response_quality(engine, trials, loglik, output)
     loglik[n == 0] = np.nan
     measures = {
         "loglik": loglik,
@@ -143,10 +173,6 @@ def _assess(
         "bic": k * np.log(n.clip(1)) - 2 * loglik,
         "n": n.astype(int),
     }
-    if specification.response.chooses:
-        quality, flags = diagnostics.choice_quality(batch, loglik, output[:, loop.OUTPUTS.index("probability")], k)
-    else:
-        quality, flags = diagnostics.estimate_quality(batch, output[:, loop.OUTPUTS.index("value")])
     spread = diagnostics.loglik_spread(engine, batch, estimates)
     flags |= diagnostics.parameter_flags(specification, estimates, spread) | {"too few responses": n <= k}
     if converged is not None:
@@ -156,15 +182,6 @@ def _assess(
         output[(n == 0)[batch.person]] = np.nan
     flags = {"no responses": n == 0} | {text: raised & (n > 0) for text, raised in flags.items()}
     return parameter_columns(specification, estimates), measures | quality, flags
-
-
-def keyed(keys: pd.DataFrame, *groups: dict[str, Any]) -> pd.DataFrame:
-    """The user's key columns followed by ours, none of which may replace another."""
-    names = [*keys.columns, *(name for group in groups for name in group)]
-    for name in names:
-        if names.count(name) > 1:
-            raise RlmemError(f'The results have their own "{name}". Rename your column or parameter of that name.')
-    return keys.assign(**{name: values for group in groups for name, values in group.items()})
 
 
 def _overview(specification: Specification, reported: pd.DataFrame) -> pd.DataFrame:

@@ -96,6 +96,7 @@ def run_trials(
     simulating, recording = len(draws) > 0, len(output) > 0
     loglik = 0.0
     odds = 1.0  # a running product of 1 / probability saves a logarithm on each trial
+    growth, known = np.empty(len(trials)), 0  # powers are slow, and every block needs the same ones
     n = x0 = y0 = sx = sy = sxx = sxy = syy = 0.0
     for t in range(len(trials)):
         trial = trials[t]
@@ -127,7 +128,10 @@ def run_trials(
         elif trial.scored:
             beta = p[learned]
             if response == DYNAMIC_SOFTMAX:
-                beta *= (trial.position / 10) ** p[learned + 1]
+                while known < trial.position:
+                    growth[known] = ((known + 1) / 10) ** p[learned + 1]
+                    known += 1
+                beta *= growth[trial.position - 1]
             if simulating:
                 trial.slot = _draw_slot(values, offers, t, beta, draws[t])
                 trial.chosen = offers[t, trial.slot]
@@ -223,3 +227,17 @@ def run_people(
             draws[a:b], payoffs[a:b], output[a:b],
         )  # fmt: skip
     return logliks
+
+
+_run_inlined = numba.njit(error_model="numpy", forceinline=True)(run_trials)
+BUILT_IN_STEP: Any = None
+
+
+def run_built_in(
+    step: Any, start: Any, response: int, learned: int, trials: Records, offers: Integers, p: Floats,
+    values: Floats, memory: Floats, draws: Floats, payoffs: Floats, output: Floats,
+) -> float:  # fmt: skip
+    """`run_trials` with one step built in. Each learner gets a copy of this function with its own `BUILT_IN_STEP`."""
+    return _run_inlined(
+        BUILT_IN_STEP, start, response, learned, trials, offers, p, values, memory, draws, payoffs, output
+    )

@@ -21,16 +21,20 @@ class Parameter:
         prior: "uniform", "beta(a, b)", "gamma(shape, scale)", "normal(mean, sd)" or "half_cauchy(scale)".
         unit: The power of the outcome's unit that it has: 1 for an amount, -1 for an inverse temperature, 0 for a
             rate. Bounds and prior are declared for outcomes from 0 to 1, and scaled by this power of the task's range.
+        population: How it varies over people in a hierarchical fit: "beta" within the bounds, or "half_cauchy", as
+            suits a variance. The bounds then hold the half-Cauchy's scale, and people's values have no upper limit.
     """
 
     name: str
     bounds: Sequence[float]
     prior: str = "uniform"
     unit: float = 0
+    population: str = "beta"
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and is_number(self.unit)):
             raise RlmemError(f"A parameter needs a name and a numeric unit, not {self.name!r} and {self.unit!r}.")
+        require_choice(f'The population of "{self.name}"', self.population, ("beta", "half_cauchy"))
         low, high = number_pair(f'The bounds of "{self.name}"', self.bounds)
         object.__setattr__(self, "bounds", (low, high))
         density = self.density
@@ -118,8 +122,8 @@ def _rates(*names: str) -> list[Parameter]:
 
 _RHO = Parameter("rho", (0, 2.5), "gamma(1.5, 1.5)")
 _VARIANCES = [
-    Parameter("drift", (0, 1000), "half_cauchy(1)"),
-    Parameter("initial_variance", (0, 1000), "half_cauchy(10)"),
+    Parameter("drift", (0, 1000), "half_cauchy(1)", population="half_cauchy"),
+    Parameter("initial_variance", (0, 1000), "half_cauchy(10)", population="half_cauchy"),
 ]
 MODELS = {
     model.name: model
@@ -196,7 +200,7 @@ def specify(
         factor = math.pow(task.span, parameter.unit)
         limits = bounds.get(parameter.name, [factor * bound for bound in parameter.bounds])
         prior = priors.get(parameter.name, str(parameter.density.times(factor)))
-        return Parameter(parameter.name, [limits, limits] if is_number(limits) else limits, prior)
+        return replace(parameter, bounds=[limits, limits] if is_number(limits) else limits, prior=prior, unit=0)
 
     parameters = tuple(map(in_data_units, declared))
     if rule.code == loop.GAUSSIAN and parameters[-1].bounds[0] < 0:

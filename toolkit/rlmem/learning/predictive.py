@@ -12,7 +12,8 @@ from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count, label, name_values
 from rlmem.learning.diagnostics import scored_mean
 from rlmem.learning.engine import Batch, Engine
-from rlmem.learning.fitting import LearningFit, keyed
+from rlmem.learning.fitted import LearningFit, keyed
+from rlmem.learning.hierarchical.fitting import HierarchicalFit
 from rlmem.learning.loop import Floats, Integers
 from rlmem.learning.payoffs import read_payoffs
 from rlmem.learning.simulation import Simulator
@@ -39,7 +40,8 @@ def predictive_check(
     the latest choice, where it is on offer; and in an estimation task, the absolute error, |outcome - estimate|.
 
     Args:
-        fit: A result of `fit_learning`. A choice task needs `payoffs`.
+        fit: A result of `fit_learning`. A choice task needs `payoffs`. Each simulation of a hierarchical fit takes
+            its own posterior draw.
         options: The labels of the options to count.
         rows: A true/false column of the fitted data that marks the trials to use. It should describe the trial, not
             the response to it. By default all trials; for `options`, those that offer one of them and something else.
@@ -77,14 +79,15 @@ def predictive_check(
         at_once = max(1, ROWS_AT_ONCE // (real.edges[person + 1] - real.edges[person]))
         for done in range(0, simulations if n[person] else 0, at_once):
             copies = np.full(min(at_once, simulations - done), person)
-            mean, _, by_position = measure(*simulator.play(copies, fit.estimates[copies], [generator] * len(copies)))
+            parameters = fit.simulated_parameters(copies, generator)
+            mean, _, by_position = measure(*simulator.play(copies, parameters, [generator] * len(copies)))
             means += mean[~np.isnan(mean)].tolist()
             played += by_position
         if means:
             simulated[:, person] = np.mean(means), *np.quantile(means, [0.025, 0.975])
 
     columns = dict(zip(("simulated", "simulated_low", "simulated_high"), simulated, strict=True))
-    participants = keyed(trials.people.to_frame(), {"n": n.astype(int), "observed": observed}, columns)
+    participants = keyed(trials.roster, {"n": n.astype(int), "observed": observed}, columns)
     checked = participants.dropna(subset=["observed", "simulated"])
     pair = checked[["observed", "simulated"]]
     table = pair.agg(["mean", "std", "min", "max"]).T.rename(columns={"std": "sd"}).reset_index(names="source")
@@ -93,14 +96,17 @@ def predictive_check(
     both = np.flatnonzero(seen[1] * played[1])
     curve = {"observed": seen[0, both] / seen[1, both], "simulated": played[0, both] / played[1, both]}
     unchecked = np.isnan(simulated[0])
+    at = "draws from their posterior" if isinstance(fit, HierarchicalFit) else "their fitted parameters"
+    failures = fit.failures if isinstance(fit, HierarchicalFit) else ()
+    left_out = [f"Left out, with no trial to check: {trials.name(unchecked)}."] if unchecked.any() else []
     return Result(
         table=table,
         summary={"statistic": name, **summary, "simulations": int(simulations), "seed": int(seed)},
         details={"participants": participants, "curve": pd.DataFrame({"position": both + 1, **curve})},
         method=f"The {fit.specification.describe()} played each participant's own trials "
-        f"{count(simulations, 'time')} at their fitted parameters. The check is the {name}, on free trials"
+        f"{count(simulations, 'time')} at {at}. The check is the {name}, on free trials"
         + (f' marked by "{rows}".' if rows else "."),
-        notes=(f"Left out, with no trial to check: {trials.name(unchecked)}.",) if unchecked.any() else (),
+        notes=(*failures, *left_out),
     )
 
 

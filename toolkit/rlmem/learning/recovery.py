@@ -11,9 +11,10 @@ from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count
 from rlmem.core.workers import run_tasks
-from rlmem.learning.comparison import Fits, named_fits
 from rlmem.learning.engine import MOST_STARTS, Engine
-from rlmem.learning.fitting import LearningFit
+from rlmem.learning.fitted import Fits, LearningFit, named_fits
+from rlmem.learning.hierarchical.comparison import hierarchical_fits
+from rlmem.learning.hierarchical.recovery import recover_groups
 from rlmem.learning.loop import Floats
 from rlmem.learning.models import by_parameter
 from rlmem.learning.parameters import beyond_bounds, parameter_columns
@@ -25,6 +26,7 @@ from rlmem.learning.trials import read_trials
 
 __all__ = ["model_recovery", "parameter_recovery", "simulate_recovery"]
 
+DEFAULT_STARTS = 5
 MOST_PEOPLE = 1_000_000
 PEOPLE_PER_TASK = 50
 
@@ -35,7 +37,7 @@ def simulate_recovery(
     *,
     data: pd.DataFrame | None = None,
     ranges: Mapping[str, Any] | None = None,
-    starts: int = 5,
+    starts: int | None = None,
     seed: int = DEFAULT_SEED,
     jobs: int | None = None,
 ) -> Result:
@@ -49,25 +51,35 @@ def simulate_recovery(
         people: For each generating model.
         data: Other schedules to use, as a trial table with the task's columns.
         ranges: [low, high] by parameter, for every model that has it, in place of the range of the estimates.
-        starts: As in `fit_learning`.
+        starts: As in `fit_learning`; 5 by default.
         jobs: Workers; by default every core. The numbers do not depend on it.
 
     Returns:
         `table`, for `parameter_recovery` and `model_recovery`: a row for each simulated person, with `generating`,
         `simulation`, `n`, `bic_<model>` and `aic_<model>` for every model, and `true_<parameter>` and
         `fitted_<parameter>` for the generating one, `ai` included. `details["ranges"]`: the ranges drawn from.
+
+        Hierarchical fits are recovered in whole groups, which take the real cells' schedules in turn until they hold
+        `people`. A row of `table` is then a group, with `dic_<model>`, `waic_<model>`, and the true and fitted mean or
+        scale of each parameter, to which `ranges` applies. `details["participants"]` has its people.
     """
     named = named_fits(fits)
     require_count("people", people, MOST_PEOPLE)
-    require_count("starts", starts, MOST_STARTS)
     first_name, first = next(iter(named.items()))
     for name, fit in named.items():
         if fit.trials.task != first.trials.task:
             raise RlmemError(f'"{first_name}" and "{name}" were fitted with different tasks. Recovery needs one task.')
+    schedule = None if data is None else read_trials(data, first.trials.task, schedule=True)
+    if hierarchies := hierarchical_fits(named):
+        if starts is not None:
+            raise RlmemError("starts has no effect on hierarchical fits, since nothing is searched. Remove it.")
+        return recover_groups(hierarchies, people, schedule, ranges, seed, jobs)
+    starts = DEFAULT_STARTS if starts is None else starts
+    require_count("starts", starts, MOST_STARTS)
     parameters = list(dict.fromkeys(name for fit in named.values() for name in _drawn(fit)))
     stated = by_parameter("ranges", ranges, parameters)
     limits = {name: _generating_ranges(name, fit, stated) for name, fit in named.items()}
-    trials = first.trials if data is None else read_trials(data, first.trials.task, schedule=True)
+    trials = schedule or first.trials
     schedules = np.flatnonzero(trials.batch.totals(trials.batch.records["scored"]))
     payoffs = read_payoffs(trials)
     engines = {name: Engine(fit.specification) for name, fit in named.items()}

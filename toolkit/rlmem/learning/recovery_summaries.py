@@ -9,6 +9,7 @@ from rlmem.core.result import Result
 from rlmem.core.wording import count, label
 from rlmem.learning.comparison import CRITERIA, sole_winners
 from rlmem.learning.loop import Floats
+from rlmem.learning.trials import true_or_false
 
 Z_95 = 1.959963984540054
 
@@ -47,22 +48,23 @@ def parameter_recovery(data: pd.DataFrame | Result, *, by: str | None = None) ->
     if not rows:
         raise RlmemError("No row has both a true and a fitted value.")
     table = pd.DataFrame(rows)
+    notes += _unconverged(data)
     return Result(
         table=table,
         summary={"n": int(keep.sum()), "lowest_r": float(table["r"].min())},
-        method="Parameter recovery is the Pearson correlation of generating with fitted values among simulated people"
+        method="Parameter recovery is the Pearson correlation of generating with fitted values over the simulations"
         + ("." if by is None else f", within each group of {by}."),
         notes=tuple(notes),
     )
 
 
-def model_recovery(data: pd.DataFrame | Result, *, criterion: str = "bic") -> Result:
+def model_recovery(data: pd.DataFrame | Result, *, criterion: str | None = None) -> Result:
     """How often the model that generated the data also fits them best.
 
     Args:
         data: The result of `simulate_recovery`, or any table with `generating` and a column `bic_<model>` for each
             fitted model.
-        criterion: "bic" or "aic".
+        criterion: "bic" (the default) or "aic"; for hierarchical fits, "dic" (the default) or "waic".
 
     Returns:
         `table`: a row for each generating model and a column for each rival, with the share of simulated people for
@@ -71,7 +73,9 @@ def model_recovery(data: pd.DataFrame | Result, *, criterion: str = "bic") -> Re
         `details["inversion"]`: for each best-fitting model, the share of its people that each model generated.
     """
     data = _simulations(data)
-    require_choice("criterion", criterion, CRITERIA)
+    if criterion is None:
+        criterion = "dic" if _suffixes(data, "dic_") else "bic"
+    require_choice("criterion", criterion, [*CRITERIA, "dic", "waic"])
     models = _suffixes(data, f"{criterion}_")
     if len(models) < 2:
         raise RlmemError(f"Model recovery needs a column {criterion}_<model> for each of at least two models.")
@@ -88,13 +92,14 @@ def model_recovery(data: pd.DataFrame | Result, *, criterion: str = "bic") -> Re
     best = sole_winners(scores)
     winners = pd.DataFrame(best, columns=models).groupby(generating, sort=False)
     inversion = (winners.sum() / winners.sum().sum()).T.rename_axis(index="best", columns=None)
+    notes += _unconverged(data)
     if tied := int((~best.any(axis=1)).sum()):
         notes.append(f"The lowest criterion is tied, and counts for no model, in {count(tied, 'row')}.")
     return Result(
         table=wins.groupby(generating, sort=False).mean().reset_index(),
         summary={"n": len(scores), "recovered": float(best[own].mean())},
         details={"confusion": winners.mean().reset_index(), "inversion": inversion.reset_index()},
-        method="Model recovery is the share of simulated people for whom the generating model had a lower "
+        method="Model recovery is the share of simulations in which the generating model had a lower "
         f"{criterion.upper()} than each rival.",
         notes=tuple(notes),
     )
@@ -104,6 +109,11 @@ def _simulations(data: pd.DataFrame | Result) -> pd.DataFrame:
     table = data.table if isinstance(data, Result) else data
     require_columns(table, ["generating"])
     return table.reset_index(drop=True)
+
+
+def _unconverged(data: pd.DataFrame) -> list[str]:
+    failed = int((true_or_false(data, "converged") == 0).sum()) if "converged" in data else 0
+    return [f"Counted, though a fit did not converge: {count(failed, 'simulation')}."] if failed else []
 
 
 def _suffixes(data: pd.DataFrame, prefix: str) -> list[str]:

@@ -44,7 +44,8 @@ class Simulator:
 
     def streams(self, seed: int, purpose: str) -> list[np.random.Generator]:
         """A generator for each person, which does not depend on who else is in the table."""
-        return [stream(seed, purpose, label(person).strip()) for person in self.trials.people.tolist()]
+        keys = zip(*(column.tolist() for _, column in self.trials.roster.items()), strict=True)
+        return [stream(seed, purpose, *(label(value).strip() for value in key)) for key in keys]
 
 
 def simulate_learning(

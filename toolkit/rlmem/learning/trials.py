@@ -30,6 +30,7 @@ class Trials:
         people: The participant IDs, sorted, in the batch's order.
         rows: The row of `data` behind each row of the batch.
         offers: The options (in an estimation task, the cue) of each row of the batch, by label.
+        by: The columns that cut the trials into cells. Someone who is in several cells is in `people` once for each.
     """
 
     task: Task
@@ -39,6 +40,13 @@ class Trials:
     offers: Offers
     batch: Batch
     notes: tuple[str, ...]
+    by: tuple[str, ...] = ()
+
+    @property
+    def roster(self) -> pd.DataFrame:
+        """The key columns of a table of participants."""
+        firsts = self.rows[self.batch.edges[:-1]]
+        return self.people.to_frame().join(self.data[list(self.by)].take(firsts).reset_index(drop=True))
 
     def in_data_order(self, values: Floats) -> Floats:
         """Values for the rows of the batch, put back on the rows of the data."""
@@ -140,9 +148,9 @@ def _order(data: pd.DataFrame, task: Task, results: list[str]) -> tuple[Integers
     rows = np.flatnonzero(keyed)
     if not len(rows):
         raise RlmemError("The data hold no trials.")
-    person = _ranks(data[task.participant].take(rows))
+    person = ranks(data[task.participant].take(rows))
     numbers = [numeric_column(data, column)[rows] for column in task.trial] or [rows.astype(float)]
-    blocks = [_ranks(data[column].take(rows)) for column in task.reset]
+    blocks = [ranks(data[column].take(rows)) for column in task.reset]
 
     order, repeated = _sort([person, *numbers])
     if repeated.any() and blocks:
@@ -161,7 +169,7 @@ def _order(data: pd.DataFrame, task: Task, results: list[str]) -> tuple[Integers
     return rows, person, people, ~_as_before([person, *(block[order] for block in blocks)])
 
 
-def _ranks(column: pd.Series) -> Integers:
+def ranks(column: pd.Series) -> Integers:
     """Each value's place among the sorted distinct values: numbers first, then text."""
     labels = Labels()
     codes = labels.encode(column)

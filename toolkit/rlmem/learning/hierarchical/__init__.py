@@ -1,0 +1,1 @@
+"""Hierarchical Bayesian fits of the learning models."""

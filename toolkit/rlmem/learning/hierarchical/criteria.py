@@ -1,0 +1,83 @@
+"""What a cell's draws say about its trials: information criteria, and the course of learning."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rlmem.learning import loop
+from rlmem.learning.engine import Batch, Engine
+from rlmem.learning.hierarchical.convergence import effective_size, intervals
+from rlmem.learning.hierarchical.sampling import Posterior
+from rlmem.learning.loop import Floats
+
+DRAWS_TRACED = 400
+DOUBTFUL_VARIANCE = 0.4  # of one response's log-likelihood; above it WAIC is unreliable (Vehtari et al., 2017)
+CRITERIA_TEXT = (
+    "DIC is the mean deviance plus pV, half the variance of the deviance, as in R2jags. WAIC takes single responses "
+    "as its points. Both condition on people's own parameters."
+)
+
+
+class Assessment(NamedTuple):
+    """Attributes:
+    criteria: `dic`, `pv`, `dic_mcse`, `waic`, `p_waic`, and how many responses are `doubtful` for WAIC.
+    waic: Each person's part of it.
+    curves: `measure`, `position`, and the posterior median and HDI of the mean over people and blocks.
+    """
+
+    criteria: dict[str, float]
+    waic: Floats
+    curves: pd.DataFrame
+
+
+def assess_cell(engine: Engine, batch: Batch, posterior: Posterior) -> Assessment:
+    scored, position = batch.records["scored"], batch.records["position"]
+    response = engine.specification.response
+    measures = ["rate", "inverse_temperature"] if response.chooses else ["rate"]
+    draws = posterior.spaced(DRAWS_TRACED)
+    courses = np.empty((len(measures), position.max(), len(draws)))
+    log_sum, sums, squares = np.full(len(scored), -np.inf), np.zeros(len(scored)), np.zeros(len(scored))
+    for index, parameters in enumerate(draws):
+        output = engine.trace(batch, parameters)
+        loglik = pointwise_loglik(engine, batch, parameters, output)
+        log_sum, sums, squares = np.logaddexp(log_sum, loglik), sums + loglik, squares + loglik * loglik
+        for course, measure in zip(courses, measures, strict=True):
+            values = output[:, loop.OUTPUTS.index(measure)]
+            known = ~np.isnan(values)
+            n = np.bincount(position, known)[1:]
+            course[:, index] = np.bincount(position, np.where(known, values, 0))[1:] / np.where(n > 0, n, np.nan)
+
+    variance = (squares - sums * sums / len(draws)).clip(0) / (len(draws) - 1)
+    # A regression's own coefficients are integrated out, and each costs what one well-known parameter does.
+    profiled = len(response.profiled) * (batch.totals(scored) > 0)
+    penalty = batch.totals(variance) + profiled
+    waic = 2 * penalty - 2 * batch.totals(np.where(scored, log_sum - math.log(len(draws)), 0))
+    deviance = profiled.sum() - 2 * posterior.loglik.sum(axis=0)
+    terms = deviance + (deviance - deviance.mean()) ** 2 / 2  # their mean is DIC, so their error is its error
+    pv = deviance.var(ddof=1) / 2 + profiled.sum()
+    criteria = {
+        "dic": deviance.mean() + pv,
+        "pv": pv,
+        "dic_mcse": terms.std() / math.sqrt(effective_size(terms[None])[0]) if terms.std() else 0.0,
+        "waic": waic.sum(),
+        "p_waic": penalty.sum(),
+        "doubtful": int((variance > DOUBTFUL_VARIANCE).sum()),
+    }
+    keys = pd.MultiIndex.from_product([measures, range(1, position.max() + 1)], names=["measure", "position"])
+    curves = keys.to_frame(index=False).assign(**intervals(courses.reshape(len(keys), -1)))
+    return Assessment(criteria, waic, curves.dropna(subset="median"))
+
+
+def pointwise_loglik(engine: Engine, batch: Batch, parameters: Floats, output: Floats) -> Floats:
+    """The log-likelihood of each row's response, from `engine.trace`; 0 where none is scored."""
+    response, scored = engine.specification.response, batch.records["scored"]
+    if response.chooses:
+        return np.log(np.where(scored, output[:, loop.OUTPUTS.index("probability")], 1).clip(1e-300))
+    own = np.repeat(parameters[:, len(engine.specification.model.parameters) :], np.diff(batch.edges), axis=0)
+    value = output[:, loop.OUTPUTS.index("value")]
+    expected = own[:, 0] + own[:, 1] * value if response.profiled else value
+    sigma = np.where(scored, own[:, -1], 1)
+    error = (batch.records["estimate"] - expected) / sigma
+    return np.where(scored, -0.5 * (error * error + math.log(2 * math.pi)) - np.log(sigma), 0)
