@@ -104,6 +104,8 @@ def cause(case: Case, fit: MixedFit, first: dict, tame: MixedFit, second: dict) 
         return "R is thrown by the units, and agrees once they are undone"
     if not remaining and differences(fit, first) == {"se"} and fit.summary["singular"]:
         return "Singular fit: lme4 takes the variances as known, and agrees with its full Hessian"
+    if not remaining and differences(fit, first) == {"se"} and "falling back" in "".join(first["warnings"]):
+        return "lme4 warns that its Hessian failed, and agrees at a second try"
     if not remaining and fit.summary["loglik"] > first.get("loglik", -np.inf):
         return "R stops short, and agrees when started from our optimum"
     if fit.summary["singular"] and "ar1" in case.arguments and not remaining & {"estimate"}:

@@ -39,7 +39,7 @@ start_theta <- function(case, data) {
 # For a singular fit, lme4's standard errors take the variances as known. These use the full Hessian, as it otherwise does.
 full_se <- function(m, deviance) {
   theta <- getME(m, "theta")
-  hessian <- numDeriv::hessian(function(step) deviance(c(theta, fixef(m)) + step), 0 * c(theta, fixef(m)), method.args = list(eps = 1e-3, r = 2))
+  hessian <- numDeriv::hessian(function(step) deviance(c(theta, fixef(m)) + step), 0 * c(theta, fixef(m)), method.args = list(eps = 1e-2, r = 2))
   I(sqrt(diag(MASS::ginv(hessian / 2, tol = 1e-7)))[-seq_along(theta)])
 }
 
@@ -54,13 +54,14 @@ fit_generalised <- function(case, data) {
   control <- glmerControl("bobyqa", optCtrl = list(maxfun = 1e6), tolPwrss = if (tight) 1e-12 else 1e-7,
                           calc.derivs = if (tight) TRUE)
   arguments <- list(as.formula(case$formula), data, family, control = control, nAGQ = setting(case, "quadrature", 1))
+  deviance <- if (isTRUE(case$full_hessian)) do.call(lme4::glmer, c(arguments, devFunOnly = TRUE))
   if (!is.null(case$start)) {
     arguments$start <- list(theta = start_theta(case, data), fixef = unlist(case$start$fixed))
     arguments$control$nAGQ0initStep <- FALSE
   }
   m <- do.call(lme4::glmer, arguments)
   result <- answer(m, coef(summary(m)), VarCorr(m), singular = isSingular(m), rows = by_level(m, case))
-  if (isTRUE(case$full_hessian)) result$se <- full_se(m, do.call(lme4::glmer, c(arguments, devFunOnly = TRUE)))
+  if (!is.null(deviance)) result$se <- full_se(m, deviance)
   result
 }
 # nlme takes the formula's one random term apart from the rest.

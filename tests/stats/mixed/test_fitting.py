@@ -111,11 +111,14 @@ def test_a_separated_cell_is_named():
         (lambda data: np.digitize(data["x"], [-0.5, 0.5]), "ordinal", "x"),
         (lambda data: data["binomial"] + 2 * data["block"], "ordinal", "block"),
         (lambda data: data["binomial"] + data["block"], "ordinal", "block"),
+        (lambda data: data["ordinal"].where(data["cond"] != "c", 5), "ordinal", "cond"),
+        (lambda data: data["binomial"] | data["block"], "binomial", "0 + block"),
     ],
 )
 def test_separation_that_leaves_nothing_to_estimate_is_refused(outcome, family, predictor):
-    with pytest.raises(RlmemError, match="separation"):
+    with pytest.raises(RlmemError, match="separation") as refusal:
         rlmem.mixed_model(f"y ~ {predictor} + (1 | id)", study().assign(y=outcome), family)
+    assert predictor == "x" or predictor.removeprefix("0 + ") in str(refusal.value)
 
 
 def test_an_all_hit_participant_and_a_strong_effect_are_no_separation():
@@ -176,6 +179,8 @@ def test_terms_that_the_data_cannot_identify_are_refused(formula, family, messag
     [
         ("gaussian ~ age + (age | id)", "its random effect is no slope"),
         ("gaussian ~ 1 + (x | id)", "forces its average effect to be 0"),
+        ("gaussian ~ I(x + 20) + (I(x + 20) || id)", "Centre it"),
+        ("gaussian ~ I(x + 20) + (1 | id) + (0 + I(x + 20) | id)", "Centre it"),
         ("gaussian ~ x + (1 | cond)", "only 3 levels"),
         ("gaussian ~ id + (1 | id)", "takes its labels as amounts"),
     ],
@@ -189,6 +194,16 @@ def test_variances_that_only_a_flat_likelihood_reveals_are_reported():
     fit = rlmem.mixed_model("gaussian ~ x + (1 | id)", study(60, 2), ar1=("trial", "id"))
     assert not fit.summary["converged"]
     assert said(fit, "cannot identify")
+
+
+def test_phi_is_per_unit_of_time():
+    data = study().assign(y=lambda data: data["gaussian"] + data.groupby("id")["w"].cumsum())
+    fit, slower = (
+        rlmem.mixed_model("y ~ x + (1 | id)", data, ar1=("trial", "id"))
+        for data in (data, data.assign(trial=10 * data["trial"]))
+    )
+    assert slower.summary["phi"] ** 10 == pytest.approx(fit.summary["phi"], rel=1e-4)
+    assert said(slower, f"10 apart, where it is {fit.summary['phi']:.2f}")
 
 
 def test_a_plain_fit_has_no_needless_notes():

@@ -11,6 +11,8 @@ from rlmem.stats.mixed.kernels import Floats
 from rlmem.stats.mixed.outcome import Outcome
 
 FEW_LEVELS = 5
+# In standard deviations of the predictor.
+FAR_FROM_ZERO = 3
 INTERCEPT = "(Intercept)"
 
 
@@ -81,6 +83,11 @@ def _doubts(design: Design, block: RandomBlock, arrays: Arrays) -> list[str]:
                 f'{name} does not vary within any level of "{group}", so its random effect is no slope: it only lets '
                 f"the spread between levels depend on {name}. Unless that is meant, remove it from the random term."
             )
+        elif _is_apart_from_intercept(design, block) and abs(column.mean()) > FAR_FROM_ZERO * column.std():
+            notes.append(
+                f'The slope of {name} by "{group}" is uncorrelated with the intercept, which is the level where {name} '
+                "is 0, far outside the data. That can hide the slopes' variance and overstate the effect. Centre it."
+            )
         if name not in design.names:
             explained = np.sum((arrays.x @ column[arrays.order]) ** 2) / design.n
             if explained < (1 - 1e-9) * (column @ column):
@@ -89,6 +96,12 @@ def _doubts(design: Design, block: RandomBlock, arrays: Arrays) -> list[str]:
                     "Unless that is meant, add it to the fixed effects."
                 )
     return notes
+
+
+def _is_apart_from_intercept(design: Design, block: RandomBlock) -> bool:
+    if INTERCEPT in block.names:
+        return not block.correlated
+    return any(other.group == block.group and INTERCEPT in other.names for other in design.random)
 
 
 def _refuse_confounded(design: Design, arrays: Arrays, number: int, has_residual: bool) -> None:
@@ -112,7 +125,7 @@ def _refuse_confounded(design: Design, arrays: Arrays, number: int, has_residual
         elif " and " in groups:
             remedy = "They split the rows in the same way: keep one of them."
         else:
-            remedy = "No level has rows that would show how some of them go together: use || or fewer slopes."
+            remedy = "Centre the predictors in the random term, or use || or fewer slopes."
         raise RlmemError(f"The data cannot tell apart the random effects by {groups}. {remedy}")
     diagonal = np.einsum("kij,ij->k", changes[:, span, span], sums.sum(axis=2))[:, None]
     if has_residual and _is_singular(np.block([[overlap, diagonal], [diagonal.T, np.array([[design.n]])]])):

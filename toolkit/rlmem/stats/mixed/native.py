@@ -104,11 +104,9 @@ def _generalised(model: Model) -> Estimates:
     if notes and np.linalg.eigvalsh(precision)[0] < FLAT:
         precision = objective.curvature(point)  # type: ignore[arg-type]
         notes += ("The standard errors treat the variances as known, and may be too small.",)
-    if np.linalg.eigvalsh(precision)[0] < FLAT or np.abs(optimum.factor).max() > LARGEST_LATENT_SD:
-        raise RlmemError(
-            f'The predictors and groups sort the values of "{model.outcome.name}" without overlap (separation), so '
-            "the estimates have no finite values. Merge levels of the outcome, or remove a predictor or random term."
-        )
+    curvatures, axes = np.linalg.eigh(precision)
+    if curvatures[0] < FLAT or np.abs(optimum.factor).max() > LARGEST_LATENT_SD:
+        _refuse_unbounded(model, transform @ axes[:, curvatures < FLAT])
     return Estimates(
         coefficients=transform @ point.free + far,
         covariance=transform @ np.linalg.inv(precision) @ transform.T,
@@ -117,6 +115,16 @@ def _generalised(model: Model) -> Estimates:
         converged=not notes,
         singular=optimum.singular,
         notes=notes,
+    )
+
+
+def _refuse_unbounded(model: Model, directions: Floats) -> None:
+    """Separation that only the fit reveals, along `directions` (names, k) of the coefficients or in a variance."""
+    moves = np.abs(directions[len(model.outcome.thresholds) :]).sum(axis=1) * model.design.matrix.std(axis=0)
+    names = [name for name, move in zip(model.design.names, moves, strict=True) if move > 0.1 * moves.max()]
+    raise RlmemError(
+        f'The values of "{model.outcome.name}" are sorted without overlap by {", ".join(names) or "the groups"} '
+        "(separation), so the estimates have no finite values. Merge levels of the outcome, or remove that term."
     )
 
 

@@ -1,7 +1,7 @@
 """Maximising the likelihood: Fisher scoring for a start, then a trust-region Newton method.
 
-The Newton steps use a cheap approximate Hessian, corrected from the gradients seen so far (SR1). Convergence is judged
-on the true Hessian alone, taken by differences of the exact gradient, which also gives the standard errors.
+The Newton steps use a cheap approximate Hessian, corrected from the gradients seen so far. Convergence is judged on
+the true Hessian alone, taken by differences of the exact gradient, which also gives the standard errors.
 """
 
 from __future__ import annotations
@@ -150,8 +150,14 @@ class Search:
         """Renew the approximate Hessian, and correct it for what it missed of the gradient's `change`."""
         previous, free = self.model, slice(self.free)
         self.model = self._model(self.objective.curvature(self.point) if afresh else previous[free, free])
-        missed = change - ((self.model + previous) / 2 + self.correction) @ step
-        if abs(missed @ step) > 0.01 * np.linalg.norm(missed) * np.linalg.norm(step):
+        hessian = (self.model + previous) / 2 + self.correction
+        expected = hessian @ step
+        missed = change - expected
+        # BFGS cannot invent a way down in a bowl; SR1 can follow a saddle.
+        if change @ step > 0 and np.linalg.eigvalsh(hessian)[0] > 0:
+            self.correction += np.outer(change, change) / (change @ step)
+            self.correction -= np.outer(expected, expected) / (expected @ step)
+        elif abs(missed @ step) > 0.01 * np.linalg.norm(missed) * np.linalg.norm(step):
             self.correction += np.outer(missed, missed) / (missed @ step)
 
     def _try(self, step: Floats, gain: float) -> float:

@@ -50,10 +50,10 @@ def find_separation(design: Design, arrays: Arrays, outcome: Outcome) -> Separat
     coefficients, extreme = arrays.basis.transform @ diverged[0], np.empty(design.n, dtype=bool)
     extreme[arrays.order] = diverged[1]
     known = arrays.basis.kept
-    if extreme.all():
+    if not design.matrix[~extreme].any():
         raise RlmemError(
-            f'The predictors tell "{outcome.name}" exactly in every row (complete separation), so no effect has a '
-            f"finite estimate. {_culprits(design, outcome, shares, extreme)}Remove the predictor that gives it away."
+            f'The predictors tell "{outcome.name}" exactly (complete separation), so no effect has a finite estimate. '
+            f"{_culprits(design, outcome, shares, extreme)}Remove the predictor that gives it away."
         )
     basis = basis_of(design.matrix[~extreme])
     unbounded = basis.null[:, known[~basis.kept]]
@@ -65,11 +65,15 @@ def find_separation(design: Design, arrays: Arrays, outcome: Outcome) -> Separat
     distances = (design.matrix[settled] @ far) * (2 * shares[settled] - 1)
     if not settled.any() or distances.min() <= 0:
         raise RlmemError(f"No row has information on {', '.join(names)} (separation, or no trials). Remove the term.")
+    finding = f"There is separation: the predictors settle the outcome of {count(int(settled.sum()), 'row')}. "
+    finding += _culprits(design, outcome, shares, settled)
+    if outcome.levels and len(np.unique(values[~settled])) < len(outcome.levels):
+        raise RlmemError(
+            f"{finding}No other row has that rating. Leave those rows out, or merge it with its neighbour."
+        )
     note = (
-        f"There is separation: the predictors settle the outcome of {count(int(settled.sum()), 'row')}. "
-        f"{_culprits(design, outcome, shares, settled)}So there is no finite estimate, interval or p value for "
-        f"{', '.join(names)}; the other estimates come from the remaining rows. Merge or leave out such a level, or "
-        "test it by comparing models."
+        f"{finding}So there is no finite estimate, interval or p value for {', '.join(names)}; the other estimates "
+        "come from the remaining rows. Merge or leave out such a level, or test it by comparing models."
     )
     return Separation(settled, basis, unbounded, far * CERTAIN / distances.min(), note)
 

@@ -124,6 +124,12 @@ def fit_notes(model: Model, estimates: Estimates) -> list[str]:
     notes = list(estimates.notes)
     if estimates.singular:
         notes.append(_singular_note(model, estimates))
+    gaps = model.arrays.gaps
+    if model.ar1 and gaps is not None and (closest := gaps[gaps > 0].min()) > 1:
+        notes.append(
+            f'phi is the correlation of errors 1 unit of "{model.ar1[0]}" apart, but the closest rows are {closest:,} '
+            f"apart, where it is {(estimates.phi or 0) ** closest:.2f}."
+        )
     if model.outcome.is_categorical and model.settings.quadrature == 1:
         notes += _laplace_notes(model, estimates)
     elif model.family != "gaussian" and not model.outcome.is_categorical:
