@@ -45,6 +45,8 @@ def predictions(
     lines, at = dict(lines or {}), dict(at or {})
     for column in (x, *lines, *at):
         require_choice("the model's columns", column, rows.columns)
+    if x in lines | at or lines.keys() & at.keys() or not all(lines.values()):
+        raise RlmemError("x, lines and at must name different columns, and lines needs at least one value.")
     ordinal = fit.summary.get("family") == "ordinal"
     if len(lines) > (0 if ordinal else 1):
         raise RlmemError("lines takes one column, and none for an ordinal model. Fix the others with at.")

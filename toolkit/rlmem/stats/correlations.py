@@ -71,7 +71,7 @@ def correlation(
     within = " within each " + " and ".join(f'"{name}"' for name in groups) if groups else ""
     return Result(
         table=beside(table, keys),
-        summary={"n": len(rows), "x": str(x), "y": str(y)},
+        summary={"n": len(rows), "x": str(x), "y": str(y), "estimate_name": "rs" if ranked else "r"},
         method=f'{method.title()} {"partial " * bool(controls)}correlation of "{x}" and "{y}"{given}{within}, with '
         f"{test} and a Fisher z interval{' (Bonett-Wright variance)' * ranked}.",
         notes=tuple(notes),
@@ -170,7 +170,7 @@ def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str]) -> Result
     table["ci_high"] = r1 - r2 + np.sqrt(up[0] ** 2 + down[1] ** 2 - 2 * overlap * up[0] * down[1])
     return Result(
         table=table,
-        summary={"n": n},
+        summary={"n": n, "estimate_name": "r difference"},
         details={"correlations": pairs.reset_index(drop=True)},
         method=f'Williams\'s two-sided t test of the difference between the Pearson correlations of "{x}" with '
         f'"{others[0]}" and with "{others[1]}", with Zou\'s 95% interval.',

@@ -96,6 +96,7 @@ def t_test(
         f"{test} of {samples.description}{_against(samples, mu)}, two-sided. Cohen's d is in units of {unit}, "
         f"with its 95% interval {interval}.",
         notes,
+        ("M difference" if len(samples.values) > 1 else "M", "t"),
     )
 
 
@@ -162,6 +163,7 @@ def signed_rank_test(
         f"Wilcoxon signed-rank test of {samples.description}{_against(samples, mu)}, {_rank_p(exact)}. The estimate "
         f"is the median{' difference' * samples.paired}, and the statistic V is the sum of the positive ranks.",
         samples.notes + [f"Left out of the ranks: {count(zeros, 'zero difference')}."] * (zeros > 0),
+        ("Mdn difference" if samples.paired else "Mdn", "V"),
     )
 
 
@@ -190,7 +192,7 @@ def rank_test(
             h, df, p = pingouin.kruskal(frame, dv="value", between="group")[["H", "ddof1", "p_unc"]].iloc[0]
         row = _rank_row(str(group), {"statistic": h, "df": df, "p": p, "epsilon_squared": h / (samples.n - 1)})
         method = f"Kruskal-Wallis test of {samples.description}; H is corrected for ties and referred to chi-squared."
-        return _result(samples, row, method, samples.notes)
+        return _result(samples, row, method, samples.notes, ("Mdn", "H"))
 
     from scipy import stats
 
@@ -203,7 +205,7 @@ def rank_test(
         f"Mann-Whitney test of {samples.description}, {_rank_p(exact)}. The estimate is the difference of the "
         "medians, and the statistic W counts the pairs in which the first group is higher."
     )
-    return _result(samples, _rank_row(samples.term, row), method, samples.notes)
+    return _result(samples, _rank_row(samples.term, row), method, samples.notes, ("Mdn difference", "W"))
 
 
 def _against(samples: Samples, mu: float) -> str:
@@ -220,11 +222,11 @@ def _rank_row(term: str, values: dict) -> dict:
     return dict.fromkeys(TERM_COLUMNS, np.nan) | {"term": [term]} | values
 
 
-def _result(samples: Samples, row: dict, method: str, notes: list[str]) -> Result:
+def _result(samples: Samples, row: dict, method: str, notes: list[str], symbols: tuple[str, str]) -> Result:
     groups = [{"term": name, **summarise(values)} for name, values in zip(samples.names, samples.values, strict=True)]
     return Result(
         table=pd.DataFrame(row),
-        summary={"n": samples.n, "paired": samples.paired},
+        summary={"n": samples.n, "paired": samples.paired, "estimate_name": symbols[0], "statistic_name": symbols[1]},
         details={"groups": pd.DataFrame(groups)},
         method=method,
         notes=tuple(notes),

@@ -173,7 +173,7 @@ class Steps:
             require_choice("task", arguments["task"], self.study.all_tasks)
             if "data" in takes:
                 arguments.setdefault("data", self.study.all_tasks[arguments["task"]].table)
-        if ":" in str(arguments.get("model", "")):
+        if isinstance(arguments.get("model"), str) and ":" in arguments["model"]:
             arguments["model"] = self.own_code.find(arguments["model"])
         if isinstance(spec, AnalysisSpec) and spec.where and "data" not in arguments:
             raise RlmemError("where selects rows of data, which this analysis does not have.")
