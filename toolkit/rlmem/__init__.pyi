@@ -1,3 +1,4 @@
+from .core.clusters import cluster as cluster
 from .core.errors import RlmemError as RlmemError
 from .core.result import Result as Result
 from .data.joins import join as join

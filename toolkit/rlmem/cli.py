@@ -1,6 +1,8 @@
 """The command line. Each command calls the function that a script would."""
 
+import signal
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +15,7 @@ from rlmem.core.wording import count
 if TYPE_CHECKING:
     from rlmem.report.contents import Report
 
-DIFFERS, BAD_INPUT = 1, 2
+DIFFERS, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(
     help="From trial files to a finished report on learning and memory.",
@@ -26,6 +28,9 @@ Out = Annotated[Path | None, typer.Option(help="Folder for the outputs.  [defaul
 Data = Annotated[Path | None, typer.Option(help="Folder that holds the data files.", metavar="DIR")]
 Jobs = Annotated[
     int | None, typer.Option(help="Cores to use; results do not depend on it.  [default: all]", min=1, metavar="N")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(help="Run resampling and simulations on this Dask cluster.", metavar="ADDRESS")
 ]
 Seed = Annotated[int | None, typer.Option(help="Seed, in place of the study's own.", min=0, metavar="N")]
 Full = Annotated[bool, typer.Option("--full", help="Run simulations at their full length.")]
@@ -46,12 +51,14 @@ def _options(
 
 
 @app.command()
-def demo(out: Out = None, jobs: Jobs = None, seed: Seed = None) -> None:
+def demo(out: Out = None, jobs: Jobs = None, scheduler: Scheduler = None, seed: Seed = None) -> None:
     """Analyse a simulated study whose true values are known. Needs no data and no network."""
     from rlmem.papers.catalogue import DEMO
 
     out = out or Path("rlmem-demo")
-    _announce(rlmem.run_study(DEMO, out, seed=seed, jobs=jobs), out)
+    with _workers(scheduler):
+        report = rlmem.run_study(DEMO, out, seed=seed, jobs=jobs)
+    _announce(report, out)
 
 
 @app.command()
@@ -60,12 +67,15 @@ def reproduce(
     data: Data = None,
     out: Out = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     seed: Seed = None,
     full: Full = False,
 ) -> None:
     """Reproduce a paper and compare with its printed numbers. Exits with 1 if any differs."""
     out = out or Path(f"rlmem-{paper}")
-    _announce(rlmem.reproduce(paper, out, data=data, seed=seed, jobs=jobs, full=full), out)
+    with _workers(scheduler):
+        report = rlmem.reproduce(paper, out, data=data, seed=seed, jobs=jobs, full=full)
+    _announce(report, out)
 
 
 @app.command()
@@ -74,12 +84,15 @@ def run(
     data: Data = None,
     out: Out = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     seed: Seed = None,
     full: Full = False,
 ) -> None:
     """Run a study file. It can call Python beside it, so run only those that you trust."""
     out = out or study.parent / f"rlmem-{study.stem}"
-    _announce(rlmem.run_study(study, out, data=data, seed=seed, jobs=jobs, full=full), out)
+    with _workers(scheduler):
+        report = rlmem.run_study(study, out, data=data, seed=seed, jobs=jobs, full=full)
+    _announce(report, out)
 
 
 @app.command()
@@ -120,6 +133,10 @@ def render(
     typer.echo(f"Report: {out / 'report.html'}")
 
 
+def _workers(scheduler: str | None) -> AbstractContextManager[None]:
+    return nullcontext() if scheduler is None else rlmem.cluster(scheduler)
+
+
 def _announce(report: "Report", out: Path) -> None:
     from rlmem.report.sentences import judge
 
@@ -141,8 +158,23 @@ def _announce(report: "Report", out: Path) -> None:
 def main() -> None:
     # A console that cannot show a user's letter must not fail a finished run.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
     try:
         app(prog_name="rlmem")
-    except RlmemError as error:
+    except BaseException as error:
+        # On its way through compiled code or an import, Ctrl-C can turn into any other exception.
+        if interrupted:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            typer.echo("Stopped.", err=True)
+            sys.exit(INTERRUPTED)
+        if not isinstance(error, RlmemError):
+            raise
         typer.echo(f"Error: {error}", err=True)
         sys.exit(BAD_INPUT)

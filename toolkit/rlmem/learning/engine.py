@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 import math
+import pickle
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -15,6 +16,7 @@ from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
 from rlmem.core.errors import RlmemError
+from rlmem.core.parcels import pack
 from rlmem.core.seeds import stream
 from rlmem.learning import learners, loop, search
 from rlmem.learning.loop import Floats, Integers, Records, compiled
@@ -60,7 +62,7 @@ class Engine:
     def __init__(self, specification: Specification, *, inlined: bool = False) -> None:
         model = specification.model
         step = _compile_rule(model.step, loop.STEP, model.name)
-        self.specification = specification
+        self.specification, self.inlined = specification, inlined
         self.model = (
             _inlined_loop(step.py_func) if inlined else compiled(loop.run_trials, loop.LOOP),
             step,
@@ -69,6 +71,14 @@ class Engine:
             len(model.parameters),
         )
         self.run_people = compiled(loop.run_people, loop.RUN_PEOPLE)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Machine code does not travel. A worker builds the engine itself, once, from its own disk cache."""
+        return _engine_from, (self.recipe,)
+
+    @functools.cached_property
+    def recipe(self) -> bytes:
+        return pack(functools.partial(Engine, self.specification, inlined=self.inlined))
 
     def loglik(self, batch: Batch, parameters: Floats) -> Floats:
         """Each person's log-likelihood. Profiled parameters are written into `parameters`."""
@@ -98,12 +108,13 @@ class Engine:
         candidates = np.concatenate([_spread_angles(size, len(free), generator) for size in rounds])
         # The narrowest peaks lie near the bounds, so every other start crowds there.
         candidates[1::2] = math.pi / 2 * np.sin(candidates[1::2]) ** 2
-        search_people = compiled(search.search_people, search.SEARCH_PEOPLE)
+        compiled(search.search_people, search.SEARCH_PEOPLE)  # before any threads race to do it
 
         def fit(batch: Batch) -> tuple[Floats, NDArray[np.bool_]]:
             parameters = np.tile(fixed, (len(batch.sizes), 1))
             if not free:
                 return parameters, np.ones(len(parameters), dtype=bool)
+            search_people = compiled(search.search_people, search.SEARCH_PEOPLE)
             return parameters, self.call(search_people, *batch, space, candidates, starts, parameters)
 
         return fit
@@ -118,6 +129,13 @@ class Engine:
                 f'The model "{model.name}" failed on a trial ({error or type(error).__name__}). Check its indices: p '
                 f"has {len(model.parameters)} entries, and memory has {loop.MEMORY_SLOTS} for each option."
             ) from None
+
+
+@functools.lru_cache(maxsize=16)
+def _engine_from(recipe: bytes) -> Engine:
+    engine = pickle.loads(recipe)()
+    engine.recipe = recipe
+    return engine
 
 
 def stretch(parameter: Parameter) -> float:

@@ -10,7 +10,7 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.result import Scalar
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count
-from rlmem.core.workers import run_tasks
+from rlmem.core.workers import run_locally, run_tasks
 from rlmem.learning import diagnostics
 from rlmem.learning.engine import MOST_STARTS, Batch, Engine
 from rlmem.learning.fitted import LearningFit, keyed, response_quality, trial_table
@@ -152,7 +152,7 @@ def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | No
 
     slow = len(batch.records) * starts > 2_000_000
     firsts = range(0, len(batch.sizes), PEOPLE_PER_TASK)
-    parts = run_tasks(
+    parts = (run_tasks if slow else run_locally)(
         fit_some, firsts, jobs=1 if jobs is None and not slow else jobs, threads=True, label="Fitting" if slow else None
     )
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.workers import run_tasks
+from rlmem.core.workers import run_locally
 from rlmem.report.contents import Report
 from rlmem.report.manuscript import manuscript_files
 from rlmem.report.page import picture_name, render
@@ -95,7 +95,7 @@ def _pictures(report: Report, jobs: int | None) -> dict[str, bytes]:
 def _drawn(orders: dict[str, tuple[list[Panel], str]], simulated: bool, jobs: int | None) -> dict[str, bytes]:
     many = sum(len(panels) for panels, _ in orders.values()) >= PANELS_WORTH_A_WORKER
     task = partial(_draw, stamp=SIMULATED_STAMP if simulated else "")
-    drawn = run_tasks(task, list(orders.values()), jobs=jobs if many else 1, label="Drawing")
+    drawn = run_locally(task, list(orders.values()), jobs=jobs if many else 1, label="Drawing")
     return dict(zip(orders, drawn, strict=True))
 
 

@@ -52,6 +52,7 @@ NOT_ANALYSES = (
     "make_report",
     "check_study",
     "init_study",
+    "cluster",
 )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -119,6 +120,11 @@ class Chain:
         return kept
 
 
+def _advanced(tuning: Tuning, draws: int, thin: int, gain: float, chain: Chain) -> tuple[Chain, tuple[Floats, Floats]]:
+    """The chain comes back with its draws, since on a cluster it is a copy that has moved on."""
+    return chain, chain.run(tuning, draws, thin, gain)
+
+
 def sample(
     engine: Engine,
     batch: Batch,
@@ -135,14 +141,16 @@ def sample(
         raise RlmemError(f"The draws for {size:,} people would not fit in memory. Use fewer chains, or raise thin.")
     chains = [Chain(engine, batch, space, generator) for generator in generators]
     used = np.column_stack([np.ones(k, dtype=bool), space[:, kernel.ROOT] == 0])
-    tuning = Tuning.untrained(size, used.ravel().astype(float))
+    tuning = Tuning.untrained(size, used.ravel())
     expected = sampling.warmup + sampling.iterations
 
     def run(draws: int, thin: int, gain: float = 0.0) -> tuple[Floats, Floats]:
         at_once, parts = max(1, TRIALS_AT_ONCE // (2 * thin * len(batch.records))), []
         for done in range(0, draws, at_once):
             now = min(at_once, draws - done)
-            parts.append(run_tasks(lambda c, now=now: c.run(tuning, now, thin, gain), chains, jobs=jobs, threads=True))
+            ran = run_tasks(partial(_advanced, tuning, now, thin, gain), chains, jobs=jobs, threads=True)
+            chains[:], kept = zip(*ran, strict=True)
+            parts.append(kept)
             if watch:
                 watch(chains[0].done, expected)
         people, group = (np.concatenate([[kept[i] for kept in part] for part in parts], axis=1) for i in (0, 1))
@@ -154,7 +162,7 @@ def sample(
         people, group = run(length // thin, thin, gain=0.2 if window < 3 else 0.1)
         settled = slice(people.shape[1] // 2 if window < 3 else 0, None)
         w = group[:, settled, :, :2].reshape(len(chains), -1, 2 * k)
-        tuning = tuning.retrained(people[:, settled, :, :k], people[:, settled, :, -1], w)
+        tuning = tuning.retrained(space, people[:, settled, :, :k], people[:, settled, :, -1], w)
 
     thin, iterations, more = sampling.thin, 0, sampling.iterations // sampling.thin
     results, locations = np.empty((*chains[0].results.shape, len(chains), 0)), np.empty((k, 2, len(chains), 0))

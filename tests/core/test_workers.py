@@ -1,0 +1,121 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from clusters import until
+from lab import append, command, contents
+from rlmem import RlmemError
+from rlmem.core.workers import run_tasks
+
+WAYS = {"one job": {"jobs": 1}, "threads": {"jobs": 3, "threads": True}, "processes": {"jobs": 2}}
+each_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+SLOW_STEP = """
+import os, time
+from pathlib import Path
+from rlmem.core.workers import run_tasks
+
+def slow(jobs):
+    folder = Path(__file__).parent
+    def task(_):
+        (folder / f"{os.getpid()}.started").touch()
+        time.sleep(600)
+    run_tasks(task, range(8), jobs=jobs)
+"""
+
+
+@each_way
+def test_answers_of_a_closure_come_in_order(way):
+    shared = np.arange(1_000_000)
+    assert run_tasks(lambda item: int(shared[item] ** 2), range(20), **way) == [item**2 for item in range(20)]
+
+
+@each_way
+def test_the_first_error_in_order_is_raised(way):
+    def task(item):
+        time.sleep(0.2 * (item == 1))
+        if item:
+            raise RlmemError(f"item {item}")
+
+    with pytest.raises(RlmemError, match="item 1"):
+        run_tasks(task, range(4), **way)
+
+
+@each_way
+def test_a_task_has_one_blas_thread_and_the_limit_is_lifted_afterwards(way):
+    def threads(_):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        before = threads(0)
+        assert set().union(*run_tasks(threads, range(4), **way)) <= {1}
+        assert threads(0) == before
+
+
+@pytest.mark.parametrize("threads", [True, False])
+def test_tasks_within_a_task_stay_on_its_worker(threads):
+    def place(_):
+        return os.getpid(), threading.get_ident()
+
+    assert all(run_tasks(lambda _: run_tasks(place, [1, 2], jobs=2) == [place(0)] * 2, [1, 2], jobs=2, threads=threads))
+
+
+def test_a_long_task_in_a_thread_stops_once_another_has_failed():
+    steps = []
+
+    def task(item):
+        if not item:
+            until(lambda: steps)
+            raise RlmemError("failed")
+        run_tasks(lambda _: steps.append(time.sleep(0.01)), range(5000))
+
+    with pytest.raises(RlmemError, match="failed"):
+        run_tasks(task, [0, 1], jobs=2, threads=True)
+    assert len(steps) < 5000
+
+
+def test_a_killed_process_and_work_that_cannot_travel_get_a_message():
+    with pytest.raises(RlmemError, match="worker process was killed"):
+        run_tasks(os._exit, [1, 1], jobs=2)
+    lock = threading.Lock()
+    with pytest.raises(RlmemError, match="cannot be sent to other processes"):
+        run_tasks(lambda _: lock.locked(), [1, 2], jobs=2)
+    assert run_tasks(abs, [-1, -2], jobs=2) == [1, 2]
+
+
+@pytest.mark.parametrize("jobs", [0, -1, 1.5, "2"])
+def test_bad_jobs_are_refused(jobs):
+    with pytest.raises(RlmemError, match="jobs"):
+        run_tasks(abs, [1, 2], jobs=jobs)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="process groups are POSIX")
+@pytest.mark.parametrize("moment", ["while workers start", "while they work"])
+def test_ctrl_c_leaves_no_traceback_no_process_and_the_earlier_outputs(lab, moment):
+    assert command("run", lab / "study.toml").returncode == 0
+    before = contents(lab / "rlmem-study")
+    (lab / "mine.py").write_text(SLOW_STEP, encoding="utf-8")
+    append(lab / "study.toml", '[tables.slow]\npython = "mine.py:slow"')
+    line = [sys.executable, "-m", "rlmem", "run", lab / "study.toml", "--jobs", "2"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
+        try:
+            family = psutil.Process(run.pid).children
+            until(lambda: sum("LokyProcess" in " ".join(child.cmdline()) for child in family()) == 2)
+            time.sleep(0.2)
+            if moment == "while they work":
+                until(lambda: len(list(lab.glob("*.started"))) == 2)
+            children = family()
+            os.killpg(run.pid, signal.SIGINT)  # as a terminal does
+            assert run.communicate(timeout=60)[1] == "Stopped.\n"
+        finally:
+            run.kill()
+    assert run.returncode == 130
+    until(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
+    assert contents(lab / "rlmem-study") == before

@@ -1,0 +1,72 @@
+"""Packing a function for another process, which may be on a computer that cannot see the user's files."""
+
+import functools
+import hashlib
+import io
+import pickle
+import sys
+import threading
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from rlmem.core.errors import RlmemError
+
+_PACKING = threading.RLock()  # cloudpickle's list of modules to copy is global
+
+
+class Parcel(NamedTuple):
+    """A pickle, and a checksum by which a worker knows that it has already opened it."""
+
+    content: bytes
+    key: str
+
+
+def pack(thing: object) -> bytes:
+    """A pickle that holds closures, and whatever it needs from the user's own Python files, as code."""
+    buffer = io.BytesIO()
+    packer = _Packer(buffer)
+    with _PACKING:
+        try:
+            packer.dump(thing)
+        except (pickle.PicklingError, TypeError) as error:
+            raise RlmemError(
+                f"This work cannot be sent to other processes ({error}). Keep open files, connections and the like "
+                "out of your own functions' variables, or run it with one job and no cluster."
+            ) from None
+        finally:
+            for module in packer.copied:
+                cloudpickle.unregister_pickle_by_value(module)
+    return buffer.getvalue()
+
+
+def parcel_of(thing: object) -> Parcel:
+    content = pack(thing)
+    return Parcel(content, hashlib.sha256(content).hexdigest()[:32])
+
+
+class _Packer(cloudpickle.Pickler):
+    def __init__(self, buffer: io.BytesIO) -> None:
+        super().__init__(buffer)
+        self.copied: list[ModuleType] = []
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, FunctionType | type | ModuleType):
+            name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+            module = sys.modules.get(name)
+            if module and _is_users(module) and name not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                self.copied.append(module)
+        return super().reducer_override(thing)
+
+
+@functools.cache
+def _is_users(module: ModuleType) -> bool:
+    """Whether a module is a Python file that a worker with the same packages could not import."""
+    name, file = module.__name__, Path(getattr(module, "__file__", None) or "")
+    if file.suffix != ".py" or name.partition(".")[0] in (*sys.stdlib_module_names, "rlmem", "__main__"):
+        return False
+    importable = file.stem in ("__init__", name.rpartition(".")[2])
+    return not (importable and {"site-packages", "dist-packages"}.intersection(file.parts))
