@@ -148,11 +148,9 @@ def _parameters(model: Model, estimates: Estimates) -> list[tuple[str, float]]:
     coefficients = np.where(_unbounded(model), np.nan, estimates.coefficients)
     named = [(model.names[index], coefficients[index]) for index in np.flatnonzero(model.estimated)]
     for block, term in zip(model.design.random, estimates.random, strict=True):
-        sds = np.sqrt(term.covariance.diagonal())
-        named += [(f"sd({name} | {block.group})", sd) for name, sd in zip(block.names, sds, strict=True)]
-        for i, j in zip(*np.triu_indices(len(sds) * block.correlated, 1), strict=True):
-            r = np.clip(term.covariance[i, j] / (sds[i] * sds[j]), -1, 1) if sds[i] * sds[j] else np.nan
-            named.append((f"cor({block.names[i]}, {block.names[j]} | {block.group})", r))
+        named += [(f"sd({name} | {block.group})", sd) for name, sd in zip(block.names, term.sds, strict=True)]
+        for i, j in zip(*np.triu_indices(len(block.names) * block.correlated, 1), strict=True):
+            named.append((f"cor({block.names[i]}, {block.names[j]} | {block.group})", term.correlations[i, j]))
     return named + [
         (name, value) for name, value in (("sigma", estimates.sigma), ("phi", estimates.phi)) if value is not None
     ]

@@ -81,7 +81,7 @@ def compare_models(
     source = "the chi-square distribution" if resamples is None else f"{resamples:,} simulations (seed {seed})"
     return Result(
         table=table,
-        summary={"n": named[0][1].design.n}
+        summary={"n": named[0][1].design.n, "statistic_name": "χ²"}
         | {f"best_{key}": table["term"][table[key].idxmin()] for key in ("aic", "bic")},
         method=f"Likelihood-ratio tests of nested mixed models, fitted by maximum likelihood; p from {source}.",
         notes=tuple(notes),
