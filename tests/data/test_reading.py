@@ -72,6 +72,11 @@ def test_the_decimal_mark_can_be_stated(save):
     assert rlmem.read_table(file, decimal=".").rt.tolist() == [1304, 2500]
 
 
+def test_a_file_without_a_header_keeps_its_first_row(save):
+    table = rlmem.read_table(save(CLEAN.split("\n", 1)[1]), header=["id", "mood", "rt"])
+    pd.testing.assert_frame_equal(table, EXPECTED)
+
+
 def test_thousands_follow_the_mark_that_the_file_proves(save):
     assert rlmem.read_table(save("rt;p\n1.304;0,5\n987;0,25\n")).rt.tolist() == [1304, 987]
     assert rlmem.read_table(save('rt,p\n"1,304",0.5\n987,0.25\n')).rt.tolist() == [1304, 987]

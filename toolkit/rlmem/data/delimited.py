@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -20,11 +20,16 @@ SAMPLE_LINES = 100
 SAMPLE_CHARACTERS = 100_000
 MOST_COLUMNS = 20_000
 MOST_CELLS = 200_000_000
-_NUMERAL = re.compile(r"[-+]?\d*[.,]?\d+")
+_NUMERAL = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|NA|NaN")
 
 
-def read_cells(content: bytes, separator: str | None = None) -> tuple[pd.DataFrame, str, list[str]]:
-    """The cells as text, indexed by their row in the file (from 1); the separator; and notes on skipped rows."""
+def read_cells(
+    content: bytes, separator: str | None = None, names: Sequence[str] = ()
+) -> tuple[pd.DataFrame, str, list[str]]:
+    """The cells as text, indexed by their row in the file (from 1); the separator; and notes on skipped rows.
+
+    `names` are the columns of a file that has no header.
+    """
     text = decode(content)
     if text.lstrip().startswith("*** Header Start ***"):
         raise RlmemError("it is a raw E-Prime log, not a table. Export it from E-DataAid as text.")
@@ -39,7 +44,10 @@ def read_cells(content: bytes, separator: str | None = None) -> tuple[pd.DataFra
     except csv.Error as error:
         raise RlmemError(f"it is not a well-formed table ({error}). Look for a stray quotation mark.") from None
     require_size(len(widths), int(widths.max()))
-    header = _header_row(top)
+    header = -1 if names else _header_row(top)
+    headings = list(names or top[header])
+    if names and widths.max() < len(names):
+        raise RlmemError(f"it has {count(int(widths.max()), 'column')}, but header names {len(names)}.")
     cells = pd.read_csv(
         io.StringIO(text),
         sep=separator,
@@ -51,14 +59,14 @@ def read_cells(content: bytes, separator: str | None = None) -> tuple[pd.DataFra
         skipinitialspace=True,
     )
     cells.index += 1
-    names = [name.strip() for name in top[header]]
-    titles = sum(_extent(row) > 0 for row in top[:header])
+    names = [name.strip() for name in headings]
+    titles = sum(_extent(row) > 0 for row in top[: max(header, 0)])
     notes = [f"Skipped {count(titles, 'line')} of text above the header."] if titles else []
-    body = _data_rows(cells.iloc[header + 1 :], top[header], notes)
+    body = _data_rows(cells.iloc[header + 1 :], headings, notes)
     short = int((widths[body.index - 1] < _extent(names)).sum())
     if short:
         notes.append(f"Filled {count(short, 'row')} that ended before the last column with blanks.")
-    return _under_names(body, names, header + 1), separator, notes
+    return _under_names(body, names), separator, notes
 
 
 def require_size(rows: int, columns: int) -> None:
@@ -112,7 +120,7 @@ def _header_row(rows: list[list[str]]) -> int:
             continue
         numerals = [bool(_NUMERAL.fullmatch(cell)) for cell in cells]
         if index == filled[0] and all(numerals):
-            raise RlmemError(f"row {index + 1} holds only numbers. Add a header row with the names of the columns.")
+            raise RlmemError(f"row {index + 1} holds only numbers. Add a header row, or name the columns with header.")
         # A wide row with numbers, under a narrower one, is data with a field too many and not a header.
         return filled[0] if any(numerals) else index
     return filled[0]
@@ -135,17 +143,17 @@ def _data_rows(body: pd.DataFrame, header: list[str], notes: list[str]) -> pd.Da
     return body if keep.all() else body[keep]
 
 
-def _under_names(body: pd.DataFrame, names: list[str], header_row: int) -> pd.DataFrame:
+def _under_names(body: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     columns = {}
     for position, cells in body.items():
         name = names[position] if position < len(names) else ""
         if name in columns:
-            raise RlmemError(f'the header (row {header_row}) has "{name}" twice. Rename one of them.')
+            raise RlmemError(f'the header has "{name}" twice. Rename one of them.')
         used = cells.index if name else cells.index[cells.str.strip() != ""]
         if len(used) and position >= _extent(names):
             raise RlmemError(
                 f'line {used[0]} has the value "{cells[used[0]]}" beyond the {count(_extent(names), "column")} '
-                f"that the header (line {header_row}) names. Look for a separator inside a cell."
+                "that the header names. Look for a separator inside a cell."
             )
         if len(used):
             columns[name or f"column_{position + 1}"] = cells

@@ -43,6 +43,7 @@ def read_table(
     missing: Sequence[str | float] = (),
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
+    header: Sequence[str] = (),
     file_column: str | None = None,
 ) -> pd.DataFrame:
     """Read a text, Excel, Parquet or SPSS file; or stack the files of a list, or of a pattern such as `raw/*.csv`.
@@ -54,9 +55,10 @@ def read_table(
         missing: Further cell values that mean "no value", such as -1.
         decimal: The decimal mark, for a file that leaves it open.
         sheet: The worksheet, if several hold data.
+        header: The names of the columns, for a file that has no header.
         file_column: A column to add with each row's file name, less its extension.
     """
-    source = read_source(path, missing=missing, decimal=decimal, sheet=sheet, file_column=file_column)
+    source = read_source(path, missing=missing, decimal=decimal, sheet=sheet, header=header, file_column=file_column)
     doubts = list(filter(None, (missing_code(str(name), values) for name, values in source.data.items())))
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
@@ -71,6 +73,7 @@ def read_source(
     missing: Sequence[str | float] = (),
     decimal: str | None = None,
     sheet: str | None = None,
+    header: Sequence[str] = (),
     file_column: str | None = None,
     folder: Path = Path(),
 ) -> Source:
@@ -87,7 +90,7 @@ def read_source(
     for file in files:
         try:
             content = file.read_bytes()
-            tables[file], skipped = _read_file(file, content, missing, decimal, sheet)
+            tables[file], skipped = _read_file(file, content, missing, decimal, sheet, header)
             if file_column in tables[file]:
                 raise RlmemError(f'it already has a column "{file_column}". Choose another file_column.')
         except OSError as error:
@@ -104,18 +107,23 @@ def read_source(
 
 
 def _read_file(
-    file: Path, content: bytes, missing: Sequence[str | float], decimal: str | None, sheet: str | None
+    file: Path,
+    content: bytes,
+    missing: Sequence[str | float],
+    decimal: str | None,
+    sheet: str | None,
+    header: Sequence[str],
 ) -> tuple[pd.DataFrame, list[str]]:
     suffix = file.suffix.lower()
     if sheet is not None and suffix not in formats.WORKBOOKS:
         raise RlmemError("it is not a workbook, so sheet does not apply.")
     if suffix in (".parquet", ".sav", ".zsav"):
+        if header or decimal:
+            raise RlmemError("it has names and types of its own, so header and decimal do not apply.")
         data, notes = formats.read_parquet(content) if suffix == ".parquet" else formats.read_spss(file)
         return tidied(data, missing), notes
-    is_workbook = suffix in formats.WORKBOOKS
-    cells, separator, notes = (
-        read_cells(formats.sheet_as_text(content, sheet), ",") if is_workbook else read_cells(content)
-    )
+    text, known = (formats.sheet_as_text(content, sheet), ",") if suffix in formats.WORKBOOKS else (content, None)
+    cells, separator, notes = read_cells(text, known, header)
     cells, apart = psychopy_trials(cells)
     return parse_cells(cells, missing, decimal, separator), notes + apart
 

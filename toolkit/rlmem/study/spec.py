@@ -8,7 +8,7 @@ from rlmem.core.seeds import DEFAULT_SEED
 
 FORMAT = 1
 DEFAULT_TASK = "task"
-FILE_SETTINGS = ("missing", "decimal", "sheet", "file_column")
+FILE_SETTINGS = ("missing", "decimal", "sheet", "header", "file_column")
 
 # Names become file names and page anchors.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]{0,63}$")]
@@ -43,6 +43,7 @@ class TableSpec(Part):
     missing: list[str | int | float] = []
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    header: list[str] = []
     file_column: str | None = None
     python: str | None = None
     inputs: Names = []
