@@ -71,6 +71,10 @@ def test_the_age_groups_differ(bruckner, name, medians, h):
     assert f"H(3) = {h:.2f}" in (out / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_summary_keeps_the_order_of_its_groups(bruckner):
+    assert bruckner[0].figures["profiles"].panels[0].x_ticks == ["8–10", "13–17", "20–28", "62–80"]
+
+
 def test_trials_are_counted_from_each_change_and_block(bruckner):
     trials = bruckner[0]["rates"].details["trials"]
     assert (len(trials), trials.c_t.sum()) == (51_598, 5_140)

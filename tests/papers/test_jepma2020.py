@@ -96,7 +96,7 @@ def test_models_agree_with_nlme_and_lme4(from_files, name):
     assert (np.abs(fit.table.estimate - answer["estimate"]) / answer["se"]).max() < 0.02
     assert list(fit.table.se) == pytest.approx(answer["se"], rel=0.01)
     assert fit.summary["loglik"] == pytest.approx(answer["loglik"], abs=0.01)
-    assert fit.summary.get("phi") == pytest.approx(answer.get("phi"), rel=0.01)
+    assert fit.summary.get("phi", 0) == pytest.approx(answer.get("phi", 0), rel=0.01)
 
 
 def test_files_give_the_same_results_with_no_word_of_simulation(from_files, simulated):

@@ -85,7 +85,7 @@ class Shaper:
         complete, dropped = complete_rows(data, spec.by)
         notes += dropped
         groups = list(data[complete].groupby(spec.by, observed=True)) if spec.by else [((), data)]
-        summary = pd.DataFrame([key for key, _ in groups], columns=spec.by)
+        summary = pd.DataFrame([key for key, _ in groups], columns=spec.by).astype(data.dtypes[spec.by].to_dict())
         for column, expression in spec.summarise.items():
             with self.problems.at(f"{place}.summarise.{column}", [column]):
                 values = [self.derived(column, expression, rows, []).dropna().unique() for _, rows in groups]
