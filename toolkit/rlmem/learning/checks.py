@@ -1,7 +1,7 @@
 """What can be known about a fit before it runs: all that is wrong with its trials, and the shape of its tables."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,18 @@ from rlmem.core.columns import complete_rows, is_blank
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.result import Result
 from rlmem.learning import loop
+from rlmem.learning.fitting import check_method
+from rlmem.learning.hierarchical.cells import split_cells
+from rlmem.learning.hierarchical.populations import specify_hierarchy
+from rlmem.learning.hierarchical.sampling import Sampling
 from rlmem.learning.models import LearningModel, specify
 from rlmem.learning.parameters import parameter_columns
 from rlmem.learning.task import Task
 from rlmem.learning.trials import read_trials
 
 MEASURES = ("loglik", "log_posterior", "aic", "bic", "n", "flag")
+MAP_MEASURES = ("log_posterior", "aic", "bic")
+LENGTHS = [field.name for field in fields(Sampling)]
 CHOICE_MEASURES = ("loglik_chance", "pseudo_r2", "mean_probability")
 OTHER_SCALE = 20  # a stated prior this many times off the scaled default was probably meant for other units
 
@@ -72,10 +78,16 @@ def empty_fit(
     response: str | None = None,
     priors: Mapping[str, str] | None = None,
     bounds: Mapping[str, Any] | None = None,
-    **_: Any,
+    method: str = "map",
+    by: str | Sequence[str] | None = None,
+    **settings: Any,
 ) -> Result:
     """The rows and columns of `fit_learning`'s tables, with 1 wherever there will be a value, and notes on priors."""
-    stated, default = specify(model, task, response, priors, bounds), specify(model, task, response)
+    lengths = {name: settings.get(name) for name in LENGTHS}
+    check_method(method, {"by": by, **lengths}, {name: settings.get(name) for name in ("parameters", "starts")})
+    hierarchical = method == "hierarchical"
+    stated = (specify_hierarchy if hierarchical else specify)(model, task, response, priors, bounds)
+    default = specify(model, task, response)
     require_columns(data, task.keys)
     parameters = parameter_columns(stated, np.ones((1, len(stated.names))))
     measures = [*parameters, *MEASURES, *(CHOICE_MEASURES if task.choice else ["r"])]
@@ -88,6 +100,19 @@ def empty_fit(
         "participants": rows[[task.participant]].drop_duplicates().assign(**dict.fromkeys(measures, 1.0)),
         "trials": rows[task.keys].assign(**dict.fromkeys(outputs, np.where(answered, 1.0, np.nan))),
     }
+    if hierarchical:
+        Sampling.stated(lengths)
+        limits = [f"{name}_hdi_{end}" for name in parameters for end in ("low", "high")]
+        added = [*(name for name in measures if name not in MAP_MEASURES), *limits, "waic", "converged"]
+        roster = (
+            split_cells(read_trials(data, task), by)[0].roster
+            if not task_problems(data, task)[0]
+            else rows[[task.participant]].drop_duplicates()
+        )
+        details = {
+            "participants": roster.assign(**dict.fromkeys(added, 1.0)),
+            "trials": details["trials"].assign(converged=1.0),
+        }
     notes = []
     declared = [*default.model.parameters, *default.response.parameters]
     for index, parameter in stated.free.items():

@@ -83,7 +83,6 @@ def fit_learning(
         `dic`, `waic` and the worst R-hat; `curves` of learning rate and inverse temperature; and `densities`.
     """
     task = as_task(task)
-    require_choice("method", method, METHODS)
     lengths = {
         "chains": chains,
         "warmup": warmup,
@@ -91,10 +90,7 @@ def fit_learning(
         "thin": thin,
         "max_iterations": max_iterations,
     }
-    unused = {"by": by, **lengths} if method == "map" else {"parameters": parameters, "starts": starts}
-    for name in (name for name, value in unused.items() if value is not None):
-        other = METHODS[1 - METHODS.index(method)]
-        raise RlmemError(f'{name} has no effect with method="{method}". Remove it, or set method="{other}".')
+    check_method(method, {"by": by, **lengths}, {"parameters": parameters, "starts": starts})
     if method == "hierarchical":
         specification = specify_hierarchy(model, task, response, priors, bounds)
         return fit_hierarchy(specification, _learning_trials(data, task), by, Sampling.stated(lengths), seed, jobs)
@@ -134,6 +130,15 @@ def fit_learning(
         trials=trials,
         estimates=estimates,
     )
+
+
+def check_method(method: str, for_hierarchical: Mapping[str, Any], for_map: Mapping[str, Any]) -> None:
+    """Refuse a setting that belongs to the other method."""
+    require_choice("method", method, METHODS)
+    other, unused = ("hierarchical", for_hierarchical) if method == "map" else ("map", for_map)
+    for name, value in unused.items():
+        if value is not None:
+            raise RlmemError(f'{name} has no effect with method="{method}". Remove it, or set method="{other}".')
 
 
 def _learning_trials(data: pd.DataFrame, task: Task) -> Trials:

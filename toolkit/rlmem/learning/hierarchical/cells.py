@@ -19,10 +19,7 @@ EVERYONE = "all"
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """Attributes:
-    levels: Its value in each column of `by`.
-    members: Its rows in the table of participants.
-    """
+    """`levels` has its value in each column of `by`, and `members` its rows in the table of participants."""
 
     levels: dict[str, object]
     members: Integers
@@ -38,7 +35,10 @@ class Cell:
 
 def split_cells(trials: Trials, by: str | Sequence[str] | None) -> tuple[Trials, list[Cell]]:
     """The trials, with someone who is in several cells once for each; and the cells, in sorted order."""
-    columns = _columns(trials, by)
+    columns = cell_columns(by)
+    require_columns(trials.data, columns)
+    if trials.task.participant in columns:
+        raise RlmemError(f'by names groups or conditions, not "{trials.task.participant}". Everyone gets estimates.')
     batch = trials.batch
     if not columns:
         return trials, _checked(trials, [Cell({}, np.arange(len(batch.sizes)))])
@@ -75,13 +75,10 @@ def split_cells(trials: Trials, by: str | Sequence[str] | None) -> tuple[Trials,
     return split, _checked(split, cells)
 
 
-def _columns(trials: Trials, by: str | Sequence[str] | None) -> list[str]:
+def cell_columns(by: str | Sequence[str] | None) -> list[str]:
     columns = [] if by is None else [by] if isinstance(by, str) else by
     if not isinstance(columns, list | tuple) or not all(isinstance(column, str) for column in columns):
         raise RlmemError(f"by must name a column or a list of columns, not {by!r}.")
-    require_columns(trials.data, columns)
-    if trials.task.participant in columns:
-        raise RlmemError(f'by names groups or conditions, not "{trials.task.participant}". Everyone gets estimates.')
     return list(dict.fromkeys(columns))
 
 

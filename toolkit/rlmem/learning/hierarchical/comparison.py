@@ -32,6 +32,12 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit]) -> Result:
     """See `compare_learning`."""
     names, first = list(fits), next(iter(fits.values()))
     parts, winners, notes = [], [], []
+    overviews = pd.concat(fit.details["cells"] for fit in fits.values())
+    chances = {
+        cell: rows["mean_probability"].to_numpy()
+        for cell, rows in overviews.groupby("cell")
+        if "mean_probability" in rows
+    }
     for rivals, order in _matched_cells(fits):
         cell = rivals[0].cell
         scores = pd.DataFrame([rival.assessment.criteria for rival in rivals])
@@ -48,9 +54,10 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit]) -> Result:
             "dic_mcse": errors,
             "weight": softmax(-dic / 2),
             "waic": waic,
-            "p_waic": scores["p_waic"],
+            "waic_penalty": scores["waic_penalty"],
             "waic_difference": waic - waic.min(),
             "waic_difference_se": (each - each[waic.argmin()]).std(axis=1, ddof=1) * np.sqrt(each.shape[1]),
+            **({"mean_probability": chances[cell.name]} if chances else {}),
             "converged": converged,
         }
         parts.append(

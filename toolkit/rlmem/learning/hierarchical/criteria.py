@@ -22,7 +22,7 @@ CRITERIA_TEXT = (
 
 class Assessment(NamedTuple):
     """Attributes:
-    criteria: `dic`, `pv`, `dic_mcse`, `waic`, `p_waic`, and how many responses are `doubtful` for WAIC.
+    criteria: `dic`, `pv`, `dic_mcse`, `waic`, `waic_penalty`, and how many responses are `doubtful` for WAIC.
     waic: Each person's part of it.
     curves: `measure`, `position`, and the posterior median and HDI of the mean over people and blocks.
     """
@@ -62,7 +62,7 @@ def assess_cell(engine: Engine, batch: Batch, posterior: Posterior) -> Assessmen
         "pv": pv,
         "dic_mcse": terms.std() / math.sqrt(effective_size(terms[None])[0]) if terms.std() else 0.0,
         "waic": waic.sum(),
-        "p_waic": penalty.sum(),
+        "waic_penalty": penalty.sum(),
         "doubtful": int((variance > DOUBTFUL_VARIANCE).sum()),
     }
     keys = pd.MultiIndex.from_product([measures, range(1, position.max() + 1)], names=["measure", "position"])

@@ -154,7 +154,7 @@ def fit_hierarchy(
         "rhat": float(overview["rhat"].max()),
         "ess": int(overview[["ess_bulk", "ess_tail"]].fillna(0).min(axis=None)),
     }
-    summary |= {name: float(overview[name].sum()) for name in ("dic", "pv", "waic", "p_waic")}
+    summary |= {name: float(overview[name].sum()) for name in ("dic", "pv", "waic", "waic_penalty")}
     if specification.response.chooses:
         probability = people["participants"]["mean_probability"]
         summary["mean_probability"] = float(probability.mean())

@@ -34,6 +34,9 @@ U, LOG_PLACE, LOG_OTHER, LOG_SLOPE = range(4)
 LEAST_PRECISION, MOST_PRECISION = 2.0, 600.0
 TAIL = 8  # degrees of freedom of the proposals for people
 WANTED_PERSON, WANTED_GROUP = 0.3, 0.5  # acceptance rates that warm-up aims for
+REACH = 1.3  # SDs each way, over which a feature's slope is taken
+TILT = 1e-6  # keeps that slope above zero
+GRID = np.linspace(-6, 6, 241)
 CUBE = types.float64[:, :, ::1]
 GENERATOR = numba.typeof(np.random.default_rng(0))
 ADVANCE = types.void(
@@ -43,6 +46,20 @@ ADVANCE = types.void(
 
 # These allocate nothing, and counting references to their many arrays would take longer than their arithmetic.
 lean = register_jitable(error_model="numpy", _nrt=False)
+
+
+def place_logit(u: Floats) -> Floats:
+    """The logit of the place between the bounds that `u` stands for."""
+    return u * np.sqrt(2.5 + 0.25 * u * u)
+
+
+FEATURE = np.log(0.05 + 1 / (1 + np.exp(-place_logit(GRID))))
+
+
+def features(space: Floats, u: Floats) -> Floats:
+    """The scales on which log-likelihoods are nearly quadratic. For a beta parameter it is logarithmic, so that the
+    ridge of a product is straight, and levels off at the bounds, as the likelihood does."""
+    return np.where(space[:, ROOT] > 0, u, np.interp(u, GRID, FEATURE) + TILT * u)
 
 
 @lean
@@ -130,47 +147,80 @@ def _evaluate(problem: Any, space: Floats, people: Floats, results: Floats, i: i
 
 
 @lean
-def _approximate(sites: Floats, group: Floats, i: int, factor: Floats) -> float:
-    """Person i's approximate posterior, such that z = L'u - y. `factor` gets L, and y as its last row; returns det L.
+def _feature(space: Floats, j: int, u: float) -> float:
+    """`features` of one value."""
+    if space[j, ROOT] > 0:
+        return u
+    place = (u - GRID[0]) * (1 / (GRID[1] - GRID[0]))
+    if not 0 < place < len(GRID) - 1:
+        return FEATURE[-1 if place > 0 else 0] + TILT * u
+    below = int(place)
+    return FEATURE[below] + (place - below) * (FEATURE[below + 1] - FEATURE[below]) + TILT * u
 
-    A site holds its precision matrix, and as its last row that matrix times its mean.
+
+@lean
+def _approximate(space: Floats, group: Floats, work: Any, i: int, order: Integers) -> float:
+    """Person i's approximate posterior, such that z = L'u - y with the parameters in `order`. Returns det L.
+
+    The features are taken as straight over the bulk of that posterior, which a few Gauss-Newton steps find.
     """
-    k, determinant = len(group), 1.0
+    sites, factor, _ = work
+    k, determinant = len(space), 1.0
+    y, slope, intercept, mean, sd = k, k + 1, k + 2, k + 3, k + 4  # the rows of `factor` below L
     for j in range(k):
-        for row in range(j, k + 1):
-            total = sites[i, row, j]
-            if row == j:
-                total += group[j, WEIGHT]
-            elif row == k:
-                total += group[j, WEIGHT] * group[j, MIDDLE]
-            for before in range(j):
-                total -= factor[row, before] * factor[j, before]
-            factor[row, j] = math.sqrt(total) if row == j else total / factor[j, j]
-        determinant *= factor[j, j]
+        factor[mean, j], factor[sd, j] = sites[i, k + 1, order[j]], sites[i, k + 2, order[j]]
+    for _step in range(2):
+        for j in range(k):
+            low = _feature(space, order[j], factor[mean, j] - REACH * factor[sd, j])
+            high = _feature(space, order[j], factor[mean, j] + REACH * factor[sd, j])
+            factor[slope, j] = (high - low) / (2 * REACH * factor[sd, j])
+            factor[intercept, j] = (high + low) / 2 - factor[slope, j] * factor[mean, j]
+        determinant = 1.0
+        for j in range(k):
+            own, pull = order[j], sites[i, k, order[j]]
+            for row in range(k):
+                pull -= sites[i, own, order[row]] * factor[intercept, row]
+            for row in range(j, k + 1):
+                if row == y:
+                    total = factor[slope, j] * pull + group[own, WEIGHT] * group[own, MIDDLE]
+                else:
+                    total = sites[i, own, order[row]] * factor[slope, j] * factor[slope, row]
+                for before in range(j):
+                    total -= factor[row, before] * factor[j, before]
+                if row == j:
+                    factor[j, j] = math.sqrt(total + group[own, WEIGHT])
+                    factor[sd, j] = 1 / factor[j, j]
+                else:
+                    factor[row, j] = total * factor[sd, j]
+            determinant *= factor[j, j]
+        for j in range(k - 1, -1, -1):
+            total = factor[y, j]
+            for row in range(j + 1, k):
+                total -= factor[row, j] * factor[mean, row]
+            factor[mean, j] = total * factor[sd, j]
     return determinant
 
 
 @lean
-def _standardise(factor: Floats, people: Floats, i: int, z: Floats) -> float:
-    """Fill `z` from person i's u, and return its squared length."""
+def _transform(space: Floats, work: Any, order: Integers, people: Floats, i: int, to_z: bool) -> float:
+    """Fill z from person i's u, or their u from z, after `_approximate`. Returns the squared length of z.
+
+    Each parameter answers to the true features of those placed before it, so a curved ridge is followed. The map is
+    triangular all the same, and its Jacobian is det L.
+    """
+    _, factor, z = work
     k, length = len(z), 0.0
-    for j in range(k):
-        z[j] = -factor[k, j]
-        for row in range(j, k):
-            z[j] += factor[row, j] * people[i, row, U]
+    for j in range(k - 1, -1, -1):
+        total = factor[k, j]
+        for row in range(j + 1, k):
+            total -= factor[row, j] * factor[k + 3, row]
+        if to_z:
+            z[j] = factor[j, j] * people[i, order[j], U] - total
+        else:
+            people[i, order[j], U] = (z[j] + total) / factor[j, j]
+        factor[k + 3, j] = (_feature(space, order[j], people[i, order[j], U]) - factor[k + 2, j]) / factor[k + 1, j]
         length += z[j] * z[j]
     return length
-
-
-@lean
-def _place(factor: Floats, z: Floats, people: Floats, i: int) -> None:
-    """Fill person i's u from `z`."""
-    k = len(z)
-    for j in range(k - 1, -1, -1):
-        total = z[j] + factor[k, j]
-        for row in range(j + 1, k):
-            total -= factor[row, j] * people[i, row, U]
-        people[i, j, U] = total / factor[j, j]
 
 
 @lean
@@ -185,30 +235,36 @@ def _adopt(state: Any, i: int) -> None:
 
 
 @lean
-def _move_person(problem: Any, space: Floats, state: Any, work: Any, i: int, j: int, step: float, rng: Any) -> bool:
-    """Redraw parameter j from about the group's distribution, which reaches its tails and other modes; or, if j < 0,
-    move all of z by a Crank-Nicolson step that keeps a Student t. A `step` of 1 forgets the present z."""
+def _move_person(
+    problem: Any, space: Floats, state: Any, work: Any, order: Integers, i: int, j: int, partner: int, step: float,
+    rng: Any,
+) -> bool:  # fmt: skip
+    """Move person i, in one of three ways.
+
+    If j < 0, all of z takes a Crank-Nicolson step that keeps a Student t; a `step` of 1 forgets the present z.
+    Otherwise parameter j trades its value with a `partner`, or without one is redrawn from about the group's
+    distribution. These two reach tails and other modes.
+    """
     _, group, people, results, _, _, new_people, new_results = state
-    sites, factor, z = work
-    k = len(space)
-    if j >= 0:
-        for other in range(k):
-            new_people[i, other, U] = people[i, other, U]
+    k, z = len(space), work[2]
+    for other in range(k):
+        new_people[i, other, U] = people[i, other, U]
+    if j >= 0 and partner >= 0:
+        new_people[i, j, U], new_people[i, partner, U], ratio = people[i, partner, U], people[i, j, U], 0.0
+    elif j >= 0:
         scale, place = 0.65 / math.sqrt(group[j, WEIGHT]), rng.random()
         new_people[i, j, U] = group[j, MIDDLE] + scale * math.log(place / (1 - place))
         distance = abs(people[i, j, U] - group[j, MIDDLE]) / scale
         ratio = -distance - math.log((1 + math.exp(-distance)) ** 2 * place * (1 - place))
     else:
-        _approximate(sites, group, i, factor)
-        before, after, chi_square = TAIL + _standardise(factor, people, i, z), float(TAIL), 0.0
+        _approximate(space, group, work, i, order)
+        before, chi_square = TAIL + _transform(space, work, order, people, i, True), 0.0
         for _draw in range(TAIL + k):
             chi_square += rng.standard_normal() ** 2
         kept, fresh = math.sqrt(1 - step * step), step * math.sqrt(before / chi_square)
         for other in range(k):
             z[other] = kept * z[other] + fresh * rng.standard_normal()
-            after += z[other] * z[other]
-        _place(factor, z, new_people, i)
-        ratio = (TAIL + k) / 2 * math.log(after / before)
+        ratio = (TAIL + k) / 2 * math.log((TAIL + _transform(space, work, order, new_people, i, False)) / before)
     ratio += _evaluate(problem, space, new_people, new_results, i) - results[i, -1]
     ratio += _log_prior(space, group, new_people, i) - _log_prior(space, group, people, i)
     accepted = math.log(rng.random()) < ratio
@@ -243,34 +299,47 @@ def _move_centred(space: Floats, state: Any, entry: int, rng: Any) -> None:
 
 
 @lean
-def _move_together(
-    problem: Any, space: Floats, state: Any, work: Any, line: Floats, logarithmic: bool, step: float, rng: Any
-) -> bool:
-    """Move w by `step` along `line`, and every person with it.
-
-    A `logarithmic` line is straight in the logs of the means and scales, as a ridge is along which a product is fixed.
-    """
-    w, group, people, results, new_w, new_group, new_people, new_results = state
-    sites, factor, z = work
-    ratio = 0.0
+def _step_along(w: Floats, new_w: Floats, line: Floats, logarithmic: bool, step: float) -> float:
+    """Propose `new_w`, and return the log Jacobian. A `logarithmic` line is straight in the logs of the means and
+    scales, as is a ridge along which a product stays the same."""
+    jacobian = 0.0
     for entry in range(len(w)):
         new_w[entry] = w[entry] + step * line[entry]
         if logarithmic and entry % 2 == 0:
             _, log_x, log_rest, slope = _unit(w[entry])
             log_x += step * line[entry]
             if not log_x < 0:
-                return False
+                return -math.inf
             new_w[entry] = _from_logit(log_x - math.log(-math.expm1(log_x)))
             _, _, new_log_rest, new_slope = _unit(new_w[entry])
-            ratio += log_rest + slope - new_log_rest - new_slope
+            jacobian += log_rest + slope - new_log_rest - new_slope
+    return jacobian
+
+
+@lean
+def _exchange(w: Floats, new_w: Floats, order: Integers, new_order: Integers, first: int, second: int) -> None:
+    """Propose that two parameters trade roles. Where mostly their product counts, each way round is a mode."""
+    for j in range(len(order)):
+        other = second if order[j] == first else first if order[j] == second else order[j]
+        new_order[j], new_w[2 * other], new_w[2 * other + 1] = other, w[2 * order[j]], w[2 * order[j] + 1]
+
+
+@lean
+def _move_together(
+    problem: Any, space: Floats, state: Any, work: Any, order: Integers, new_order: Integers, ratio: float, rng: Any
+) -> bool:
+    """Move the group to the proposed w, and every person with it. `ratio` starts as the proposal's log Jacobian."""
+    w, group, people, results, new_w, new_group, new_people, new_results = state
+    if ratio == -math.inf:
+        return False
     for j in range(len(space)):
         _set_group(space, new_w, new_group, j)
         ratio += new_group[j, PRIOR] - group[j, PRIOR]
     for i in range(len(people)):
-        jacobian = _approximate(sites, group, i, factor)
-        _standardise(factor, people, i, z)
-        jacobian /= _approximate(sites, new_group, i, factor)
-        _place(factor, z, new_people, i)
+        jacobian = _approximate(space, group, work, i, order)
+        _transform(space, work, order, people, i, True)
+        jacobian /= _approximate(space, new_group, work, i, new_order)
+        _transform(space, work, new_order, new_people, i, False)
         ratio += math.log(jacobian) + _evaluate(problem, space, new_people, new_results, i) - results[i, -1]
         ratio += _log_prior(space, new_group, new_people, i) - _log_prior(space, group, people, i)
     if not math.log(rng.random()) < ratio:
@@ -294,11 +363,13 @@ def advance(
     """Run a chain for `len(turns)` iterations, in place.
 
     Args:
-        space, sites: (k, 11) and (people, k + 1, k).
-        lines, turns: (4k, 2k) directions for w, of which the second half are logarithmic; the one for each iteration.
+        space, sites: (k, 11) and (people, k + 3, k). A site holds its precision matrix, that times its mean, and
+            the mean and SD of the person's u.
+        lines: (6k, 2k) directions for w, of which the last third are logarithmic.
+        turns: For each iteration a line; or (6 + a) k + b, to exchange the parameters a and b.
         gain: How fast the step sizes adapt; 0 after warm-up.
         w, u, results: The state: (2k,), (people, k) and (people, parameters + 1).
-        person_steps, group_steps: (people,) and (4k,). A group step keeps its sign until a move is refused.
+        person_steps, group_steps: (people,) and (6k,). A group step keeps its sign until a move is refused.
         kept_people: (draws, people, k + parameters + 1), for u and `results` after every `thin` iterations.
         kept_group: (draws, k, 4), for the two entries of w, the location and the precision.
     """
@@ -311,8 +382,9 @@ def advance(
         np.empty(most), np.empty((most, MEMORY_SLOTS)), np.empty(0), np.empty((0, 0)),
     )  # fmt: skip
     group, people, new_results = np.empty((k, 8)), np.empty((n, k, 4)), np.empty(results.shape)
-    state = (w, group, people, results, np.empty(2 * k), np.empty((k, 8)), np.empty((n, k, 4)), new_results)
-    work = (sites, np.empty((k + 1, k)), np.empty(k))
+    new_w = np.empty(2 * k)
+    state = (w, group, people, results, new_w, np.empty((k, 8)), np.empty((n, k, 4)), new_results)
+    work = (sites, np.empty((k + 5, k)), np.empty(k))
     for j in range(k):
         _set_group(space, w, group, j)
     for i in range(n):
@@ -322,21 +394,30 @@ def advance(
         for column in range(results.shape[1]):
             new_results[i, column] = results[i, column]
 
+    order, new_order = np.empty(k, np.int64), np.empty(k, np.int64)
     for t in range(len(turns)):
+        for j in range(k):  # shuffled, since which parameter should answer to which depends on where the chain is
+            other = int((j + 1) * rng.random())
+            order[j] = order[other]
+            order[other] = j
         turn = turns[t]
-        j = turn % (2 * k) // 2
+        j, partner = (turn % (2 * k) // 2, -1) if turn < 6 * k else (turn // k - 6, turn % k)
         for i in range(n):
             kind = rng.random()
-            redrawn = j if kind < 0.35 else -1
-            size = person_steps[i] * (0.5 if kind < 0.5 else 1.0)  # short steps free a person whose site is poor
-            accepted = _move_person(problem, space, state, work, i, redrawn, size, rng)
-            if gain > 0 and kind >= 0.5:
+            size = person_steps[i] * (0.5 if kind < 0.4 else 1.0)  # short steps free a person whose site is poor
+            accepted = _move_person(problem, space, state, work, order, i, j if kind < 0.3 else -1, partner, size, rng)
+            if gain > 0 and kind >= 0.4:
                 person_steps[i] = min(1.0, size * math.exp(gain * (accepted - WANTED_PERSON)))
         for entry in range(2 * j, 2 * j + (1 if space[j, ROOT] > 0 else 2)):
             _move_centred(space, state, entry, rng)
-        size = group_steps[turn] * (0.4 + 1.2 * rng.random())
-        accepted = _move_together(problem, space, state, work, lines[turn], turn >= 2 * k, size, rng)
-        group_steps[turn] *= math.exp(2 * gain * (accepted - WANTED_GROUP)) * (1 if accepted else -1)
+        if turn < 6 * k:
+            size = group_steps[turn] * (0.4 + 1.2 * rng.random())
+            jacobian = _step_along(w, new_w, lines[turn], turn >= 4 * k, size)
+            accepted = _move_together(problem, space, state, work, order, order, jacobian, rng)
+            group_steps[turn] *= math.exp(2 * gain * (accepted - WANTED_GROUP)) * (1 if accepted else -1)
+        else:
+            _exchange(w, new_w, order, new_order, j, partner)
+            _move_together(problem, space, state, work, order, new_order, 0.0, rng)
 
         if (t + 1) % thin == 0:
             draw = t // thin

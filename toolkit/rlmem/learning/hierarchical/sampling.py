@@ -105,7 +105,7 @@ class Chain:
         self.u = self.w[::2] + rng.uniform(-1, 1, (people, k))
         self.results = np.zeros((people, len(specification.names) + 1))
         self.results[:, : len(specification.parameters)] = [p.bounds[0] for p in specification.parameters]
-        self.person_steps, self.group_steps = np.full(people, 0.5), np.ones(4 * k)
+        self.person_steps, self.group_steps = np.full(people, 0.5), np.ones(6 * k)
 
     def run(self, tuning: Tuning, draws: int, thin: int, gain: float) -> tuple[Floats, Floats]:
         """The `kept_people` and `kept_group` of `kernel.advance`."""
@@ -162,7 +162,8 @@ def sample(
         people, group = run(length // thin, thin, gain=0.2 if window < 3 else 0.1)
         settled = slice(people.shape[1] // 2 if window < 3 else 0, None)
         w = group[:, settled, :, :2].reshape(len(chains), -1, 2 * k)
-        tuning = tuning.retrained(space, people[:, settled, :, :k], people[:, settled, :, -1], w)
+        steps = np.array([chain.group_steps for chain in chains])
+        tuning = tuning.retrained(space, people[:, settled, :, :k], people[:, settled, :, -1], w, steps)
 
     thin, iterations, more = sampling.thin, 0, sampling.iterations // sampling.thin
     results, locations = np.empty((*chains[0].results.shape, len(chains), 0)), np.empty((k, 2, len(chains), 0))

@@ -56,7 +56,9 @@ def group_tables(cells: Sequence[FittedCell]) -> tuple[pd.DataFrame, dict[str, p
             checked = dict(zip(CHECKS, check, strict=True))
             rows.append(keyed(term, cell.levels, what, intervals(draws[None]), checked, converged))
             if quantity != "precision":
-                densities.append(_density(draws).assign(**what, cell=cell.name, difference=False, **converged))
+                densities.append(
+                    _density(draws, quantity == "scale").assign(**what, cell=cell.name, difference=False, **converged)
+                )
         sizes = {"participants": len(cell.members), "iterations": posterior.iterations}
         criteria = {name: value for name, value in fitted.assessment.criteria.items() if name != "doubtful"}
         name = pd.DataFrame({"cell": [cell.name]})
@@ -75,7 +77,7 @@ def group_tables(cells: Sequence[FittedCell]) -> tuple[pd.DataFrame, dict[str, p
                     what = {key: row[key] for key in ("parameter", "quantity")}
                     name_of = ", ".join(filter(None, [row["contrast"], row["within"]]))
                     densities.append(
-                        _density(draws).assign(**what, cell=name_of, difference=True, converged=row["converged"])
+                        _density(draws, False).assign(**what, cell=name_of, difference=True, converged=row["converged"])
                     )
     details = {"cells": overview, "curves": curves, "densities": densities}
     joined = {name: pd.concat(parts, ignore_index=True) for name, parts in details.items()}
@@ -118,13 +120,17 @@ def _differences(first: FittedCell, second: FittedCell, column: int) -> list[tup
     return found
 
 
-def _density(draws: Floats) -> pd.DataFrame:
-    """A smoothed histogram of the middle of the draws, reflected at its ends; `inside` marks the 95% HDI."""
+def _density(draws: Floats, logarithmic: bool) -> pd.DataFrame:
+    """A smoothed histogram of the middle of the draws, reflected at its ends; `inside` marks the 95% HDI.
+
+    Scales differ by orders of magnitude, so theirs is the density of the logarithm.
+    """
     from scipy.ndimage import gaussian_filter1d
 
+    hdi, draws = intervals(draws[None]), np.log(draws) if logarithmic else draws
     counts, edges = np.histogram(draws, DENSITY_POINTS, range=tuple(np.quantile(draws, [0.001, 0.999])))
     x, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
     bandwidth = np.ptp(np.quantile(draws, [0.25, 0.75])) / 1.34 * LEAST_ESS**-0.2
     density = gaussian_filter1d(counts / (draws.size * width), max(bandwidth / width, 0.5))
-    hdi = intervals(draws[None])
+    x = np.exp(x) if logarithmic else x
     return pd.DataFrame({"x": x, "density": density, "inside": (x >= hdi["hdi_low"]) & (x <= hdi["hdi_high"])})
