@@ -78,11 +78,11 @@ def compare_models(
             notes += [f'For "{name}", {failure}' for failure in failures]
         row |= {"against": against, "statistic": statistic, "df": df, "p": p}
     table = pd.DataFrame(rows).reindex(columns=[*rows[0], "statistic", "df", "p"])
+    best = {f"best_{key}": table["term"][table[key].idxmin()] for key in ("aic", "bic")}
     source = "the chi-square distribution" if resamples is None else f"{resamples:,} simulations (seed {seed})"
     return Result(
         table=table,
-        summary={"n": named[0][1].design.n, "statistic_name": "χ²"}
-        | {f"best_{key}": table["term"][table[key].idxmin()] for key in ("aic", "bic")},
+        summary={"n": named[0][1].design.n, "statistic_name": "χ²", **best},
         method=f"Likelihood-ratio tests of nested mixed models, fitted by maximum likelihood; p from {source}.",
         notes=tuple(notes),
     )
