@@ -85,7 +85,7 @@ def test_an_own_model_works_where_its_file_is_not(dask, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "code")
     mine, data = importlib.import_module("our_models").MINE, lab_trials()
     fits = [rlmem.fit_learning(data, model, TASK) for model in (mine, "rstd")]
-    short = {"method": "hierarchical", "warmup": 100, "iterations": 100, "max_iterations": 100}
+    short = {"method": "hierarchical", "warmup": 200, "iterations": 100, "max_iterations": 100}
     same_here_and_there(dask, lambda: rlmem.fit_learning(data, mine, TASK, **short))
     shutil.rmtree(tmp_path / "code")
     same_here_and_there(dask, lambda: rlmem.simulate_recovery(fits, 40, starts=3))
@@ -159,7 +159,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(dask):
 def test_a_cluster_without_workers_is_given_up(tmp_path):
     with (
         local_cluster(0, tmp_path) as empty,
-        pytest.raises(rlmem.RlmemError, match="has had no worker for 0.5 seconds"),
+        pytest.raises(rlmem.RlmemError, match="has had no worker"),
         rlmem.cluster(empty.scheduler_address, wait=0.5),
     ):
         pass

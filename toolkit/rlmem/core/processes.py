@@ -3,8 +3,11 @@
 import signal
 import tempfile
 import threading
+import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,17 +34,33 @@ def in_processes(function: Callable[[Any], Any], items: Sequence[Any], workers: 
         file = Path(folder, "function")
         file.write_bytes(parcel.content)
         pool = get_reusable_executor(workers, timeout=IDLE_SECONDS, initializer=_ignore_ctrl_c, env=ONE_THREAD)
+        unread: deque[Future[bytes]] = deque()
+        unfinished: set[Future[Any]] = set()
         try:
             with _children_ignore_ctrl_c():
-                pool.submit(int)  # starts the workers
-            futures = [pool.submit(run_packed, parcel.key, file.read_bytes, pack(item)) for item in items]
-            for future in futures:
-                yield answer_of(future.result())
+                unfinished.add(pool.submit(int))  # starts the workers
+            for item in items:
+                if len(unfinished) >= 2 * workers:
+                    unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
+                while unread and unread[0].done():
+                    yield answer_of(unread.popleft().result())
+                unread.append(pool.submit(run_packed, parcel.key, file.read_bytes, pack(item)))
+                unfinished.add(unread[-1])
+            while unread:
+                yield answer_of(unread.popleft().result())
         except BrokenProcessPool:
             raise RlmemError("A worker process was killed, most likely for lack of memory. Use fewer jobs.") from None
         except BaseException:
-            pool.shutdown(kill_workers=True)
+            _kill(pool, unfinished)
             raise
+
+
+def _kill(pool: Any, unfinished: set[Future[Any]]) -> None:
+    """The pool's own thread crashes if it is killed with tasks that it has not yet queued. So it gets few at once."""
+    deadline = time.monotonic() + 1
+    while not all(future.running() or future.done() for future in unfinished) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    pool.shutdown(kill_workers=True)
 
 
 def _ignore_ctrl_c() -> None:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
 
+from rlmem.report.curve_marks import CURVE_HEIGHT
 from rlmem.report.marks import GREY, MARKS, Look
 from rlmem.report.panel import Panel
 
@@ -93,6 +94,10 @@ def _measure(panel: Panel, stamp: str) -> _Frame:
     left = 0.2 + 0.073 * longest + 0.25 * bool(panel.y_label) if y_ticks else 0.9
     left = 0.15 if panel.layers[0].mark == "paths" else left
     inner = max(PLOT_HEIGHT, len(y_ticks) * (0.12 + 0.14 * _lines(*y_ticks)))
+    if panel.layers[0].mark == "curve":
+        # The estimates and their legend stand above the rows, which are set closer.
+        top, left = top + CURVE_HEIGHT + 0.3, max(left, 0.9)
+        inner = len(y_ticks) * (0.04 + 0.14 * _lines(*y_ticks))
     return _Frame(title, x_label, x_ticks, y_ticks, series, across, left, top, bottom, footer, top + inner + bottom)
 
 

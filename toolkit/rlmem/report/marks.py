@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from rlmem.report import curve_marks
 from rlmem.report.panel import Mark
 
 # Okabe and Ito's palette, without its yellow.
@@ -115,4 +116,7 @@ MARKS: dict[Mark, Callable[[Axes, pd.DataFrame, Look], None]] = {
     "boxes": _boxes,
     "tiles": _tiles,
     "paths": _paths,
+    "curve": curve_marks.curve,
+    "ticks": curve_marks.ticks,
+    "headings": curve_marks.headings,
 }

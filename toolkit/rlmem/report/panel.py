@@ -5,7 +5,21 @@ from typing import Literal
 
 import pandas as pd
 
-Mark = Literal["points", "line", "band", "whiskers", "forest", "links", "bars", "boxes", "tiles", "paths"]
+Mark = Literal[
+    "points",
+    "line",
+    "band",
+    "whiskers",
+    "forest",
+    "links",
+    "bars",
+    "boxes",
+    "tiles",
+    "paths",
+    "curve",
+    "ticks",
+    "headings",
+]
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def read_study(path: Path, problems: Problems) -> Study | None:
             # A misspelt key also leaves the right one missing, and is the more useful of the two to hear about.
             unknown = [problem for problem in error.errors() if problem["type"] == "extra_forbidden"]
             for problem in unknown or error.errors():
-                problems.add(str(path), _described(problem))
+                problems.add(str(path), described(problem))
             for *parents, key in (problem["loc"] for problem in unknown):
                 del functools.reduce(operator.getitem, parents, content)[key]
             content = content if unknown else None
@@ -87,7 +87,7 @@ def _laid_over(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _described(problem: ErrorDetails) -> str:
+def described(problem: ErrorDetails) -> str:
     place = [key for key in problem["loc"] if not re.fullmatch(r"\[key\]|(function-\w+|list|dict)\[.*", str(key))]
     where = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in place).lstrip(".")
     if problem["type"] == "extra_forbidden":

@@ -18,6 +18,7 @@ from rlmem.study.spec import FILE_SETTINGS, Study, TableSpec
 PROSE_KEYS = {
     "title",
     "caption",
+    "text",
     "x_label",
     "y_label",
     "kind",
@@ -51,7 +52,7 @@ def read_sources(study: Study, folder: Path, problems: Problems) -> dict[str, So
 
 def _spellings(study: Study) -> dict[str, set[str]]:
     """How the study spells each word that may be a column of a file, by its case-folded form."""
-    parts = {"participant", "replace_ids", "tables", "joins", "task", "tasks", "analyses", "figures"}
+    parts = {"participant", "replace_ids", "tables", "joins", "task", "tasks", "analyses", "figures", "robustness"}
     made = {name for spec in study.all_tables.values() for name in _made_columns(spec)}
     spellings: dict[str, set[str]] = {}
     for text in _texts(study.model_dump(include=parts, exclude_defaults=True)):

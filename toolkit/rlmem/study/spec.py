@@ -12,6 +12,7 @@ FILE_SETTINGS = ("missing", "decimal", "sheet", "header", "file_column")
 
 # Names become file names and page anchors.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]{0,63}$")]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=64)]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -121,6 +122,23 @@ class SectionSpec(Part):
     folded: Names = []
 
 
+class CurveSpec(Part):
+    """`choices` holds each choice's alternatives by name, and each alternative the keys of the study that it sets."""
+
+    title: str = ""
+    text: str = ""
+    analysis: str
+    term: str | None = None
+    choices: dict[Name, Annotated[dict[Label, dict[str, Any]], Field(min_length=1)]]
+    omit: list[dict[str, Names]] = []
+
+    @model_validator(mode="after")
+    def _something_varies(self) -> Self:
+        if all(len(alternatives) < 2 for alternatives in self.choices.values()):
+            raise ValueError("at least one choice needs two alternatives; the study's own is written name = {}")
+        return self
+
+
 class Study(Part):
     format: Literal[1] = 1
     extends: str | None = None
@@ -139,6 +157,7 @@ class Study(Part):
     fits: dict[Name, FitSpec] = {}
     analyses: dict[Name, AnalysisSpec] = {}
     figures: dict[Name, FigureSpec] = {}
+    robustness: dict[Name, CurveSpec] = {}
     findings: list[FindingSpec] = []
     sections: list[SectionSpec] = []
     labels: dict[str, str] = {}

@@ -1,0 +1,56 @@
+"""The marks of a specification curve: rows of ticks under headings, and the estimates in axes of their own above."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
+
+CURVE_HEIGHT, GAP = 2.1, 0.05  # inches
+# Dark against light, so that they stay apart in grey print.
+KINDS = {"p < .05": "#005a8f", "p ≥ .05": "#b4b4b4", "not converged": "#D55E00", "failed": "#000000"}
+MOST_VECTOR_MARKS = 200
+
+
+def curve(axes: Axes, part: pd.DataFrame, _: Any) -> None:
+    inches = blended_transform_factory(
+        axes.transAxes, axes.figure.dpi_scale_trans + ScaledTranslation(0, 1, axes.transAxes)
+    )
+    above = axes.inset_axes((0, GAP, 1, CURVE_HEIGHT - GAP), transform=inches, sharex=axes)
+    axes.set_xlim(0.5 - len(part) / 50, len(part) * 1.02 + 0.5)
+    many, keys = len(part) > MOST_VECTOR_MARKS, []
+    for kind, colour in KINDS.items():
+        if (rows := part[part.kind == kind]).empty:
+            continue
+        marker = "x" if kind == "not converged" else "o"
+        above.vlines(rows.x, rows.low, rows.high, color=colour, alpha=0.35, linewidth=_width(len(part)))
+        above.plot(rows.x, rows.y, marker, color=colour, ms=2 if many and marker == "o" else 4, mew=int(marker == "x"))
+        keys.append(Line2D([], [], color=colour, marker="|" if kind == "failed" else marker, ls="", label=kind))
+    first = part[part.reference].dropna(subset="y")
+    if len(first):
+        keys += above.plot(first.x, first.y, "D", color="#E69F00", mec="black", ms=6, label="reference")
+    above.axhline(0, color="#666666", linewidth=0.8, linestyle=(0, (4, 3)))
+    above.set_ylabel(part.text.iloc[0])
+    above.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    above.tick_params(axis="x", bottom=False, labelbottom=False)
+    above.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, handletextpad=0)
+
+
+def ticks(axes: Axes, part: pd.DataFrame, _: Any) -> None:
+    width, many = _width(part.x.max()), len(part) > MOST_VECTOR_MARKS
+    axes.vlines(part.x, part.y - 0.35, part.y + 0.35, colors=part.kind.map(KINDS), linewidth=width, rasterized=many)
+
+
+def headings(axes: Axes, part: pd.DataFrame, _: Any) -> None:
+    labels = axes.get_yticklabels()
+    for row in part.y:
+        labels[row].set_fontweight("bold")
+        axes.axhline(row, color="#d5dbe0", linewidth=0.8, zorder=0)
+    axes.tick_params(axis="y", length=0)
+
+
+def _width(specifications: int) -> float:
+    """In points: as wide as there is room for."""
+    return min(3.0, max(0.3, 160 / specifications))
