@@ -36,18 +36,20 @@ start_theta <- function(case, data) {
     t(chol(v + diag(1e-12, nrow(v))))[lower.tri(v, diag = TRUE)]
   }, terms, names(terms)), use.names = FALSE)
 }
-# For a singular fit, lme4's standard errors take the variances as known. These use the full Hessian, as it otherwise does.
+# For a singular fit, lme4's standard errors take the variances as known. These use the full Hessian.
 full_se <- function(m, deviance) {
   theta <- getME(m, "theta")
-  hessian <- numDeriv::hessian(function(step) deviance(c(theta, fixef(m)) + step), 0 * c(theta, fixef(m)), method.args = list(eps = 1e-2, r = 2))
+  at <- c(theta, fixef(m))
+  hessian <- numDeriv::hessian(function(step) deviance(at + step), 0 * at, method.args = list(eps = 1e-2, r = 2))
   I(sqrt(diag(MASS::ginv(hessian / 2, tol = 1e-7)))[-seq_along(theta)])
 }
 
 fit_linear <- function(case, data) {
-  m <- do.call(lmer, list(as.formula(case$formula), data, REML = setting(case, "reml", TRUE), control = lmerControl("bobyqa"),
-                          start = if (!is.null(case$start)) start_theta(case, data)))
+  m <- do.call(lmer, list(as.formula(case$formula), data, REML = setting(case, "reml", TRUE),
+                          control = lmerControl("bobyqa"), start = if (!is.null(case$start)) start_theta(case, data)))
   table <- coef(summary(m))
-  answer(m, table, VarCorr(m), sigma = sigma(m), df = I(table[, "df"]), singular = isSingular(m), rows = by_level(m, case))
+  answer(m, table, VarCorr(m), sigma = sigma(m), df = I(table[, "df"]), singular = isSingular(m),
+         rows = by_level(m, case))
 }
 fit_generalised <- function(case, data) {
   family <- if (case$family == "poisson") poisson() else binomial(setting(case, "link", "logit"))
@@ -69,25 +71,29 @@ fit_ar1 <- function(case, data) {
   parts <- regmatches(case$formula, regexec("(.*) \\+ \\(([^|]*) (\\|+) (.*)\\)", case$formula))[[1]]
   structure <- if (parts[4] == "||") pdDiag else pdLogChol
   series <- paste("~", case$ar1$time, "|", paste(case$ar1$group, collapse = "/"))
-  m <- do.call(lme, list(as.formula(parts[2]), data, setNames(list(structure(as.formula(paste("~", parts[3])))), parts[5]),
-                         corAR1(form = as.formula(series)), method = if (setting(case, "reml", TRUE)) "REML" else "ML",
-                         na.action = na.omit, control = if (tight) lmeControl(msMaxIter = 500, returnObject = TRUE) else list()))
+  random <- setNames(list(structure(as.formula(paste("~", parts[3])))), parts[5])
+  control <- if (tight) lmeControl(msMaxIter = 500, returnObject = TRUE) else list()
+  m <- do.call(lme, list(as.formula(parts[2]), data, random, corAR1(form = as.formula(series)), na.action = na.omit,
+                         method = if (setting(case, "reml", TRUE)) "REML" else "ML", control = control))
+  covariance <- as.matrix(m$modelStruct$reStruct[[1]]) * m$sigma^2
   # Unlike lme4, summary() would scale the standard errors of an ML fit by sqrt(n / (n - p)).
-  answer(m, coef(summary(m, adjustSigma = FALSE)), setNames(list(as.matrix(m$modelStruct$reStruct[[1]]) * m$sigma^2), parts[5]),
+  answer(m, coef(summary(m, adjustSigma = FALSE)), setNames(list(covariance), parts[5]),
          sigma = m$sigma, phi = unname(coef(m$modelStruct$corStruct, unconstrained = FALSE)))
 }
 fit_ordinal <- function(case, data) {
   formula <- as.formula(case$formula)
   data[[all.vars(formula)[1]]] <- ordered(data[[all.vars(formula)[1]]])
   for (bar in reformulas::findbars(formula)) for (name in all.vars(bar[[3]])) data[[name]] <- factor(data[[name]])
-  m <- do.call(clmm, list(formula, data = data, link = setting(case, "link", "logit"), nAGQ = setting(case, "quadrature", 1)))
+  m <- do.call(clmm, list(formula, data = data, link = setting(case, "link", "logit"),
+                          nAGQ = setting(case, "quadrature", 1)))
   answer(m, coef(summary(m)), ordinal::VarCorr(m))
 }
 
 answers <- list()
 for (case in fromJSON(args[1], simplifyVector = FALSE)) {
   data <- read.csv(case$data)
-  fit <- if (!is.null(case$ar1)) fit_ar1 else switch(case$family, gaussian = fit_linear, ordinal = fit_ordinal, fit_generalised)
+  fit <- switch(case$family, gaussian = if (is.null(case$ar1)) fit_linear else fit_ar1, ordinal = fit_ordinal,
+                fit_generalised)
   # The first fit also loads code, so a quick one is timed again.
   seconds <- c()
   while (length(seconds) == 0 || (!tight && length(seconds) < 3 && sum(seconds) < 3)) {
@@ -99,6 +105,7 @@ for (case in fromJSON(args[1], simplifyVector = FALSE)) {
       }), error = function(e) list(error = conditionMessage(e))))
     seconds <- c(seconds, time[["user.self"]] + time[["sys.self"]])
   }
-  answers[[case$name]] <- c(Filter(Negate(is.null), result), list(warnings = I(unique(warned))), if (!tight) list(seconds = min(seconds)))
+  answers[[case$name]] <- c(Filter(Negate(is.null), result), list(warnings = I(unique(warned))),
+                            if (!tight) list(seconds = min(seconds)))
 }
 write_json(answers, args[2], auto_unbox = TRUE, digits = I(9), na = "null")

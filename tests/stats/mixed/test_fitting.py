@@ -206,6 +206,12 @@ def test_phi_is_per_unit_of_time():
     assert said(slower, f"10 apart, where it is {fit.summary['phi']:.2f}")
 
 
+def test_z_tests_on_few_participants_are_noted():
+    few, many = (rlmem.mixed_model("binomial ~ group + (1 | id)", study(people), "binomial") for people in (10, 30))
+    assert said(few, "too liberal")
+    assert not said(many, "too liberal")
+
+
 def test_a_plain_fit_has_no_needless_notes():
     assert rlmem.mixed_model("gaussian ~ x + (x | id) + (1 | item)", study()).notes == ()
 

@@ -20,7 +20,7 @@ from rlmem.stats.mixed.optimiser import FLAT, Optimum, maximise
 from rlmem.stats.mixed.quadrature import Quadrature
 from rlmem.stats.mixed.specification import Model
 
-# With so few rows or levels a likelihood can have several peaks, and further starts cost little.
+# With so few rows or levels a likelihood can have several peaks.
 FEW_ROWS = 2000
 FEW_LEVELS = 10
 # Past this ratio of a random effect's SD to the residual SD, rounding takes over.

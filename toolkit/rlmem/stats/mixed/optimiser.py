@@ -70,7 +70,8 @@ def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optim
             other = search.run()
         except np.linalg.LinAlgError:
             continue
-        margin = ACCEPTED_GAIN * (best.converged - other.converged or 1)
+        # Between two equal optima, the one that converged is kept.
+        margin = -ACCEPTED_GAIN if other.converged and not best.converged else ACCEPTED_GAIN
         if other.point.value < best.point.value - margin:
             best = other
     return best

@@ -17,6 +17,7 @@ RATIOS = {"logit": "odds_ratio", "log": "rate_ratio"}
 FEW_ROWS_PER_LEVEL = 5
 LARGE_SD = 5
 OVERDISPERSED = 1.5
+FEW_LEVELS_FOR_WALD = 20
 
 
 def coefficient_columns(model: Model, estimates: Estimates) -> dict:
@@ -124,6 +125,12 @@ def fit_notes(model: Model, estimates: Estimates) -> list[str]:
     notes = list(estimates.notes)
     if estimates.singular:
         notes.append(_singular_note(model, estimates))
+    fewest = min(model.design.random, key=lambda block: len(block.levels))
+    if model.family != "gaussian" and len(fewest.levels) < FEW_LEVELS_FOR_WALD:
+        notes.append(
+            f'With only {len(fewest.levels)} levels of "{fewest.group}", z tests are too liberal for effects that '
+            "differ between them. Confirm a borderline one with compare_models(..., resamples=1000)."
+        )
     gaps = model.arrays.gaps
     if model.ar1 and gaps is not None and (closest := gaps[gaps > 0].min()) > 1:
         notes.append(
