@@ -31,7 +31,7 @@ def compare_learning(fits: Fits) -> Result:
         differences, and the number of people for whom a has the lower criterion.
 
         For hierarchical fits, `table` has a row for each model and cell: `dic`, its penalty `pv`, its Monte Carlo
-        error and `weight`; `waic`, `waic_penalty` and the standard error of its difference from the lowest; `converged`.
+        error and `weight`; `waic`, its penalty, and the standard error of its difference from the lowest.
         `details["winners"]` has each cell's `best` model, which is "undecided" if that one did not converge, and
         `details["totals"]` and `summary["best"]` go by the sums over cells.
     """

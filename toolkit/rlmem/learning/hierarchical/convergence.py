@@ -4,7 +4,10 @@ R-hat and effective size follow Vehtari, Gelman, Simpson, Carpenter and Bürkner
 quantity at a time, which would take longer than the sampling that they steer.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 from scipy.special import ndtri
 
@@ -64,7 +67,7 @@ def _diagnose(draws: Floats) -> Floats:
     return np.array([rhat, effective_size(scores), tail])
 
 
-def _normal_scores(chains: Floats) -> tuple[Floats, Floats]:
+def _normal_scores(chains: Floats) -> tuple[NDArray[Any], Floats]:
     """The normal quantile of each draw's rank, with ties sharing their mean rank; and the sorted draws."""
     flat = chains.reshape(len(chains), -1)
     n, order = flat.shape[1], flat.argsort(axis=1)

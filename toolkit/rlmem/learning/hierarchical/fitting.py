@@ -123,7 +123,7 @@ def fit_hierarchy(
     trials, cells = split_cells(trials, by)
     keyed(trials.roster, dict.fromkeys(["term", "parameter", "quantity", "cell", "measure", "position", "median"]))
     engine, space, model = Engine(specification, inlined=True), search_space(specification), specification.model.name
-    fitted = []
+    fitted: list[FittedCell] = []
     with progress_bar() as progress:
         bar = progress.add_task(model)
         for cell in cells:

@@ -16,7 +16,7 @@ from rlmem.learning.engine import Engine
 from rlmem.learning.hierarchical.criteria import assess_cell
 from rlmem.learning.hierarchical.fitting import HierarchicalFit
 from rlmem.learning.hierarchical.populations import populations, search_space
-from rlmem.learning.hierarchical.sampling import Sampling, sample
+from rlmem.learning.hierarchical.sampling import sample
 from rlmem.learning.loop import Floats
 from rlmem.learning.models import by_parameter
 from rlmem.learning.parameters import parameter_columns
@@ -41,9 +41,9 @@ def recover_groups(
     trials = schedules or first.trials
     answered = trials.batch.totals(trials.batch.records["scored"]) > 0
     groups = [np.arange(len(answered))] if schedules else [fitted.cell.members for fitted in first.cells]
-    taken, turns = [], itertools.cycle(members[answered[members]] for members in groups)
-    while sum(map(len, taken)) < people:
-        taken.append(next(turns))
+    groups = [members[answered[members]] for members in groups]
+    sizes = np.resize([len(members) for members in groups], people).cumsum()
+    taken = list(itertools.islice(itertools.cycle(groups), int(np.searchsorted(sizes, people)) + 1))
     payoffs, engines = (
         read_payoffs(trials),
         {name: Engine(fit.specification, inlined=True) for name, fit in fits.items()},
@@ -53,7 +53,7 @@ def recover_groups(
         generating, number = part
         fit, members, generator = fits[generating], taken[number], stream(seed, "recover", generating, number)
         real = fit.cells[number % len(fit.cells)]
-        locations = generator.uniform(*limits[generating].T)
+        locations = np.array(generator.uniform(*limits[generating].T))
         precisions = generator.choice(real.posterior.group[:, 1].reshape(len(locations), -1), axis=1)
         # What has no group distribution, being fixed or profiled, is taken from the real people.
         true = generator.choice(fit.estimates[fit.details["participants"]["n"] > 0], len(members))
@@ -62,9 +62,9 @@ def recover_groups(
         batch, _ = Simulator(engines[generating], trials, payoffs).play(members, true, [generator] * len(members))
         keys = {"generating": generating, "simulation": number + 1}
         row: dict[str, Any] = {**keys, "participants": len(members), "converged": True}
-        found = {}
+        found: dict[str, tuple[Floats, Floats]] = {}
         for name, engine in engines.items():
-            sampling = Sampling(max_iterations=max(fits[name].sampling.max_iterations, Sampling.iterations))
+            sampling = fits[name].sampling.at_most_default()
             generators = [stream(seed, "refit", generating, number, chain) for chain in range(sampling.chains)]
             posterior = sample(engine, batch, search_space(engine.specification), sampling, generators)
             criteria = assess_cell(engine, batch, posterior).criteria
@@ -106,7 +106,7 @@ def recover_groups(
         method=f"For each of {count(len(fits), 'model')}, {count(len(taken), 'whole group')} were simulated. Group "
         f"means and scales were drawn uniformly from {'the stated ranges or else ' if ranges else ''}the middle 80% "
         "of the real people's posterior draws, and precisions from their posterior. Every model was then fitted to "
-        "each group hierarchically, with chains of the default length.",
+        "each group hierarchically, until its chains converged or reached their cap.",
         notes=(f"NOT CONVERGED: a fit to {count(failed, 'simulated group')}.",) if failed else (),
     )
 

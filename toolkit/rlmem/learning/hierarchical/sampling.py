@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -47,6 +47,13 @@ class Sampling:
             "max_iterations": max(cls.max_iterations, given.get("iterations", 0)),
         }
         return cls(**usual | given)
+
+    def at_most_default(self) -> "Sampling":
+        """For refits by the hundred, which must converge but need no longer chains than that takes."""
+        usual = Sampling()
+        return replace(
+            self, **{name: min(getattr(self, name), getattr(usual, name)) for name in ("warmup", "iterations", "thin")}
+        )
 
     def __post_init__(self) -> None:
         if self.chains < 2:

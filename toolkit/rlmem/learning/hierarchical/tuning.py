@@ -47,7 +47,7 @@ class Tuning:
         return np.searchsorted(edges, places * edges[-1] * (1 - 1e-12), side="right")
 
     def retrained(self, space: Floats, u: Floats, loglik: Floats, w: Floats, steps: Floats) -> "Tuning":
-        """From u (chains, draws, people, k), loglik (chains, draws, people), w (chains, draws, 2k) and steps (chains, 6k)."""
+        """From (chains, draws, ...) of u, the log-likelihoods and w, and each chain's step sizes for the group."""
         before = self.shares.sum(axis=0)
         used, k = before > 0, len(space)
         logs = w.copy()
