@@ -17,7 +17,8 @@ def shared():
     """The folder with the authors' data (`data/`) and R's answers on them (`reference/`)."""
     folder = Path(os.environ.get("RLMEM_SHARED", REPOSITORY.parent / "shared"))
     if not (folder / "data").is_dir():
-        lacking("the authors' data are not ours to ship; set RLMEM_SHARED to a folder that holds them")
+        reason = "the authors' data are not ours to ship; set RLMEM_SHARED to a folder that holds them"
+        (pytest.skip if os.environ.get("RLMEM_WITHOUT_DATA") else lacking)(reason)
     return folder
 
 

@@ -32,6 +32,8 @@ SAVED_FORMS = {
     "title as a spreadsheet pads it": "Mood study;;\n;;\n" + EUROPEAN,
     "sep line": "sep=;\n" + EUROPEAN,
     "empty rows": CLEAN.replace("\n2", "\n\n,,\n2") + ",,\n\n",
+    "totals": CLEAN + "\nTotal,,7.416\nMean,,1.854\n",
+    "accents as macOS may spell them": CLEAN.replace("ü", "u\u0308"),
     "spaces": CLEAN.replace(",", " , "),
     "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.split()),
     "header repeated": CLEAN.replace("\n3", "\nid,mood,rt\n3"),

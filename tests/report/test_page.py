@@ -46,6 +46,12 @@ def test_a_logit_table_has_odds_ratios_under_their_own_heading():
     assert cells["95% CI"] == f"[{2 * np.exp(-0.2):.3f}, {2 * np.exp(0.2):.3f}]"
 
 
+def test_each_interval_follows_the_number_that_it_belongs_to():
+    table = one_term(0.35, 0.2).table.assign(odds_ratio=1.419, odds_ratio_low=1.162, odds_ratio_high=1.733)
+    (row,) = tables.main_table(rlmem.Result(table=table), str).rows
+    assert row == ["x", "0.350", "0.100", "[0.150, 0.550]", "3.50", ".200", "1.419", "[1.162, 1.733]"]
+
+
 @pytest.mark.parametrize(("p", "text"), [(0.00002, "< .001"), (0.001, ".001"), (0.0364, ".036"), (0.9999, "> .999")])
 def test_p_values(p, text):
     assert format_p(p) == text

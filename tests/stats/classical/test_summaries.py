@@ -96,3 +96,8 @@ def test_other_codes_must_be_declared(recognition):
         d_prime(coded, **roles, old_items="target")
     with pytest.raises(RlmemError, match='Did you mean "target"'):
         d_prime(coded, **roles, old_items="Target", old_responses=[5, 6])
+
+
+def test_one_text_cell_among_numbers_is_named_and_not_counted_as_a_level():
+    with pytest.raises(rlmem.RlmemError, match=r'row 2 holds "\(40\)"'):
+        rlmem.describe(pd.DataFrame({"points": ["10", "(40)", "20"]}), "points")

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -20,6 +21,7 @@ SAMPLE_LINES = 100
 SAMPLE_CHARACTERS = 100_000
 MOST_COLUMNS = 20_000
 MOST_CELLS = 200_000_000
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average|sd|stdev)\W*", re.IGNORECASE)
 _NUMERAL = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|NA|NaN")
 
 
@@ -75,7 +77,7 @@ def require_size(rows: int, columns: int) -> None:
 
 
 def decode(content: bytes) -> str:
-    """A text file's content, with its line ends made alike."""
+    """A text file's content, with one spelling for line ends and for accented letters."""
     from charset_normalizer import from_bytes
 
     # A threshold of 1 turns off the judgement of whether the text reads like a language: a table does not.
@@ -85,7 +87,7 @@ def decode(content: bytes) -> str:
         raise RlmemError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text (a table: as CSV).")
     if not text.strip():
         raise RlmemError("it is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _separator(text: str) -> str:
@@ -127,20 +129,38 @@ def _header_row(rows: list[list[str]]) -> int:
 
 
 def _data_rows(body: pd.DataFrame, header: list[str], notes: list[str]) -> pd.DataFrame:
-    """Leave out empty rows, copies of the header, and the two rows of labels that Qualtrics puts under it."""
+    """Leave out empty rows, copies of the header, totals, and the two rows of labels that Qualtrics puts under it."""
     grid = body.to_numpy()
     keep = np.ones(len(grid), dtype=bool)
     first = pd.Series(grid[:, 0]).str.strip().to_numpy()
     empty = [row for row in np.flatnonzero(first == "") if not "".join(grid[row]).strip()]
     repeated = [row for row in np.flatnonzero(first == header[0].strip()) if list(grid[row, : len(header)]) == header]
     labels = [0, 1] if len(first) > 1 and first[1].startswith('{"ImportId"') else []
-    for rows, what in ((empty, "empty row"), (repeated, "repeated header row"), (labels, "Qualtrics label row")):
+    totals = _totals(first, set(empty))
+    skipped = {
+        "empty row": empty,
+        "repeated header row": repeated,
+        "Qualtrics label row": labels,
+        "row of totals": totals,
+    }
+    for what, rows in skipped.items():
         keep[rows] = False
         if rows:
-            notes.append(f"Skipped {count(len(rows), what)}.")
+            notes.append(f"Skipped {count(len(rows), what, what.replace('row', 'rows'))}.")
     if not keep.any():
         raise RlmemError("it has a header but no rows of data.")
     return body if keep.all() else body[keep]
+
+
+def _totals(first_cells: np.ndarray, empty: set[int]) -> list[int]:
+    """The rows at the foot that a spreadsheet user labelled "Total" or "Mean", if no row above has such a label."""
+    foot = []
+    for row in reversed(range(len(first_cells))):
+        if _TOTAL.fullmatch(first_cells[row]):
+            foot.append(row)
+        elif row not in empty:
+            break
+    return foot if foot and not any(map(_TOTAL.fullmatch, set(first_cells[: foot[-1]]))) else []
 
 
 def _under_names(body: pd.DataFrame, names: list[str]) -> pd.DataFrame:

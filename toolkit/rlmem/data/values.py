@@ -63,7 +63,7 @@ def tidied(data: pd.DataFrame, missing: Sequence[str | float]) -> pd.DataFrame:
     columns = {}
     for name, (_, values) in zip(names, data.items(), strict=True):
         if pd.api.types.infer_dtype(values) == "string":
-            values = values.str.strip()
+            values = values.str.strip().str.normalize("NFC")
         coded = values.isin(["", *map(label, missing), *_codes(missing)]) & (values.dtype.kind != "b")
         columns[name] = values.mask(coded) if coded.any() else values
     return pd.DataFrame(columns)

@@ -21,6 +21,13 @@ HEADINGS = {
     "rmse": "RMSE",
     "aic": "AIC",
     "bic": "BIC",
+    "dic": "DIC",
+    "waic": "WAIC",
+    "pv": "pV",
+    "hdi": "95% HDI",
+    "rhat": "R-hat",
+    "ess": "ESS",
+    "mcse": "MCSE",
     "loglik": "Log-likelihood",
     "r_squared": "R²",
     "adjusted_r_squared": "Adjusted R²",
@@ -40,8 +47,6 @@ class Printed:
 def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
     """The result's own table. A logit model shows odds ratios, with the interval on that scale."""
     table = result.table
-    if {"model", "parameter"} <= set(table):
-        table = table.drop(columns="term", errors="ignore")
     headings = {"statistic": statistic_name(result), "estimate": str(result.summary.get("estimate_name", ""))}
     if has_log_odds(result):
         # An ordinal model's thresholds are cut points, not effects.
@@ -51,26 +56,37 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
         table = table.assign(ci_low=ratios.ci_low, ci_high=ratios.ci_high)
         table.insert(table.columns.get_loc("se") + 1, "odds_ratio", ratios.estimate)
         headings["estimate"] = "Log odds"
-    return printed(table, name_of, headings)
+    return printed(table, name_of, headings, "odds_ratio" if has_log_odds(result) else "")
 
 
 def printed(
-    table: pd.DataFrame, name_of: Callable[[object], str], headings: Mapping[str, str] | None = None
+    table: pd.DataFrame,
+    name_of: Callable[[object], str],
+    headings: Mapping[str, str] | None = None,
+    interval_of: str = "",
 ) -> Printed:
     """Intervals become one column after their estimate, and columns with nothing in them are left out."""
-    top = table.head(MOST_ROWS)
+    spelt_out = any(
+        set(table) >= columns for columns in ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
+    )
+    top = table.head(MOST_ROWS).drop(columns=["term"] * spelt_out, errors="ignore")
     cells = {str(name): _cells(str(name), column, name_of) for name, column in top.items()}
     numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
-    for stem in [
-        name.removesuffix("_low") for name in cells if name.endswith("ci_low") and f"{name[:-3]}high" in cells
-    ]:
+    for stem in [name.removesuffix("_low") for name in cells if name.endswith("_low") and f"{name[:-3]}high" in cells]:
+        if stem == "ci":
+            name, anchors = stem, [interval_of, "se", "estimate", "r"]
+        elif stem.rpartition("_")[2] in ("ci", "hdi"):
+            name, anchors = stem, [stem.rpartition("_")[0] or "median"]
+        elif stem in cells:
+            name, anchors = f"{stem}_interval", [stem]
+        else:
+            continue
         lows, highs = cells.pop(f"{stem}_low"), cells.pop(f"{stem}_high")
         intervals = [f"[{low}, {high}]" if low else "" for low, high in zip(lows, highs, strict=True)]
         order = list(cells)
-        anchors = ("odds_ratio", "se", "estimate", "r") if stem == "ci" else (stem.removesuffix("_ci"),)
-        order.insert(next((order.index(name) + 1 for name in anchors if name in order), len(order)), stem)
-        cells = {name: cells.get(name, intervals) for name in order}
-        numeric.add(stem)
+        order.insert(next((order.index(anchor) + 1 for anchor in anchors if anchor in order), len(order)), name)
+        cells = {column: cells.get(column, intervals) for column in order}
+        numeric.add(name)
     cells = {name: column for name, column in cells.items() if any(column)}
     return Printed(
         headings=[(headings or {}).get(name) or heading(name, name_of) for name in cells],
@@ -85,6 +101,10 @@ def heading(name: str, name_of: Callable[[object], str]) -> str:
         return text
     if name.endswith("_ci"):
         return f"95% CI of {heading(name.removesuffix('_ci'), name_of)}"
+    if name.endswith("_interval"):
+        return "Its 95% interval"
+    if name.endswith("_hdi"):
+        return f"95% HDI of {heading(name.removesuffix('_hdi'), name_of)}"
     words = " ".join(HEADINGS.get(word, word) for word in name.split("_"))
     return HEADINGS.get(name) or (
         words if len(name) <= 3 and name not in ("min", "max", "sum") else words[:1].upper() + words[1:]

@@ -48,6 +48,8 @@ def describe(data: pd.DataFrame, columns: Names, *, by: Names | None = None) -> 
         if not filled.all():
             notes.append(f'Left out {count(int((~filled).sum()), "blank cell")} of "{name}".')
         text = is_text(values) and filled.any()
+        if text and values.dtype != "category" and pd.to_numeric(values[filled], errors="coerce").notna().mean() > 0.5:
+            finite_column(data, name)  # mostly numbers: name the cell that is not one, rather than count each value
         if text:
             codes = np.zeros(len(values), dtype=int)
             codes[filled], levels = group_codes(values[filled])
