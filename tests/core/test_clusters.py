@@ -97,12 +97,22 @@ def test_a_study_with_its_own_model_writes_the_same_files(dask, lab):
     payoffs = "".join(f"payoffs.{name} = {{ values = [1, 0] }}\n" for name in TASK["payoffs"])
     edit(lab / "study.toml", 'outcome = "points"\n', f'outcome = "points"\n{payoffs}')
     append(lab / "study.toml", '[analyses.recovery]\nkind = "simulate_recovery"\nfits = ["rstd"]\npeople = 70')
+    edit(lab / "study.toml", "title =", "manuscript = false\ntitle =")
     rlmem.run_study(lab / "study.toml", lab / "here", jobs=1)
     before = tasks_done(dask)
     run = command("run", lab / "study.toml", "--out", lab / "there", "--scheduler", dask.scheduler_address)
     assert (run.returncode, run.stderr) == (0, "")
     assert tasks_done(dask) > before
     assert contents(lab / "here" / "tables") == contents(lab / "there" / "tables")
+
+
+def test_a_specification_curve_gives_the_local_numbers(dask, lab):
+    choices = {
+        "rows": {f"after {first}": {"joins": {"trials": {"where": f"trial > {first}"}}} for first in (0, 10, 999)},
+        "link": {link: {"analyses": {"recognition": {"link": link}}} for link in ("logit", "probit")},
+    }
+    settings = {"analysis": "recognition", "term": "size", "choices": choices, "jobs": 1}
+    same_here_and_there(dask, lambda: rlmem.specification_curve(lab / "study.toml", **settings))
 
 
 def test_a_tasks_error_arrives_as_it_is(dask):

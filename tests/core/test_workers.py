@@ -12,11 +12,25 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from clusters import until
 from lab import append, command, contents
-from rlmem import RlmemError
+from rlmem import RlmemError, run_study
 from rlmem.core.workers import run_tasks
 
 WAYS = {"one job": {"jobs": 1}, "threads": {"jobs": 3, "threads": True}, "processes": {"jobs": 2}}
 each_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+NO_FITS = '[tables]\nmemory = "raw/memory.csv"\n'
+IN_A_DESTRUCTOR = """
+import signal, time
+
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+        time.sleep(1)
+
+def slow():
+    Interrupted()
+    for _ in range(600):
+        time.sleep(0.1)
+"""
 SLOW_STEP = """
 import os, time
 from pathlib import Path
@@ -90,6 +104,13 @@ def test_a_killed_process_and_work_that_cannot_travel_get_a_message():
     assert run_tasks(abs, [-1, -2], jobs=2) == [1, 2]
 
 
+def test_ctrl_c_in_a_destructor_is_not_lost(lab):
+    (lab / "mine.py").write_text(IN_A_DESTRUCTOR, encoding="utf-8")
+    append(lab / "study.toml", '[tables.slow]\npython = "mine.py:slow"')
+    run = command("run", lab / "study.toml")
+    assert (run.returncode, run.stderr) == (130, "Stopped.\n")
+
+
 @pytest.mark.parametrize("jobs", [0, -1, 1.5, "2"])
 def test_bad_jobs_are_refused(jobs):
     with pytest.raises(RlmemError, match="jobs"):
@@ -99,7 +120,8 @@ def test_bad_jobs_are_refused(jobs):
 @pytest.mark.skipif(os.name == "nt", reason="process groups are POSIX")
 @pytest.mark.parametrize("moment", ["while workers start", "while they work"])
 def test_ctrl_c_leaves_no_traceback_no_process_and_the_earlier_outputs(lab, moment):
-    assert command("run", lab / "study.toml").returncode == 0
+    (lab / "study.toml").write_text(NO_FITS, encoding="utf-8")
+    run_study(lab / "study.toml", lab / "rlmem-study")
     before = contents(lab / "rlmem-study")
     (lab / "mine.py").write_text(SLOW_STEP, encoding="utf-8")
     append(lab / "study.toml", '[tables.slow]\npython = "mine.py:slow"')

@@ -31,17 +31,24 @@ from .stats.mixed.bootstrap import parametric_bootstrap as parametric_bootstrap
 from .stats.mixed.comparison import compare_engines as compare_engines
 from .stats.mixed.comparison import compare_models as compare_models
 from .stats.mixed.explained import explained_variance as explained_variance
+from .stats.mixed.influence import influence as influence
 from .stats.mixed.marginal import marginal_contrasts as marginal_contrasts
 from .stats.mixed.marginal import marginal_means as marginal_means
 from .stats.mixed.marginal import simple_slopes as simple_slopes
 from .stats.mixed.model import mixed_model as mixed_model
+from .stats.mixed.permutation import permutation_test as permutation_test
+from .stats.mixed.power import power as power
 from .stats.regression import compare_regressions as compare_regressions
 from .stats.regression import regression as regression
 from .stats.two_lines import two_lines as two_lines
 from .study.checking import check_study as check_study
 from .study.notebook import make_report as make_report
+from .study.pipeline import pipeline_model as pipeline_model
+from .study.pipeline_power import pipeline_power as pipeline_power
+from .study.robustness import specification_curve as specification_curve
 from .study.running import run_study as run_study
 from .study.starting import init_study as init_study
+from .study.uncertainty import parameter_uncertainty as parameter_uncertainty
 
 __version__: str
 __all__: list[str]

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -33,6 +34,7 @@ Scheduler = Annotated[
     str | None, typer.Option(help="Run resampling and simulations on this Dask cluster.", metavar="ADDRESS")
 ]
 Seed = Annotated[int | None, typer.Option(help="Seed, in place of the study's own.", min=0, metavar="N")]
+Robustness = Annotated[bool, typer.Option("--robustness", help="Also run the study's specification curves.")]
 Full = Annotated[bool, typer.Option("--full", help="Run simulations at their full length.")]
 
 
@@ -70,11 +72,12 @@ def reproduce(
     scheduler: Scheduler = None,
     seed: Seed = None,
     full: Full = False,
+    robustness: Robustness = False,
 ) -> None:
     """Reproduce a paper and compare with its printed numbers. Exits with 1 if any differs."""
     out = out or Path(f"rlmem-{paper}")
     with _workers(scheduler):
-        report = rlmem.reproduce(paper, out, data=data, seed=seed, jobs=jobs, full=full)
+        report = rlmem.reproduce(paper, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness)
     _announce(report, out)
 
 
@@ -87,11 +90,12 @@ def run(
     scheduler: Scheduler = None,
     seed: Seed = None,
     full: Full = False,
+    robustness: Robustness = False,
 ) -> None:
     """Run a study file. It can call Python beside it, so run only those that you trust."""
     out = out or study.parent / f"rlmem-{study.stem}"
     with _workers(scheduler):
-        report = rlmem.run_study(study, out, data=data, seed=seed, jobs=jobs, full=full)
+        report = rlmem.run_study(study, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness)
     _announce(report, out)
 
 
@@ -165,7 +169,15 @@ def main() -> None:
         interrupted = True
         raise KeyboardInterrupt
 
+    def unraisable(lost: "sys.UnraisableHookArgs") -> None:
+        # Python cannot stop inside a destructor or a callback from C, so ask again a moment later.
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            sys.__unraisablehook__(lost)
+
     signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = unraisable
     try:
         app(prog_name="rlmem")
     except BaseException as error:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rlmem.core.errors import require_choice
 from rlmem.data.downloads import download_folder, fetch
-from rlmem.report.contents import Report
 from rlmem.data.reading import PathLike
+from rlmem.report.contents import Report
 from rlmem.study.running import run_study
 
 FOLDER = Path(__file__).parent
@@ -22,6 +22,7 @@ def reproduce(
     seed: int | None = None,
     jobs: int | None = None,
     full: bool = False,
+    robustness: bool = False,
 ) -> Report:
     """Run a paper's study and compare it with the printed values; the Report's `comparison` has the verdicts.
 
@@ -37,4 +38,5 @@ def reproduce(
         source = tomllib.loads((folder / "source.toml").read_text(encoding="utf-8"))
         data = download_folder(paper)
         fetch(os.environ.get("RLMEM_MIRROR") or source["url"], source["sha256"], data)
-    return run_study(study, out, data=data, seed=seed, jobs=jobs, full=full, published=folder / "published.csv")
+    published = folder / "published.csv"
+    return run_study(study, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness, published=published)

@@ -6,7 +6,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 CURVE_HEIGHT, GAP = 2.1, 0.05  # inches
 # Dark against light, so that they stay apart in grey print.
@@ -15,10 +14,8 @@ MOST_VECTOR_MARKS = 200
 
 
 def curve(axes: Axes, part: pd.DataFrame, _: Any) -> None:
-    inches = blended_transform_factory(
-        axes.transAxes, axes.figure.dpi_scale_trans + ScaledTranslation(0, 1, axes.transAxes)
-    )
-    above = axes.inset_axes((0, GAP, 1, CURVE_HEIGHT - GAP), transform=inches, sharex=axes)
+    inch = axes.figure.dpi / axes.bbox.height
+    above = axes.inset_axes((0, 1 + GAP * inch, 1, (CURVE_HEIGHT - GAP) * inch), sharex=axes)
     axes.set_xlim(0.5 - len(part) / 50, len(part) * 1.02 + 0.5)
     many, keys = len(part) > MOST_VECTOR_MARKS, []
     for kind, colour in KINDS.items():

@@ -34,7 +34,8 @@ def _specifications(curve: Curve) -> Panel:
             "text": curve.estimate_name,
         }
     )
-    names, ticks, headings = [], [], []
+    names: list[str] = []
+    ticks, headings = [], []
     for choice, alternatives in curve.varied.items():
         headings.append(len(names))
         names.append(_heading(choice))
@@ -50,7 +51,8 @@ def _specifications(curve: Curve) -> Panel:
 
 
 def _changes(curve: Curve) -> Panel:
-    names, points, headings = [], [], []
+    names: list[str] = []
+    points, headings = [], []
     for choice, (_, *alternatives) in curve.varied.items():
         headings.append(len(names))
         names.append(_heading(choice))

@@ -79,7 +79,8 @@ def specifications(study: Study, problems: Problems) -> list[Specification]:
 
 def samples(specifications: list[Specification]) -> dict[str, Specification]:
     """The first specification to use each alternative, by the place to blame if it is faulty."""
-    found, seen = {}, set()
+    found = {}
+    seen: set[tuple[str, tuple[str, str]]] = set()
     for specification in specifications:
         new = [pair for pair in specification.chosen.items() if (specification.curve, pair) not in seen]
         seen.update((specification.curve, pair) for pair in new)
@@ -154,8 +155,12 @@ class _Planner:
                 )
         content = self._applied({key: value for pair in chosen.items() for key, value in self.settings[pair].items()})
         term = content.get("term", self.curve.term)
-        _require_term(term, content["analyses"][self.curve.analysis])
-        return Specification(self.name, chosen, content, self.target, term)
+        specification = Specification(self.name, chosen, content, self.target, term)
+        try:
+            _require_term(term, content["analyses"][self.curve.analysis])
+        except RlmemError as error:
+            raise RlmemError(f"with {specification}: {error}") from None
+        return specification
 
     def _refuse_idle(self, found: list[Specification]) -> None:
         """A setting that reaches no analysis, or an analysis counted twice, would make a result look steadier."""

@@ -41,10 +41,13 @@ COLUMN_ARGUMENTS = (
     "outcome",
     "item",
 )
+# These repeat the steps that lead from a learning fit to their `fit`.
+PIPELINE_KINDS = ("parameter_uncertainty", "pipeline_power")
 NOT_ANALYSES = (
     "read_table",
     "join",
     "fit_learning",
+    "pipeline_model",
     "run_study",
     "reproduce",
     "load_results",
@@ -53,6 +56,7 @@ NOT_ANALYSES = (
     "check_study",
     "init_study",
     "cluster",
+    "specification_curve",
 )
 
 

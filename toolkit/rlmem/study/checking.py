@@ -14,9 +14,10 @@ from rlmem.core.errors import require_columns
 from rlmem.core.result import Result
 from rlmem.data.reading import PathLike
 from rlmem.learning.checks import empty_fit, task_problems
+from rlmem.learning.hierarchical.cells import cell_columns
 from rlmem.stats.formula import expression_columns, parse_formula
 from rlmem.stats.mixed.specification import Settings, specify
-from rlmem.study import layout
+from rlmem.study import alternatives, layout
 from rlmem.study.calls import named_columns
 from rlmem.study.figures import figure_specs
 from rlmem.study.problems import BlockedError, Problems
@@ -24,6 +25,7 @@ from rlmem.study.reading import read_study
 from rlmem.study.spec import JoinSpec, TableSpec
 from rlmem.study.steps import Steps
 from rlmem.study.tables import Shaper
+from rlmem.study.variants import Stages
 
 # These only rearrange or count, so a check runs them, and can go on to the steps that use their tables.
 NOT_FITTED = ("describe", "d_prime", "trial_learning_rates")
@@ -44,11 +46,32 @@ def check_study(study: PathLike, *, data: PathLike | None = None) -> Result:
             layout.sections(spec, figure_specs(spec, problems))
         dry_run = _DryRun(spec, path.parent, Path(data or path.parent), problems, {"seed": spec.seed}, full=False)
         remarks = dry_run.remarks()
+        _check_alternatives(dry_run, Path(data or path.parent))
     rows = [("problem", place, message) for place, message in problems.found] + remarks
     rows += [("unchecked", place, "Awaits a fit, or the repair of a part that it needs.") for place in problems.blocked]
     table = pd.DataFrame(rows, columns=["level", "place", "message"])
     counts = {f"{level}s": int((table.level == level).sum()) for level in ("problem", "warning")}
     return Result(table=table, summary=dict(counts), method="The study was checked without fitting any model.")
+
+
+def _check_alternatives(base: "_DryRun", data_folder: Path) -> None:
+    """Visit one specification for each alternative of each curve. A problem is told where it first appears."""
+    stages, problems = Stages(base, data_folder, full=False), base.problems
+    stages.keep_base()
+    planned = alternatives.specifications(base.study, problems) if base.study.robustness else []
+    told = set(problems.found)
+    for place, specification in alternatives.samples(planned).items():
+        own = Problems(collect=True)
+        with problems.at(place), suppress(BlockedError):
+            variant = stages.steps(specification, _DryRun, own)
+            variant.shaper.pending |= base.shaper.pending
+            variant.warnings = set()
+            variant.result(specification.target[1])
+        for part, message in (found for found in own.found if found not in told):
+            problems.add(place, f"{part}: {message}")
+        told.update(own.found)
+        if own.blocked and not own.found:
+            problems.blocked[f"robustness.{specification.curve}"] = None
 
 
 class _DryShaper(Shaper):
@@ -126,7 +149,8 @@ class _DryRun(Steps):
             notes += fit.notes
             self.warnings.update(fit.notes)
             self.shaper.pending.update(
-                {*fit.details["participants"], *fit.details["trials"]} - {*arguments["task"].keys}
+                {*fit.details["participants"], *fit.details["trials"]}
+                - {*arguments["task"].keys, *cell_columns(arguments.get("by"))}
             )
             return fit
         kind = self.study.analyses[name].kind

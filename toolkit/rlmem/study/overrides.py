@@ -27,8 +27,8 @@ class Unset:
 
 def settings_of(alternative: Mapping[str, Any]) -> dict[Key, Any]:
     """Each key that the alternative sets or removes, as a path."""
-    for key in alternative:
-        require_choice("an alternative's keys", key, (*PARTS, "term", "unset"))
+    for name in alternative:
+        require_choice("an alternative's keys", name, (*PARTS, "term", "unset"))
     settings = dict(_leaves({key: value for key, value in alternative.items() if key != "unset"}, ()))
     removed = alternative.get("unset", [])
     for name in removed if isinstance(removed, list | tuple) else [removed]:
@@ -121,7 +121,7 @@ def needs(content: Content, part: Key) -> dict[Key, Any]:
 
 def only(content: Content, parts: Mapping[Key, Any]) -> Content:
     """A study of just these parts."""
-    study = {key: content[key] for key in ("participant", "replace_ids") if key in content}
+    study: Content = {key: content[key] for key in ("participant", "replace_ids") if key in content}
     for key, settings in parts.items():
         study[key[0]] = settings if key == ("task",) else study.get(key[0], {}) | {key[1]: settings}
     return study

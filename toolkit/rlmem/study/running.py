@@ -5,6 +5,7 @@ import platform
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -20,6 +21,7 @@ from rlmem.study import identity, layout, printed
 from rlmem.study.figures import build_figure, figure_specs
 from rlmem.study.problems import Problems
 from rlmem.study.reading import read_study
+from rlmem.study.robustness import Robustness
 from rlmem.study.steps import Steps
 
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "statsmodels", "pingouin", "matplotlib")
@@ -33,6 +35,7 @@ def run_study(
     seed: int | None = None,
     jobs: int | None = None,
     full: bool = False,
+    robustness: bool = False,
     published: PathLike | None = None,
 ) -> Report:
     """Run a study file. With `out`, write report.html, results.json, tables/ and figures/ there.
@@ -42,6 +45,7 @@ def run_study(
         seed: Overrides the study's seed.
         jobs: How many cores to use (default: all). The results do not depend on it.
         full: Use the `full` settings of each analysis that has them.
+        robustness: Also run the study's specification curves.
         published: A table of printed values to compare the results with.
     """
     path = Path(study)
@@ -57,6 +61,7 @@ def run_study(
     planned = figure_specs(spec, problems)
     sections = layout.sections(spec, planned)
     steps = Steps(spec, path.parent, Path(data or path.parent), problems, {"seed": seed, "jobs": jobs}, full)
+    curves = Robustness(steps, Path(data or path.parent), full) if robustness else None
     with progress_bar() as progress:
         for name in progress.track([*spec.all_tables, *steps.calls], description="Analysing"):
             steps.table(name)
@@ -84,6 +89,7 @@ def run_study(
         if published
         else None,
     )
+    report = curves.added_to(report) if curves else report
     if out is not None:
         read = [*study_files, *(file for source in steps.sources.values() for file in source.checksums)]
         write_outputs(report, Path(out), read, jobs=jobs, manuscript=spec.manuscript)
@@ -101,7 +107,19 @@ def _entries(steps: Steps, shown: set[str]) -> dict[str, Entry]:
     for name, table in study.all_tables.items():
         if name in shown:
             entries[name] = Entry("table", table.title or name, Result(table=steps.tables[name]))
-    return entries
+    return {
+        name: replace(entry, result=_with_caveats(entry.result, steps.sampled_behind(name)))
+        for name, entry in entries.items()
+    }
+
+
+def _with_caveats(result: Result, sampled: list[Any]) -> Result:
+    """What limits a hierarchical fit's numbers limits whatever is computed from them."""
+    if not sampled:
+        return result
+    notes = dict.fromkeys([*(caveat for fit in sampled for caveat in fit.caveats), *result.notes])
+    doubt = {} if all(fit.summary["converged"] for fit in sampled) else {"converged": False}
+    return replace(result, notes=tuple(notes), summary=result.summary | doubt)
 
 
 def _made_tables(steps: Steps) -> dict[str, pd.DataFrame]:

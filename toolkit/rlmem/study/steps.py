@@ -12,8 +12,16 @@ import rlmem
 from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.core.result import Result
 from rlmem.core.wording import count
+from rlmem.data.reading import Source
 from rlmem.data.screening import missing_code
-from rlmem.study.calls import TABLE_ARGUMENTS, OwnCode, analysis_function, checked_arguments, named_columns
+from rlmem.study.calls import (
+    PIPELINE_KINDS,
+    TABLE_ARGUMENTS,
+    OwnCode,
+    analysis_function,
+    checked_arguments,
+    named_columns,
+)
 from rlmem.study.identity import id_columns
 from rlmem.study.problems import BlockedError, Problems
 from rlmem.study.sources import read_sources
@@ -30,19 +38,30 @@ class Steps:
     shaper_type: type[Shaper] = Shaper
 
     def __init__(
-        self, study: Study, folder: Path, data_folder: Path, problems: Problems, settings: dict[str, Any], full: bool
+        self,
+        study: Study,
+        folder: Path,
+        data_folder: Path,
+        problems: Problems,
+        settings: dict[str, Any],
+        full: bool,
+        loaded: tuple[OwnCode, dict[str, Source]] | None = None,
     ) -> None:
-        """`settings` are passed to each function that takes them: the seed, and how to run many tasks."""
+        """`settings` are passed to each function that takes them: the seed, and how to run many tasks.
+
+        A variant of a study is given the code and files that are already `loaded`.
+        """
         self.study = study
         self.problems = problems
         self.settings = settings
-        self.own_code = OwnCode(folder)
+        self.own_code = loaded[0] if loaded else OwnCode(folder)
         self.tables: dict[str, pd.DataFrame] = {}
         self.results: dict[str, Result] = {}
         self.notes: dict[str, list[str]] = {}
         self.tasks: dict[str, rlmem.Task] = {}
         self.calls: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {}
         self._open: list[str] = []
+        self._reads: dict[str, dict[str, None]] = {}  # the tables and results whose tables each step read, in order
         for name, task in study.all_tasks.items():
             with problems.at(study.task_address(name)):
                 self.tasks[name] = rlmem.Task(**checked_arguments(rlmem.Task, task.arguments))
@@ -51,11 +70,13 @@ class Steps:
                 self.calls[name] = self._call(spec, full)
         self.id_columns = id_columns(study, problems)
         self.shaper = self.shaper_type(self.table, self.id_columns, problems)
-        self.sources = read_sources(study, data_folder, problems)
+        self.sources = loaded[1] if loaded else read_sources(study, data_folder, problems)
 
     def table(self, name: object) -> pd.DataFrame:
         """A table of the study, a result's table, or one of its details (`rstd.trials`)."""
         owner, _, part = str(name).partition(".")
+        if self._open:
+            self._reads.setdefault(self._open[-1], {})[owner] = None
         if owner in self.study.all_calls:
             result = self.result(owner)
             parts = {"table": result.table} | result.details
@@ -70,6 +91,13 @@ class Steps:
         if not isinstance(name, str) or name not in self.study.all_calls:
             raise RlmemError(f'there is no fit or analysis "{name}". {suggest(name, self.study.all_calls)}')
         return self._once(name, self.results, self._compute)
+
+    def sampled_behind(self, name: object, own: bool = False) -> list[Any]:
+        """The hierarchical results whose tables a step draws on, however indirectly. Their `caveats` hold for it too."""
+        names = [str(name).partition(".")[0]]
+        for reader in names:  # grows as it is read
+            names += [read for read in self._reads.get(reader, ()) if read not in names]
+        return [self.results[read] for read in names[not own :] if hasattr(self.results.get(read), "caveats")]
 
     def resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, with the table, result or task in place of each name of one."""
@@ -88,6 +116,10 @@ class Steps:
         return arguments | found
 
     def analyse(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Result:
+        if name in self.study.analyses and self.study.analyses[name].kind in PIPELINE_KINDS:
+            from rlmem.study.tracing import traced
+
+            arguments = arguments | {"fit": traced(self, self.calls[name][1]["fit"])}
         result = self._run(function, arguments)
         if not isinstance(result, Result):
             raise RlmemError(f"the function must return an rlmem.Result, not {type(result).__name__}.")

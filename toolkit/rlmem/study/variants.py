@@ -50,7 +50,7 @@ class Stages:
         for name, key in specification.fingerprints().items():
             if (made := self.made.get(key)) is not None:
                 steps.notes[name] = []
-                (steps.results if isinstance(made, Result) else steps.tables)[name] = made  # type: ignore[assignment]
+                (steps.results if isinstance(made, Result) else steps.tables)[name] = made
         return steps
 
     def keep(self, steps: Steps, fingerprints: dict[str, str]) -> None:
@@ -232,4 +232,8 @@ def _failure(error: Exception) -> Outcome:
 
 
 def _reason(error: Exception) -> str:
+    cause: BaseException | None = error
+    while cause := cause and cause.__context__:
+        if isinstance(cause, KeyboardInterrupt):  # compiled code turns it into other errors, and it is no failed fit
+            raise cause
     return str(error) if isinstance(error, RlmemError) else f"{type(error).__name__}: {error}"
