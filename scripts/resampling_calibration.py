@@ -22,6 +22,7 @@ TASK = {"participant": "id", "trial": "trial", "options": ["left", "right"], "ch
 TASK["payoffs"] = PAYOFFS
 COLUMNS = {"size": "abs(pe)", "valence": "where(pe > 0, 1, -1)"}
 FORMULA, EFFECT = "old ~ ai * size * valence + (1 | id)", 2.0
+TRUTH = {"ai:size:valence": EFFECT, "ai:size": 0.0}
 
 
 def percent(hits: pd.Series) -> str:
@@ -81,25 +82,25 @@ def power(studies: int, jobs: int | None) -> None:
     show(rows)
 
 
-def drawn_study(method: str, effect: float, number: int) -> pd.DataFrame:
+def drawn_study(method: str, number: int) -> pd.DataFrame:
     try:
-        fit = learnt_study(number, effect, method=method)
-        return rlmem.parameter_uncertainty(fit, draws=10, seed=number, jobs=1).details["estimates"]
+        fit = learnt_study(number, EFFECT, method=method)
+        return rlmem.parameter_uncertainty(fit, list(TRUTH), draws=10, seed=number, jobs=1).details["estimates"]
     except rlmem.RlmemError:
         return pd.DataFrame()
 
 
 def uncertainty(studies: int, jobs: int | None, method: str = "map") -> None:
-    rows = []
-    for effect in (EFFECT, 0.0):
-        table = pd.concat(run_tasks(partial(drawn_study, method, effect), range(studies), jobs=jobs))
+    table, rows = pd.concat(run_tasks(partial(drawn_study, method), range(studies), jobs=jobs)), []
+    for term, truth in TRUTH.items():
         for approach in ("Plug-in", "Pooled over draws"):
-            own = table[table.approach == approach]
+            own = table[(table.approach == approach) & (table.term == term)]
             rows.append({
-                "True effect": effect,
+                "Term": term,
+                "Truth": truth,
                 "Approach": approach,
-                "Bias": f"{own.estimate.mean() - effect:.2f} ± {own.estimate.sem():.2f}",
-                "Coverage": percent((own.ci_low < effect) & (effect < own.ci_high)),
+                "Bias": f"{own.estimate.mean() - truth:.2f} ± {own.estimate.sem():.2f}",
+                "Coverage": percent((own.ci_low < truth) & (truth < own.ci_high)),
                 "Significant": percent(own.ci_low * own.ci_high > 0),
                 "Refused": f"{studies - len(own)} of {studies}",
             })  # fmt: skip

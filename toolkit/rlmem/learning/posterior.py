@@ -38,7 +38,7 @@ def own_posterior_draws(fit: LearningFit, number: int, seed: int) -> tuple[Float
         if not unsettled.any() or done == MOST_ROUNDS:
             break
         chains.tune(kept)
-        kept = np.concatenate([kept, chains.run(len(kept))])
+        kept = np.concatenate([kept, chains.run(len(kept), thin=2 ** (done - 1))])[1::2]
     pooled = kept.swapaxes(0, 1).reshape(-1, people, k)
     return chains.parameters(pooled[np.linspace(0, len(pooled) - 1, number).astype(int)]), unsettled
 
@@ -65,15 +65,15 @@ class _Chains:
         values[..., self.columns] = self.low + self.width * expit(positions)
         return values
 
-    def run(self, iterations: int) -> Floats:
+    def run(self, draws: int, thin: int = 1) -> Floats:
         generator, k = self.generator, len(self.columns)
-        kept, whiten = np.empty((iterations, *self.position.shape)), np.linalg.inv(self.shape)
+        kept, whiten = np.empty((draws, *self.position.shape)), np.linalg.inv(self.shape)
 
         def log_jump(position: Floats) -> Floats:
             distance = (np.einsum("pij,cpj->cpi", whiten, position - self.centre) ** 2).sum(axis=2)
             return -(DEGREES + k) / 2 * np.log1p(distance / DEGREES)
 
-        for at in range(iterations):
+        for at in range(draws * thin):
             step = np.einsum("pij,cpj->cpi", self.shape, generator.normal(size=self.position.shape))
             if at % 2:
                 proposed = (
@@ -85,7 +85,7 @@ class _Chains:
             height = self._log_posterior(proposed)
             moves = height + correction > self.height - generator.exponential(size=height.shape)
             self.position[moves], self.height[moves] = proposed[moves], height[moves]
-            kept[at] = self.position
+            kept[at // thin] = self.position
         return kept
 
     def tune(self, kept: Floats) -> None:

@@ -71,7 +71,7 @@ def pipeline_model(
         wanted |= dict.fromkeys(expression_columns(expression))
 
     recipe = _stated_recipe(data.reset_index(drop=True), learning, on, list(wanted), dict(columns), where)
-    notes: list[str] = []
+    notes = list(getattr(learning, "caveats", ()))
     recipe = replace(recipe, tables=recipe.run({}, notes))
     fit = mixed_model(formula, recipe.data if where else recipe.data.set_axis(data.index), **settings)
     return with_recipe(replace(fit, notes=(*notes, *fit.notes)), recipe)

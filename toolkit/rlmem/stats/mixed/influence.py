@@ -107,7 +107,7 @@ def _in_words(row: pd.Series, people: int, failed: int) -> str:
     significant = row.p_model < ALPHA
     if row.decisive:
         change = "no longer holds" if significant else "becomes significant"
-        verdict = f"The effect {change} without any one of {row.decisive:,} of the {people:,} participants"
+        verdict = f"The effect {change} in {row.decisive:,} of the {people:,} refits"
     else:
         verdict = f"The effect is significant in {'every' if significant else 'no'} refit"
     edge = f"at worst {p_is(row.p_highest)}" if significant else f"at best {p_is(row.p_lowest)}"

@@ -80,10 +80,8 @@ def permutation_test(
     counts, failures = tally(refits, "permutations", "p comes from the others")
     table = fit.table.set_index("term").loc[terms].reset_index()[TERM_COLUMNS]
     null = refits.statistic.to_numpy().reshape(permutations, -1)
-    beyond, done = (
-        (np.abs(null) >= np.abs(table.statistic.to_numpy()) - TIE).sum(axis=0),
-        permutations - counts["failed"],
-    )
+    beyond = (np.abs(null) >= np.abs(table.statistic.to_numpy()) * (1 - TIE)).sum(axis=0)
+    done = permutations - counts["failed"]
     low, high = zip(*(share_interval(int(hits), done) for hits in beyond), strict=True)
     table = table.assign(
         p=(beyond + 1) / (done + 1), ci_low=np.nan, ci_high=np.nan, p_low=low, p_high=high, p_model=table.p
