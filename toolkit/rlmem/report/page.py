@@ -27,9 +27,9 @@ VERDICTS = {
     "not_computed": "not computed",
 }
 TALL_PANEL_ROWS = 7
-OPEN_DETAILS = ("random", "correlations")
+OPEN_DETAILS = ("random", "correlations", "winners", "differences")
 # Already in the main table, or there only to be drawn.
-HIDDEN_DETAILS = ("odds_ratios", "points", "lines", "smooth", "trials")
+HIDDEN_DETAILS = ("odds_ratios", "points", "lines", "smooth", "trials", "refits", "curves", "densities")
 
 
 def picture_name(name: str, index: int, figure: Figure) -> str:
@@ -87,7 +87,7 @@ class _View:
         summary = [
             (tables.heading(name, str), self._summary_value(name, value))
             for name, value in result.summary.items()
-            if not name.endswith("_name") and value is not None and value == value and value != ""
+            if not name.endswith(("_name", "conclusion")) and value is not None and value == value and value != ""
         ]
         return {
             "table": tables.main_table(replace(result, table=self.mask.table(result.table)), self.name_of),

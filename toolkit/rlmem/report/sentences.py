@@ -71,6 +71,8 @@ def test_text(result: Result, row: pd.Series) -> str:
 
 def judge(finding: Finding, result: Result) -> Judgement:
     """Whether the result bears the claim out: a two-sided p below .05, with the sign that the claim expects."""
+    if "conclusion" in result.summary and finding.term is None and finding.direction is None:
+        return Judgement("Checked", str(result.summary["conclusion"]))
     if "u_shaped" in result.summary and finding.term is None:
         first, second = (row for _, row in result.table.iterrows())
         before, after = (

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.wording import label
-from rlmem.report import data_plots, result_plots
+from rlmem.report import data_plots, posterior_plots, resampling_plots, result_plots
 from rlmem.report.labels import labelled
 from rlmem.report.page import panel_letter
 from rlmem.report.panel import Figure, Layer, Panel
@@ -30,8 +30,26 @@ PLOTS: dict[str, Callable[..., list[Panel]]] = {
     "predictions": result_plots.predictions,
     "two_lines": result_plots.two_lines,
     "paths": result_plots.paths,
+    "permutations": resampling_plots.permutations,
+    "influence": resampling_plots.influence,
+    "posterior_draws": resampling_plots.posterior_draws,
+    "power": resampling_plots.power,
+    "posteriors": posterior_plots.posteriors,
+    "differences": posterior_plots.differences,
+    "curves": posterior_plots.curves,
+    "criteria": posterior_plots.criteria,
 }
+_POWER = "The share of simulated studies with a significant test, with 95% Monte Carlo intervals."
 USUAL_PLOTS = {
+    "permutation_test": ("permutations", "The test statistic in each permutation; the dashed rule is the real one."),
+    "influence": ("influence", "The estimate without each participant in turn, and the band of their 95% intervals."),
+    "parameter_uncertainty": (
+        "posterior_draws",
+        "The estimate in each posterior draw, with the plug-in estimate dashed. Beside it, two 95% confidence "
+        "intervals, and the spread of the draws, which is not one.",
+    ),
+    "power": ("power", _POWER),
+    "pipeline_power": ("power", _POWER),
     "mixed_model": ("coefficients", "Estimates with 95% intervals; a filled point's interval excludes no effect."),
     "two_lines": ("two_lines", "The two fitted lines; the dashed rule is the breakpoint."),
     "mediation": (
@@ -78,7 +96,16 @@ def build_figure(name: str, spec: FigureSpec, steps: Steps, mask: Mask) -> Figur
 
     with located(f"figures.{name}"):
         figure = labelled_figure(spec, arguments_of, steps.study.labels, mask)
-    return replace(figure, title=figure.title or name)
+    # A plot of a sampled fit marks its own series. One of what was computed from it is marked here.
+    sampled = [
+        fit
+        for plot in spec.panels
+        for key in ("data", "fit")
+        for fit in steps.sampled_behind(plot.arguments.get(key), own=key == "data")
+    ]
+    doubt = "" if all(fit.summary["converged"] for fit in sampled) else posterior_plots.NOT_CONVERGED
+    panels = [replace(panel, title=f"{panel.title}{doubt}".strip()) for panel in figure.panels]
+    return replace(figure, title=figure.title or name, panels=panels)
 
 
 def labelled_figure(
@@ -124,8 +151,8 @@ def _named(panel: Panel, plot: PlotSpec, name_of: Callable[[object], str]) -> Pa
         "legend": name_of(panel.legend),
         "x_ticks": [name_of(tick) for tick in panel.x_ticks],
         "y_ticks": [name_of(tick) for tick in panel.y_ticks],
-        "y_limits": tuple(plot.y_limits) if plot.y_limits else None,
-        "y_reference": plot.y_reference,
+        "y_limits": tuple(plot.y_limits) if plot.y_limits else panel.y_limits,
+        "y_reference": panel.y_reference if plot.y_reference is None else plot.y_reference,
     }
     return replace(panel, **changes)
 

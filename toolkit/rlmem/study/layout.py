@@ -57,6 +57,10 @@ def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Findin
     def word(key: str) -> str:
         return labelled(result.summary[key], labels)
 
+    if "conclusion" in result.summary:
+        terms = [result.summary["term"]] if "term" in result.summary else result.table.get("term", [])
+        about = f" ({labelled(terms[0], labels)})" if len(terms) == 1 else ""
+        return [Finding(f"{entry.title}{about}", name)]
     if entry.kind == "two_lines":
         return [Finding(f"The slope of {word('y')} on {word('x')} changes sign (a U or an inverted U).", name)]
     if entry.kind == "mediation":

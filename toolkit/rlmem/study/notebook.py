@@ -71,6 +71,9 @@ def make_report(
 
 def _entry(title: str, result: Result) -> Entry:
     telltales = {"family": "mixed_model", "breakpoint": "two_lines", "m": "mediation", "r_squared": "regression"}
+    checks = {"permutations": "permutation_test", "draws": "parameter_uncertainty", "alpha": "power"}
+    if "conclusion" in result.summary:
+        telltales = checks | ({"participants": "influence"} if "decisive" in result.table else {})
     return Entry(next((kind for key, kind in telltales.items() if key in result.summary), "result"), title, result)
 
 
