@@ -72,8 +72,11 @@ def test_each_row_equals_that_analysis_done_by_hand(study):
         assert (row.n, row.converged) == (len(data), True)
         z[key] = expected.statistic
     late = pd.Series([z[model, "late", slopes] - z[model, "all", slopes] for model, _, slopes in z]).median()
-    assert result.details["choices"].set_index("alternative").change_in_z["late"] == pytest.approx(late, abs=1e-3)
-    assert "positive with p < .05 in all" in result.notes[0]
+    effect = result.details["choices"].set_index("alternative").loc["late"]
+    assert [effect.change_in_statistic, effect.single_switch_statistic] == pytest.approx(
+        [late, z["rstd", "late", "without"]]
+    )
+    assert "positive, with p < .05, in every one" in result.notes[0]
     assert "moves z most is trials (“late”" in result.notes[1]
 
 

@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 CURVE_HEIGHT, GAP = 2.1, 0.05  # inches
 # Dark against light, so that they stay apart in grey print.
-KINDS = {"p < .05": "#005a8f", "p ≥ .05": "#b4b4b4", "not converged": "#D55E00", "failed": "#000000"}
+KINDS = {"p < .05": "#005a8f", "p ≥ .05": "#8f8f8f", "not converged": "#D55E00", "failed": "#000000"}
+DIAMOND: dict[str, Any] = {"marker": "D", "ls": "", "color": "#E69F00", "mec": "black", "mew": 0.7, "ms": 5.5}
 MOST_VECTOR_MARKS = 200
 
 
@@ -22,12 +23,12 @@ def curve(axes: Axes, part: pd.DataFrame, _: Any) -> None:
         if (rows := part[part.kind == kind]).empty:
             continue
         marker = "x" if kind == "not converged" else "o"
-        above.vlines(rows.x, rows.low, rows.high, color=colour, alpha=0.35, linewidth=_width(len(part)))
+        above.vlines(rows.x, rows.low, rows.high, color=colour, alpha=0.3, linewidth=_width(len(part)))
         above.plot(rows.x, rows.y, marker, color=colour, ms=2 if many and marker == "o" else 4, mew=int(marker == "x"))
         keys.append(Line2D([], [], color=colour, marker="|" if kind == "failed" else marker, ls="", label=kind))
     first = part[part.reference].dropna(subset="y")
     if len(first):
-        keys += above.plot(first.x, first.y, "D", color="#E69F00", mec="black", ms=6, label="reference")
+        keys += above.plot(first.x, first.y, **DIAMOND, label="reference")
     above.axhline(0, color="#666666", linewidth=0.8, linestyle=(0, (4, 3)))
     above.set_ylabel(part.text.iloc[0])
     above.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -36,8 +37,12 @@ def curve(axes: Axes, part: pd.DataFrame, _: Any) -> None:
 
 
 def ticks(axes: Axes, part: pd.DataFrame, _: Any) -> None:
-    width, many = _width(part.x.max()), len(part) > MOST_VECTOR_MARKS
+    width, many = max(0.5, _width(part.x.max())), len(part) > MOST_VECTOR_MARKS
     axes.vlines(part.x, part.y - 0.35, part.y + 0.35, colors=part.kind.map(KINDS), linewidth=width, rasterized=many)
+
+
+def diamonds(axes: Axes, part: pd.DataFrame, _: Any) -> None:
+    axes.plot(part.x, part.y - 0.25, **DIAMOND | {"ms": 4.5}, zorder=4)
 
 
 def headings(axes: Axes, part: pd.DataFrame, _: Any) -> None:

@@ -11,7 +11,7 @@ CAPTION = (
     "A: each specification’s estimate and 95% interval, from lowest to highest; the ticks beneath it mark the "
     "alternatives that it takes. The reference takes the first alternative of every choice. B: what switching one "
     "choice from its first alternative does, with the others held fixed: the median change, and its range over "
-    "their settings."
+    "their settings. The diamond is that change when made to the reference."
 )
 
 
@@ -52,16 +52,18 @@ def _specifications(curve: Curve) -> Panel:
 
 def _changes(curve: Curve) -> Panel:
     names: list[str] = []
-    points, headings = [], []
-    for choice, (_, *alternatives) in curve.varied.items():
+    points, single, headings = [], [], []
+    for choice, (first, *alternatives) in curve.varied.items():
         headings.append(len(names))
         names.append(_heading(choice))
         for alternative in alternatives:
             moved = curve.changes(choice, alternative, curve.measure)
             points.append((moved.median(), len(names), moved.min(), moved.max(), True))
+            single.append((curve.switched(choice, alternative) - curve.switched(choice, first), len(names)))
             names.append(alternative)
     forest = pd.DataFrame(points, columns=["x", "y", "low", "high", "filled"]).dropna()
-    layers = [Layer("forest", forest), Layer("headings", pd.DataFrame({"y": headings}))]
+    diamonds = pd.DataFrame(single, columns=["x", "y"]).dropna()
+    layers = [Layer("forest", forest), Layer("diamonds", diamonds), Layer("headings", pd.DataFrame({"y": headings}))]
     label = f"Change in {curve.measure_name}"
     return Panel(layers, title="B  Which choices matter", x_label=label, y_ticks=names, x_reference=0)
 

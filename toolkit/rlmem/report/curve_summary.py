@@ -16,8 +16,8 @@ OUTCOME_COLUMNS = (*TEST_COLUMNS[:4], "n", "converged", "singular", *TEST_COLUMN
 MOST_CHOICES_NAMED = 3
 MOST_REASONS = 10
 CAUTION = (
-    "The specifications share their data and differ in merit, so the share with p < .05 describes them. It is neither "
-    "a test nor the probability that the effect is real."
+    "The specifications share their data and differ in merit, so the share with p < .05 is only a description: "
+    "neither a test nor the probability that the effect is real."
 )
 
 
@@ -58,6 +58,12 @@ class Curve:
         )
         return (after - before).dropna()
 
+    def switched(self, choice: str, alternative: str) -> float:
+        """The measure of the reference with this one alternative in it; NaN if that gave no sound result."""
+        wanted = {name: names[0] for name, names in self.choices.items()} | {choice: alternative}
+        sound = self.sound
+        return float(sound.loc[(sound[list(wanted)] == pd.Series(wanted)).all(axis=1), self.measure].mean())
+
 
 def overview(curve: Curve) -> Result:
     """The counts, and the reference beside the specifications with the lowest, middle and highest estimates."""
@@ -75,28 +81,29 @@ def overview(curve: Curve) -> Result:
     summary: dict[str, Scalar] = {**counts, **{name: float(value) for name, value in span.items()}}
     varied = ", ".join(f"{words(choice)} ({len(names)})" for choice, names in curve.varied.items())
     omitted = math.prod(map(len, curve.choices.values())) - len(rows)
+    landmarks, departures = _landmarks(curve)
     return Result(
-        table=_landmarks(curve),
+        table=landmarks,
         summary=summary
         | {"estimate_name": curve.estimate_name, "statistic_name": curve.statistic_name}
-        | {"conclusion": _outcome(counts, span)},
+        | {"conclusion": _outcome(curve, counts, span)},
         details={"failed_or_not_converged": rows.loc[~rows.converged, [*curve.varied, "note"]]},
         method=f"Specification curve of {curve.term}, over every combination of the alternatives for {varied}"
         f"{f', less {omitted:,} that do not go together' * bool(omitted)}. The reference takes the first alternative "
         "of every choice.",
-        notes=(*curve.notes, *_notes(curve), CAUTION),
+        notes=(*departures, *curve.notes, *_notes(curve), CAUTION),
     )
 
 
 def by_alternative(curve: Curve) -> Result:
     """Which choices matter."""
-    name, rows, moves = curve.measure_name, [], []
+    measure, rows, moves = curve.measure, [], []
     for choice, alternatives in curve.varied.items():
         for alternative in alternatives:
             sound = curve.sound[curve.sound[choice] == alternative]
             is_first = alternative == alternatives[0]
-            change = math.nan if is_first else curve.changes(choice, alternative, curve.measure).median()
-            moves += [] if math.isnan(change) else [(choice, alternative, change)]
+            changes = pd.Series(dtype=float) if is_first else curve.changes(choice, alternative, measure)
+            moves += [(choice, alternative, changes)] * bool(len(changes))
             rows.append(
                 {
                     "choice": words(choice),
@@ -104,15 +111,17 @@ def by_alternative(curve: Curve) -> Result:
                     "fits": int((curve.rows[choice] == alternative).sum()),
                     "significant": int((sound.p < ALPHA).sum()),
                     "median_estimate": sound.estimate.median(),
-                    f"median_{name}": sound[curve.measure].median(),
-                    f"change_in_{name}": round(change, 3) if curve.measure == "statistic" else change,
+                    f"median_{measure}": sound[measure].median(),
+                    f"change_in_{measure}": changes.median(),
+                    f"single_switch_{measure}": curve.switched(choice, alternative),
                 }
             )
     return Result(
         table=pd.DataFrame(rows),
-        summary={"conclusion": _largest(moves, curve)},
+        summary={"statistic_name": curve.statistic_name, "conclusion": _largest(moves, curve)},
         method="Significant counts the converged fits with p < .05. A change is the median difference from the "
-        "choice’s first alternative, between specifications that are otherwise the same.",
+        "choice’s first alternative, between specifications that are otherwise the same. A single switch is the "
+        "reference with this alternative and no other change.",
     )
 
 
@@ -120,17 +129,18 @@ def words(choice: str) -> str:
     return choice.replace("_", " ")
 
 
-def _landmarks(curve: Curve) -> pd.DataFrame:
+def _landmarks(curve: Curve) -> tuple[pd.DataFrame, list[str]]:
+    """The reference and three other specifications, and how each of these departs from it."""
     ranked, first = curve.sound.sort_values("estimate", kind="stable"), curve.rows.iloc[0]
     places = {"Lowest": 0, "Middle": (len(ranked) - 1) // 2, "Highest": -1} if len(ranked) else {}
+    departures = []
+    for name, place in places.items():
+        row = ranked.iloc[place]
+        other = [f"{words(choice)} “{row[choice]}”" for choice in curve.varied if row[choice] != first[choice]]
+        departures.append(f"{name}: the reference{' with ' * bool(other)}{', '.join(other)}.")
     table = pd.concat([curve.rows.iloc[:1], ranked.iloc[list(places.values())]], ignore_index=True)
-    departures = [
-        "; ".join(f"{words(choice)}: {row[choice]}" for choice in curve.varied if row[choice] != first[choice])
-        for _, row in table.iterrows()
-    ]
-    reference = "Reference" if first.converged else "Reference (no sound estimate)"
-    table = table.assign(specification=[reference, *places], departs_from_the_reference_in=departures)
-    return table[["specification", "estimate", "ci_low", "ci_high", "statistic", "p", "n", table.columns[-1]]]
+    table = table.assign(specification=["Reference" if first.converged else "Reference (no sound estimate)", *places])
+    return table[["specification", "estimate", "ci_low", "ci_high", "statistic", "p", "n"]], departures
 
 
 def _notes(curve: Curve) -> list[str]:
@@ -154,29 +164,44 @@ def _notes(curve: Curve) -> list[str]:
     return notes
 
 
-def _outcome(counts: Mapping[str, int], span: Mapping[str, float]) -> str:
+def _outcome(curve: Curve, counts: Mapping[str, int], span: Mapping[str, float]) -> str:
     total, failed, doubtful = counts["specifications"], counts["failed"], counts["not_converged"]
     lost = " and ".join([f"{failed:,} failed"] * bool(failed) + [f"{doubtful:,} did not converge"] * bool(doubtful))
     if not (sound := total - failed - doubtful):
         return f"Of {total:,} specifications, {lost}."
-    lowest, median, highest = (format_number(value).replace("-", "−") for value in span.values())
+    first = curve.rows.iloc[0]
+    lowest, median, highest, reference = (_minus(format_number(value)) for value in (*span.values(), first.estimate))
     scope = f"Of {total:,} specifications, {lost}. In the other {sound:,}" if lost else f"In {total:,} specifications"
+    scale = f" in {curve.estimate_name.lower()}" * (curve.estimate_name != "Estimate")
     above, below = (_share(counts[f"significant_{sign}"], sound) for sign in ("positive", "negative"))
+    signs = (
+        f"It is positive in {_share(counts['positive'], sound)}. With p < .05, it is positive in {above} and "
+        f"negative in {below}."
+    )
+    for sign in ("positive", "negative"):
+        signs = f"It is {sign}, with p < .05, in every one." if counts[f"significant_{sign}"] == sound else signs
     return (
-        f"{scope}, the estimate runs from {lowest} to {highest} (median {median}). It is positive in "
-        f"{_share(counts['positive'], sound)}, positive with p < .05 in {above}, and negative with p < .05 in {below}."
+        f"{scope}, the estimate runs from {lowest} to {highest}{scale} (median {median}"
+        f"{f', reference {reference}' * bool(first.converged)}). {signs}"
     )
 
 
-def _largest(moves: list[tuple[str, str, float]], curve: Curve) -> str:
+def _largest(moves: list[tuple[str, str, pd.Series]], curve: Curve) -> str:
+    """By the usual size of a change, in either direction: a choice that cuts both ways still matters."""
     largest: dict[str, str] = {}
-    for choice, alternative, change in sorted(moves, key=lambda move: -abs(move[2])):
-        amount = (f"{change:+z.2f}" if curve.measure == "statistic" else f"{change:+z.2g}").replace("-", "−")
-        largest.setdefault(choice, f"{words(choice)} (“{alternative}”, {amount})")
+    for choice, alternative, changes in sorted(moves, key=lambda move: -move[2].abs().median()):
+        style = "+z.2f" if curve.measure == "statistic" else "+z.2g"
+        low, high = (_minus(format(value, style)) for value in (changes.min(), changes.max()))
+        by = low if low == high else f"{low} to {high}"
+        largest.setdefault(choice, f"{words(choice)} (“{alternative}” changes it by {by})")
     if not largest:
         return "No two converged specifications differ in one choice alone, so the choices cannot be compared."
     named = ", then ".join(list(largest.values())[:MOST_CHOICES_NAMED])
     return f"With the others held fixed, the choice that typically moves {curve.measure_name} most is {named}."
+
+
+def _minus(number: str) -> str:
+    return number.replace("-", "−")
 
 
 def _share(part: int, whole: int) -> str:

@@ -119,4 +119,5 @@ MARKS: dict[Mark, Callable[[Axes, pd.DataFrame, Look], None]] = {
     "curve": curve_marks.curve,
     "ticks": curve_marks.ticks,
     "headings": curve_marks.headings,
+    "diamonds": curve_marks.diamonds,
 }

@@ -19,6 +19,7 @@ Mark = Literal[
     "curve",
     "ticks",
     "headings",
+    "diamonds",
 ]
 
 

@@ -53,6 +53,8 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
     """The result's own table. A logit model shows odds ratios, with the interval on that scale."""
     table = result.table
     headings = {"statistic": statistic_name(result), "estimate": str(result.summary.get("estimate_name", ""))}
+    derived = [name for name in map(str, table) if name.endswith("_statistic")]
+    headings |= {name: heading(name, name_of).replace("statistic", headings["statistic"]) for name in derived}
     if has_log_odds(result):
         # An ordinal model's thresholds are cut points, not effects.
         ratios = np.exp(
@@ -122,8 +124,8 @@ def _cells(name: str, column: pd.Series, name_of: Callable[[object], str]) -> li
     if column.dtype.kind not in "iuf":
         return ["" if pd.isna(value) else name_of(format_cell(name, value)) for value in column]
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
-    if name == "statistic":
-        texts = ["" if np.isnan(number) else f"{number:.2f}" for number in numbers]
+    if name.endswith("statistic"):
+        texts = ["" if np.isnan(number) else f"{number:z.2f}" for number in numbers]
     elif name in ("p", "df", "df1", "df2", "n") or name.startswith("p_"):
         texts = [format_cell(name, number) for number in numbers]
     elif name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all():
