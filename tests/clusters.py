@@ -22,8 +22,8 @@ def local_cluster(workers, folder):
     ) as cluster:
         own = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
         sockets = [found for process in own for found in process.net_connections()]
+        sockets += [found for found in psutil.Process().net_connections() if found.status == psutil.CONN_LISTEN]
         assert {found.laddr.ip for found in sockets} <= {"127.0.0.1"}
-        assert cluster.scheduler.http_server.address == "127.0.0.1"
         yield cluster
 
 

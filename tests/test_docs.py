@@ -32,6 +32,12 @@ def test_the_study_file_example_runs(lab):
     assert rlmem.run_study(lab / "study.toml")["recognition"].summary["n"] == 960
 
 
+def test_the_specification_curve_example_runs(lab):
+    parts = [blocks(ROOT / "docs" / page, "toml")[0] for page in ("study-file.md", "robustness.md")]
+    (lab / "study.toml").write_text("\n".join(parts), encoding="utf-8")
+    assert rlmem.specification_curve(lab / "study.toml", jobs=1).table.converged.tolist() == [True] * 8
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", re.sub(r"`[^`]*`", "", page.read_text(encoding="utf-8")))

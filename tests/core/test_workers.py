@@ -106,7 +106,7 @@ def test_a_killed_process_and_work_that_cannot_travel_get_a_message():
 
 def test_ctrl_c_in_a_destructor_is_not_lost(lab):
     (lab / "mine.py").write_text(IN_A_DESTRUCTOR, encoding="utf-8")
-    append(lab / "study.toml", '[tables.slow]\npython = "mine.py:slow"')
+    (lab / "study.toml").write_text('tables.slow.python = "mine.py:slow"', encoding="utf-8")
     run = command("run", lab / "study.toml")
     assert (run.returncode, run.stderr) == (130, "Stopped.\n")
 

@@ -43,6 +43,7 @@ def fitted(data, fate="sound"):
 @pytest.fixture
 def study(lab):
     append(lab / "study.toml", CURVE)
+    edit(lab / "study.toml", "title =", "manuscript = false\ntitle =")
     (lab / "mine.py").write_text(OWN_CODE, encoding="utf-8")
     return lab / "study.toml"
 
