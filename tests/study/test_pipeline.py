@@ -203,3 +203,22 @@ def test_a_study_follows_its_own_joins_and_reports_every_check(tables, drawn, tm
 def test_a_study_must_have_one_learning_fit_to_follow(tables, tmp_path, terms, message):
     with pytest.raises(rlmem.RlmemError, match=message):
         rlmem.run_study(write_study(tmp_path, tables, STUDY.replace("ai * size + age", terms)), jobs=1)
+
+
+@pytest.mark.parametrize("ids", ["category", "Int64", "float64"])
+def test_estimates_in_blocks_with_lures_and_a_rule_on_ids(ids):
+    rng = np.random.default_rng(2)
+    keys = pd.MultiIndex.from_product([range(1, 9), ["a", "b"], range(10)], names=["id", "block", "trial"])
+    schedule = keys.to_frame(index=False).astype({"id": ids}).assign(reward=rng.random(160))
+    task = {"participant": "id", "trial": "trial", "reset": "block", "estimate": "guess", "outcome": "reward"}
+    truth = pd.DataFrame({"id": range(1, 9), "alpha": np.linspace(0.2, 0.8, 8), "sigma": 0.05})
+    guesses = rlmem.simulate_learning(schedule, "td", task, truth).table
+    learning = rlmem.fit_learning(guesses, "td", task, response="regression", starts=3)
+    memory = pd.concat([schedule[list(keys.names)], schedule[["id"]][::4]])
+    memory["rating"] = rng.normal(size=200) + memory.id.astype(float)
+    fit = rlmem.pipeline_model("rating ~ alpha + scale(pe) + (1 | id)", memory, learning, where="id != 3")
+    assert fit.summary["n"] == 140
+    result = rlmem.pipeline_power(fit, "scale(pe)", people=10, trials=30, effect=0.5, simulations=20, jobs=1)
+    refits = result.details["refits"]
+    assert refits.df.max() == pytest.approx(10 * 30 - 10 - 1, abs=3) and result.summary["failed"] == 0
+    assert refits.estimate.mean() == pytest.approx(0.5, abs=3.5 * refits.se.mean() / np.sqrt(20))

@@ -37,13 +37,14 @@ def influence(fit: Result) -> list[Panel]:
         refits = _of(fit.details["participants"], row.term).sort_values("estimate")
         points = _intervals(refits).rename(columns={"x": "y"}).assign(x=np.arange(len(refits)) + 1)
         verdicts = np.where(refits.decisive, "Verdict changes", "Same verdict")
+        marked = points.assign(series=verdicts).sort_values("series")
         full = pd.DataFrame({"x": [0, len(refits) + 1], "y": row.estimate, "series": "Everyone"})
         panels.append(
             Panel(
-                [Layer("whiskers", points.assign(series=verdicts).sort_values("series")), Layer("line", full)],
+                [Layer("band", points), Layer("points", marked), Layer("line", full)],
                 title=row.term,
                 x_label="Participant left out, in order of estimate",
-                y_label="Estimate (95% CI)",
+                y_label=_estimate(fit),
                 y_reference=0,
             )
         )
@@ -58,9 +59,10 @@ def posterior_draws(fit: Result) -> list[Panel]:
         bars = _bars(_of(fit.details["refits"], row.term).estimate)
         estimates = _of(fit.details["estimates"], row.term)
         forest = _intervals(estimates).assign(y=range(len(estimates)), filled=estimates.ci_low * estimates.ci_high > 0)
+        left, right = ("Draws", "Intervals") if len(fit.table) == 1 else (row.term, row.term)
         panels += [
-            Panel([Layer("bars", bars)], row.term, "Estimate", "Draws", x_reference=row.plug_in),
-            Panel([Layer("forest", forest)], row.term, "Estimate", y_ticks=list(estimates.approach), x_reference=0),
+            Panel([Layer("bars", bars)], left, _estimate(fit), "Count", x_reference=row.plug_in),
+            Panel([Layer("forest", forest)], right, _estimate(fit), y_ticks=list(estimates.approach), x_reference=0),
         ]
     return panels
 
@@ -88,7 +90,7 @@ def power(fit: Result) -> list[Panel]:
         panels.append(
             Panel(
                 [Layer("line", curves), Layer("whiskers", curves)],
-                title=f"{names[facet]}: {text(facet, level)}",  # type: ignore[arg-type]
+                title=f"{names[facet]}: {text(facet, level)}",
                 x_label=names[x],
                 y_label="False positives (%)" if null else "Power (%)",
                 legend=names[line],
@@ -102,6 +104,10 @@ def power(fit: Result) -> list[Panel]:
 def _require(fit: Result, column: str, kind: str) -> None:
     if column not in fit.table:
         raise RlmemError(f"fit: this plot needs an analysis of the kind {kind}.")
+
+
+def _estimate(fit: Result) -> str:
+    return str(fit.summary.get("estimate_name", "Estimate"))
 
 
 def _of(table: pd.DataFrame, term: str) -> pd.DataFrame:

@@ -165,9 +165,7 @@ def held_columns(fit: MixedFit, moving: Sequence[str]) -> list[str]:
 
 
 def columns_note(moving: Sequence[str], held: Sequence[str]) -> str:
-    return f"Columns that change with each refit: {', '.join(moving)}." + f" As recorded: {', '.join(held)}." * bool(
-        held
-    )
+    return f"Columns that change with each refit: {', '.join(moving)}." + f" Unchanged: {', '.join(held)}." * bool(held)
 
 
 def follows(values: np.ndarray, source: np.ndarray) -> bool:

@@ -84,7 +84,7 @@ def pipeline_power(
         f"simulated from the {learning.specification.model.name} learning model and the mixed model for "
         f"{fit.model.outcome.name}, and analysed by refitting both"
     )
-    return plan.run(study, jobs, how, notes)
+    return plan.run(fit.model, study, jobs, how, notes)
 
 
 class _Study:

@@ -25,7 +25,7 @@ def traced(steps: "Steps", name: str) -> PipelineFit:
         raise RlmemError(
             f'fit: "{name}" must be an analysis of the kind mixed_model, so that its steps can be followed.'
         )
-    last = TableSpec(table=stated["data"], where=steps.study.analyses[name].where)
+    last = TableSpec.model_validate({"table": stated["data"], "where": steps.study.analyses[name].where})
     owners = dict.fromkeys(table.partition(".")[0] for table in _upstream(steps, last))
     recipes = [_recipe(steps, owner, name, last) for owner in owners if owner in steps.study.fits]
     used = [recipe for recipe in recipes if learnt_columns(fit, recipe)]

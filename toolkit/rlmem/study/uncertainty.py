@@ -16,6 +16,7 @@ from rlmem.stats.mixed.refits import (
     ALPHA,
     Check,
     Terms,
+    amount,
     by_term,
     chosen_terms,
     p_is,
@@ -23,6 +24,7 @@ from rlmem.stats.mixed.refits import (
     run_refits,
     tally,
     term_tests,
+    units,
 )
 from rlmem.stats.mixed.specification import Model, specify
 from rlmem.study.pipeline import PipelineFit, columns_note, held_columns, repeatable
@@ -73,10 +75,10 @@ def parameter_uncertainty(
     middle = pd.DataFrame({"term": terms, "estimate": np.median(estimate, axis=0), "ci_low": low, "ci_high": high})
     parts = {"Plug-in": own.reset_index(), "Pooled over draws": table, "Middle 95% of draws": middle}
     estimates = pd.concat([part.assign(approach=name) for name, part in parts.items()], ignore_index=True)
-    sentences = {row.term: _in_words(row) for _, row in table.iterrows()}
+    sentences = {row.term: _in_words(fit.model, row) for _, row in table.iterrows()}
     return Check(
         table=table,
-        summary={"draws": draws, **counts, "seed": int(seed), "conclusion": by_term(sentences)},
+        summary={"draws": draws, **counts, "seed": int(seed), **units(fit.model), "conclusion": by_term(sentences)},
         details={"estimates": estimates[["approach", "term", "estimate", "ci_low", "ci_high"]], "refits": refits},
         method=f"The joins, derived columns and mixed model for {fit.model.outcome.name} were repeated for {draws:,} "
         f"draws from {source}, and pooled by Rubin's rules. The plug-in estimate takes the fitted parameters as known.",
@@ -120,8 +122,9 @@ def _refit(recipe: Recipe, original: Model, terms: list[str], parameters: Floats
     return term_tests(original, terms, specify(original.settings, recipe.data_at(recipe.learning, parameters, {})))
 
 
-def _in_words(row: pd.Series) -> str:
-    own, mean, low, high = (format_number(row[key]) for key in ("plug_in", "estimate", "ci_low", "ci_high"))
+def _in_words(model: Model, row: pd.Series) -> str:
+    own = amount(row.plug_in, model)
+    mean, low, high = (format_number(row[key]) for key in ("estimate", "ci_low", "ci_high"))
     return (
         f"With the fitted parameters taken as known, the estimate is {own} ({p_is(row.p_plug_in)}). Over their "
         f"posterior it averages {mean} (95% CI {low} to {high}, {p_is(row.p)}), and {row.share_significant:.0%} of the "

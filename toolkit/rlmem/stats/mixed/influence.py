@@ -16,6 +16,7 @@ from rlmem.stats.mixed.refits import (
     ALPHA,
     Check,
     Terms,
+    amount,
     by_term,
     chosen_terms,
     p_is,
@@ -23,6 +24,7 @@ from rlmem.stats.mixed.refits import (
     sound_fit,
     tally,
     term_tests,
+    units,
 )
 from rlmem.stats.mixed.specification import Model
 
@@ -76,7 +78,7 @@ def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = No
             "decisive": int(part.decisive.sum()),
         }
         rows.append(row)
-        sentences[str(name)] = _in_words(pd.Series(row), people, counts["failed"])
+        sentences[str(name)] = _in_words(model, pd.Series(row), people, counts["failed"])
         own = refits.term == name
         about = f" of {name}" if len(terms) > 1 else ""
         notes.append(
@@ -87,7 +89,7 @@ def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = No
     notes.append("Influence is no reason to exclude anyone, and people who matter only together are not found.")
     return Check(
         table=pd.DataFrame(rows),
-        summary={"participants": people, **counts, "conclusion": by_term(sentences)},
+        summary={"participants": people, **counts, **units(model), "conclusion": by_term(sentences)},
         details={"participants": pd.concat([keys, refits], axis=1)},
         method=f"The mixed model for {model.outcome.name} was refitted without each of the {people:,} levels of "
         f"{block.group} in turn, with predictors scaled as in the full fit.",
@@ -102,8 +104,8 @@ def _without(model: Model, terms: list[str], people: Integers, series: Series | 
     return term_tests(model, terms, rest.with_response(rest.outcome.values))
 
 
-def _in_words(row: pd.Series, people: int, failed: int) -> str:
-    estimate, low, high = (format_number(row[key]) for key in ("estimate", "lowest", "highest"))
+def _in_words(model: Model, row: pd.Series, people: int, failed: int) -> str:
+    estimate, low, high = amount(row.estimate, model), format_number(row.lowest), format_number(row.highest)
     significant = row.p_model < ALPHA
     if row.decisive:
         change = "no longer holds" if significant else "becomes significant"
@@ -113,5 +115,6 @@ def _in_words(row: pd.Series, people: int, failed: int) -> str:
     edge = f"at worst {p_is(row.p_highest)}" if significant else f"at best {p_is(row.p_lowest)}"
     unknown = f" This leaves out {count(failed, 'refit')} that failed." if failed else ""
     return (
-        f"Without one participant, the estimate of {estimate} lies from {low} to {high}. {verdict} ({edge}).{unknown}"
+        f"Leaving one person out gives estimates from {low} to {high}, against {estimate} from everyone. "
+        f"{verdict} ({edge}).{unknown}"
     )

@@ -28,6 +28,7 @@ from rlmem.stats.mixed.refits import (
     sound_fit,
     tally,
     term_tests,
+    units,
 )
 from rlmem.stats.mixed.specification import Model
 
@@ -95,12 +96,19 @@ def permutation_test(
     given = f"the residuals of {predictor} given {', '.join(covariates)}" if covariates else predictor
     return Check(
         table=table,
-        summary={"predictor": predictor, "participants": len(block.levels), "permutations": permutations, **counts}
-        | {"seed": int(seed), "conclusion": by_term(sentences)},
+        summary={
+            "predictor": predictor,
+            "participants": len(block.levels),
+            "permutations": permutations,
+            **counts,
+            "seed": int(seed),
+            **units(model),
+            "conclusion": by_term(sentences),
+        },
         details={"refits": refits},
         method=f"The mixed model for {model.outcome.name} was refitted to {permutations:,} permutations (seed {seed}) "
         f"of {given} over the {len(block.levels):,} levels of {block.group}, with every term that uses it rebuilt. "
-        "The two-sided p compares test statistics; p low and p high are its 95% Monte Carlo interval.",
+        "The two-sided p compares test statistics, and has a 95% Monte Carlo interval.",
         notes=(*failures, *notes),
     )
 

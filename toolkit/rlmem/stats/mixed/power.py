@@ -13,7 +13,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.seeds import DEFAULT_SEED, stream
-from rlmem.core.wording import count, format_number
+from rlmem.core.wording import count
 from rlmem.stats.mixed.estimates import Estimates
 from rlmem.stats.mixed.fitted import MixedFit
 from rlmem.stats.mixed.kernels import Floats
@@ -24,6 +24,7 @@ from rlmem.stats.mixed.refits import (
     ALPHA,
     MOST_REFITS,
     Check,
+    amount,
     chosen_terms,
     require_number,
     run_refits,
@@ -87,6 +88,7 @@ def power(
     plan = PowerPlan.stated(fit, term, people, trials, effect, alpha, simulations, seed, (len(block.levels), usual))
     planner = Planner(fit.model, block)
     return plan.run(
+        fit.model,
         partial(_simulate, planner, fit.estimates, plan.term),
         jobs,
         f"simulated from the mixed model for {fit.model.outcome.name}, on the real participants' predictors, and "
@@ -171,7 +173,7 @@ class PowerPlan:
             raise RlmemError(f"simulations: the combinations may come to at most {10 * MOST_REFITS:,} in all.")
         return PowerPlan(terms[0], fitted, scenarios, usual[1], float(alpha), simulations, int(seed))
 
-    def run(self, simulate: Simulator, jobs: int | None, how: str, notes: Sequence[str]) -> Check:
+    def run(self, model: Model, simulate: Simulator, jobs: int | None, how: str, notes: Sequence[str]) -> Check:
         items = list(itertools.product(self.scenarios, range(self.simulations)))
         refits = run_refits(partial(_seeded, simulate, self.seed), items, [self.term], jobs, "Simulating")
         counts, failures = tally(refits, "simulated studies", "count as not significant", limit=1)
@@ -187,8 +189,14 @@ class PowerPlan:
             ]
         return Check(
             table=table,
-            summary={"term": self.term, "alpha": self.alpha, "simulations": self.simulations, **counts}
-            | {"seed": self.seed, "conclusion": _in_words(table)},
+            summary={
+                "term": self.term,
+                "alpha": self.alpha,
+                "simulations": self.simulations,
+                **counts,
+                "seed": self.seed,
+                "conclusion": _in_words(model, table),
+            },
             details={"refits": refits},
             method=f"For each scenario, {self.simulations:,} studies were {how} (seed {self.seed}). Power is the share "
             f"in which {self.term} had a two-sided p below {self.alpha:g} and the true effect's sign, with its 95% "
@@ -228,7 +236,7 @@ def _listed(argument: str, values: Any) -> list[Any]:
     return listed
 
 
-def _in_words(table: pd.DataFrame) -> str:
+def _in_words(model: Model, table: pd.DataFrame) -> str:
     def share(row: Any) -> str:
         return f"{row.power:.0%} (95% CI {row.power_ci_low:.0%} to {row.power_ci_high:.0%})"
 
@@ -241,7 +249,7 @@ def _in_words(table: pd.DataFrame) -> str:
             rates = f"{rows.power.min():.1%} to {rows.power.max():.1%}" if len(rows) > 1 else share(rows.iloc[0])
             sentences.append(f"With no true effect, {rates} of the tests were significant.")
             continue
-        start, enough = f"For an effect of {format_number(rows.effect.iloc[0])},", rows[rows.power >= TARGET]
+        start, enough = f"For an effect of {amount(rows.effect.iloc[0], model)},", rows[rows.power >= TARGET]
         if len(rows) == 1:
             sentences.append(f"{start} power with {size(rows.iloc[0])} is {share(rows.iloc[0])}.")
         elif len(enough):
@@ -249,6 +257,7 @@ def _in_words(table: pd.DataFrame) -> str:
             sentences.append(
                 f"{start} the smallest sample tried that reaches {TARGET:.0%} power is {size(row)}: {share(row)}."
             )
+            sentences += ["More simulations would tell whether it really does."] * bool(row.power_ci_low < TARGET)
         else:
             row = rows.loc[rows.power.idxmax()]
             sentences.append(f"{start} no size tried reaches {TARGET:.0%} power; {size(row)} give {share(row)}.")

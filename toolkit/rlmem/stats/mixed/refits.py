@@ -12,7 +12,7 @@ from scipy import special
 
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.result import Result
-from rlmem.core.wording import format_p
+from rlmem.core.wording import format_number, format_p
 from rlmem.core.workers import run_tasks
 from rlmem.stats.inference import TAILS, Floats, term_columns
 from rlmem.stats.mixed.bootstrap import converged_estimates
@@ -66,7 +66,7 @@ def chosen_terms(fit: MixedFit, term: Terms, using: Sequence[str] | None = None)
             raise RlmemError("term: the model has no such fixed effect with a test. Name the term to follow.")
         return [name for name, order in orders.items() if order == max(orders.values())]
     names: list[str] = []
-    for given in term if isinstance(term, list | tuple) and term else [term]:
+    for given in map(str, term if isinstance(term, list | tuple) and term else [term]):
         require_choice("term", given, dict.fromkeys([*design.names, *design.terms]))
         names += design.names[design.terms[given]] if given in design.terms else [given]
     for name in (name for name in names if name not in tested):
@@ -148,6 +148,15 @@ def share_interval(hits: int, total: int) -> tuple[float, float]:
 def by_term(sentences: dict[str, str]) -> str:
     """One text from a sentence about each term. A single term needs no name."""
     return " ".join(text if len(sentences) == 1 else f"{term}: {text}" for term, text in sentences.items())
+
+
+def units(model: Model) -> dict[str, str]:
+    """The entry of a summary that names the estimate, since a report gives a logit model's own as odds ratios."""
+    return {"estimate_name": "Log odds"} if model.link == "logit" else {}
+
+
+def amount(value: float, model: Model) -> str:
+    return format_number(value) + " log odds" * (model.link == "logit")
 
 
 def p_is(p: float) -> str:
