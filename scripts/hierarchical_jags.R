@@ -29,13 +29,18 @@ models <- list(
     }
   }",
   estimation = "model {
-    for (j in 1:3) { scale[j] ~ dunif(0, 1000) }
+    for (j in 1:3) {
+      depth[j] ~ dexp(1)
+      scale[j] <- 1000 * exp(-depth[j])  # uniform from 0 to 1000
+    }
     for (i in 1:people) {
       own[i, 1] ~ dt(0, pow(scale[1], -2), 1) T(0, )
       own[i, 3] ~ dt(0, pow(scale[3], -2), 1) T(0, )
-      # The same half-Cauchy, by its quantile. The data leave this one its long tail, which JAGS otherwise seldom reaches.
-      place[i] ~ dunif(0, 1)
-      own[i, 2] <- scale[2] * tan(place[i] * 1.5707963267948966)
+      # The same half-Cauchy on the log scale, by the zeros trick. The data leave this parameter its long tail, which
+      # JAGS seldom reaches on the plain scale: its 90th percentile there is the 80th by quadrature.
+      log_initial[i] ~ dunif(-30, 30)
+      zero[i] ~ dpois(log(2 * cosh(log_initial[i] - log(scale[2]))))
+      own[i, 2] <- exp(log_initial[i])
       variance[i, 1] <- own[i, 2]
       for (t in 1:(trials - 1)) {
         gain[i, t] <- variance[i, t] / (variance[i, t] + 1)
@@ -60,8 +65,9 @@ if (job$case == "choice") {
   start <- list(mean = c(0.5, 0.5, 0.2, 0.5), own = matrix(c(0.5, 0.5, 0.1, 0.5), size[1], 4, byrow = TRUE))
 } else {
   data$first <- job$response[, , 1]
+  data$zero <- rep(0, size[1])
   watched <- "scale"
-  start <- list(scale = c(1, 10, 10), own = matrix(c(1, NA, 10), size[1], 3, byrow = TRUE))
+  start <- list(depth = c(7, 5, 5), own = matrix(c(1, NA, 10), size[1], 3, byrow = TRUE))
 }
 starts <- lapply(seq_len(job$chains), function(chain) c(start, .RNG.name = "base::Mersenne-Twister", .RNG.seed = chain))
 

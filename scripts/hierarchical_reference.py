@@ -39,16 +39,22 @@ def in_our_terms(case: str, name: str, draws: np.ndarray) -> tuple[str, np.ndarr
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--iterations", type=int, default=8000, help="of each of two chains")
-    iterations = parser.parse_args().iterations
-    answers = {}
-    for case, size in SIZES.items():
+    parser.add_argument("--cases", nargs="+", choices=list(SIZES), default=list(SIZES))
+    options = parser.parse_args()
+    answers = json.loads((FOLDER / "jags.json").read_text()) if (FOLDER / "jags.json").exists() else {}
+    for case in options.cases:
         groups = {
-            name: simulated(case, *size, alike=name == "alike", seed=seed)
+            name: simulated(case, *SIZES[case], alike=name == "alike", seed=seed)
             for seed, name in enumerate(["varied", "alike"], 1)
         }
         answers[case] = {"arguments": MODELS[case], "groups": {}}
         for group, trials in groups.items():
-            draws, facts = run_jags(case, trials, chains=2, warmup=1000, iterations=iterations)
+            draws, facts = run_jags(case, trials, chains=2, warmup=1000, iterations=options.iterations)
+            if case == "estimation":  # JAGS counts the zeros trick as data
+                ratios = np.array(
+                    [values / draws["scale[2]"] for name, values in draws.items() if name.endswith(",2]")]
+                )
+                draws["deviance"] = draws["deviance"] - 2 * np.log(ratios + 1 / ratios).sum(axis=0)
             answers[case]["jags"] = facts["version"]
             found = answers[case]["groups"][group] = {}
             for name, values in (in_our_terms(case, *item) for item in draws.items()):

@@ -12,8 +12,10 @@ from lab import command
 from rlmem.papers.jepma2020 import prepare, simulate
 from rlmem.report.sentences import judge
 from rlmem.study.printed import compare
+from short_chains import shortened
 
 FOLDER = Path(simulate.__file__).parent
+PAYOFFS = [{"mean": f"mean_{side}", "sd": 8} for side in ("left", "right")]
 # Made by scripts/jepma_reference.R, from the same files.
 R = json.loads((Path(__file__).parent / "jepma2020_r.json").read_text())
 
@@ -41,13 +43,13 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def from_files(files, tmp_path_factory):
-    """The same people as a user's files, with their rows shuffled."""
+    """The same people as a user's files, with their rows shuffled, and short chains."""
     folder = shutil.copytree(files, tmp_path_factory.mktemp("run") / "data")
     for file in folder.rglob("*.csv"):
         pd.read_csv(file).sample(frac=1, random_state=1).to_csv(file, index=False)
-    run = command("reproduce", "jepma2020", "--data", "data", cwd=folder.parent)
-    assert (run.returncode, run.stderr) == (1, "")  # these are not the paper's participants
-    return folder.parent / "rlmem-jepma2020"
+    study = shortened(FOLDER / "study.toml", folder.parent / "study")
+    rlmem.run_study(study, folder.parent / "out", data=folder, published=FOLDER / "published.csv")
+    return folder.parent / "out"
 
 
 def test_simulated_results_say_so_and_are_never_graded(out, simulated):
@@ -57,13 +59,21 @@ def test_simulated_results_say_so_and_are_never_graded(out, simulated):
     assert comparison.note.str.contains("simulated").all()
     assert "simulated" in simulated.title
     pictures = list((out / "figures").iterdir())
-    assert {picture.name.partition(".")[0] for picture in pictures} >= {f"figure{number}" for number in range(1, 5)}
+    assert {picture.name.partition(".")[0] for picture in pictures} >= {
+        "figure1",
+        "figure2",
+        "figure3",
+        "figure4",
+        "figure5_estimates",
+        "figure5_choices",
+        "figure6",
+    }
     assert all(b"Simulated data" in picture.read_bytes() for picture in pictures)
     assert "Printed, true and recovered" in (out / "report.html").read_text(encoding="utf-8")
 
 
 def test_every_address_gives_a_value(simulated):
-    rows = simulated.comparison
+    rows = simulated.comparison[~simulated.comparison.id.str.startswith("recovery.")]  # those need --full
     assert rows.computed[(rows.analysis != "") | (rows.truth != "")].notna().all()
     assert rows.true[rows.truth != ""].notna().all()
 
@@ -77,7 +87,17 @@ def test_the_simulation_has_the_papers_sample_and_pattern(simulated):
 
 
 def test_the_truth_is_recovered(out, simulated):
-    assert simulated["estimation_models"].summary["best"] == "kalman"
+    assert set(simulated["estimation_models"].details["winners"].best) == {"kalman"}
+    assert simulated["choice_models"].details["winners"].best.str.endswith("dynamic").all()
+    shares = (
+        pd.concat(simulated[name].details["differences"] for name in ("kalman", "best"))
+        .set_index("term")
+        .share_above_zero
+    )
+    assert (shares[[f"drift.scale.adults - adolescents.{level} noise" for level in ("low", "high")]] < 0.01).all()
+    assert (shares[[f"{name}.mean.adults - adolescents" for name in ("theta", "c")]] > 0.95).all()
+    for name in ("theta_mediation", "c_mediation", "theta_correlation", "rise_best"):
+        assert "shrunk" in simulated[name].notes[0]
     r = simulated["recovery"].table.set_index("term").r
     assert (r[["kalman.drift", "pearce_hall.theta", "rstd.theta", "rstd.alpha_pos"]] > 0.5).all()
     assert simulated["certainty_truth"].table.covers_truth.sum() >= 10
@@ -101,8 +121,9 @@ def test_models_agree_with_nlme_and_lme4(from_files, name):
 
 def test_files_give_the_same_results_with_no_word_of_simulation(from_files, simulated):
     report = rlmem.load_results(from_files)
-    for name in ["exclusions", "rate_by_age", "rate_14", "mediation", "estimation_bic", "choice_bic"]:
+    for name in ["exclusions", "rate_by_age", "rate_14", "mediation"]:
         pd.testing.assert_frame_equal(report[name].table, simulated[name].table, rtol=1e-3, atol=1e-4, obj=name)
+    assert list(report["td"].table["median"]) == pytest.approx(list(simulated["td"].table["median"]), rel=0.4)
     page = (from_files / "report.html").read_text(encoding="utf-8")
     assert not re.search(r"Simulated|simulated|recovered|sim\d\d\b", re.sub(r'base64,[^"]*', "", page))
     assert not any(b"Simulated" in picture.read_bytes() for picture in (from_files / "figures").iterdir())
@@ -111,7 +132,7 @@ def test_files_give_the_same_results_with_no_word_of_simulation(from_files, simu
 def test_files_are_graded_in_earnest(from_files):
     report = rlmem.load_results(from_files)
     rows = report.comparison.set_index("id")
-    assert set(rows.verdict[rows.analysis == ""]) == {"not_computed"}
+    assert set(rows.verdict[rows.index.str.startswith("recovery.")]) == {"not_computed"}
     assert "no_data" not in set(rows.verdict)
     # The groups have the paper's sizes, so its rule gives its df.
     assert set(rows.verdict[(rows.statistic == "df") & (rows.analysis != "")]) == {"match", "explained"}
@@ -136,6 +157,19 @@ def test_other_codings_are_refused(files, tmp_path, file, column, change, messag
     pd.read_csv(folder / file).assign(**{column: change}).to_csv(folder / file, index=False)
     with pytest.raises(rlmem.RlmemError, match=message):
         rlmem.reproduce("jepma2020", data=folder)
+
+
+def test_the_recovery_of_a_full_run_fills_its_rows():
+    everyone = simulate.people(1).iloc[[0, 1, 2, 57, 58, 59]]
+    choices = simulate.choice(everyone, 1).query("block <= 2")
+    short = {"method": "hierarchical", "response": "dynamic_softmax", "warmup": 200, "max_iterations": 100}
+    task = simulate.CHOICE | {"payoffs": PAYOFFS}
+    fits = {f"{model}_dynamic": rlmem.fit_learning(choices, model, task, **short) for model in ("rstd", "td")}
+    models, parameters = prepare.recovered_models(fits, groups=2), prepare.recovered_parameters(fits, groups=4)
+    assert models.table.wins.sum() == 4
+    assert set(parameters.table.n) == {4}
+    assert list(parameters.details["extremes"].model) == list(fits)
+    assert models.summary["converged"] is parameters.summary["converged"] is False
 
 
 def test_values_are_means_of_earlier_outcomes_in_the_block():

@@ -1,5 +1,7 @@
 """The sampler against posteriors that are known exactly, and its diagnostics against ArviZ."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,3 +86,29 @@ def test_diagnostics_are_those_of_arviz():
     found = intervals(draws)
     expected = array_stats.hdi(draws.reshape(len(draws), -1), 0.95)
     assert np.column_stack([found["hdi_low"], found["hdi_high"]]) == pytest.approx(expected)
+
+
+def test_a_kalman_filter_has_the_posterior_that_quadrature_gives():
+    """A fifth of the posterior of the initial variance's scale lies on a plateau that reaches to its bound."""
+    trials = pd.read_csv(Path(__file__).with_name("jags_estimation.csv")).query("group == 'varied'")
+    logs, log_scales = np.arange(-12, 16, 0.25), np.log(1000) - np.arange(15.9, 0, -0.2)
+    grid, weights = np.exp(logs), 1 / np.cosh(logs - log_scales[:, None])
+    log_posterior = log_scales[:, None, None] + log_scales[:, None] + log_scales
+    for _, person in trials.groupby("id"):
+        squares = np.zeros((len(grid), len(grid)))
+        for _, block in person.groupby("block"):
+            value, variance = block.response.iloc[0], grid
+            for response, outcome in zip(block.response, block.outcome, strict=True):
+                squares += (response - value) ** 2
+                gain = variance / (variance + 1)
+                value, variance = value + gain * (outcome - value), (1 - gain) * variance + grid[:, None]
+        loglik = -0.5 * ((len(person) - 2) * logs + squares[..., None] / grid)
+        likelihood = np.exp((loglik - loglik.max()).clip(-200))
+        log_posterior += np.log(np.einsum("abc,ia,jb,kc->ijk", likelihood, weights, weights, weights, optimize=True))
+    posterior = np.exp(log_posterior - log_posterior.max())
+
+    task = TASK | {"estimate": "response", "outcome": "outcome", "reset": "block", "start": "first_estimate"}
+    fit = rlmem.fit_learning(trials, "kalman", task, method="hierarchical", iterations=8000)
+    for axis, draws in enumerate(fit.cells[0].group_draws.values()):
+        mass = np.moveaxis(posterior, axis, 0).sum(axis=(1, 2))
+        assert_uniform(np.interp(np.log(draws), log_scales + 0.1, mass.cumsum() / mass.sum()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice
@@ -57,7 +58,7 @@ def _densities(fit: Result, parameters: str | Sequence[str] | None, difference: 
     table = table[table["difference"] == difference]
     if table.empty:
         raise RlmemError("fit: there are no differences to draw. Fit the model with by, to two cells or more.")
-    known, panels = list(table["parameter"].unique()), []
+    known, cells, panels = list(table["parameter"].unique()), list(_series(table).unique()), []
     for parameter in known if parameters is None else [parameters] if isinstance(parameters, str) else parameters:
         require_choice("parameters", parameter, known)
         rows = table[table["parameter"] == parameter]
@@ -65,6 +66,9 @@ def _densities(fit: Result, parameters: str | Sequence[str] | None, difference: 
         # Widths can differ a hundredfold, and a common height keeps the wide ones in sight.
         lines["y"] /= lines.groupby("series")["y"].transform("max")
         shaded = lines[rows["inside"]].assign(low=0.0, high=lines["y"])
+        # A cell without this parameter keeps its place in the order, so that every cell keeps its colour.
+        earlier = cells[: cells.index(lines["series"].iloc[0])]
+        lines = pd.concat([*(pd.DataFrame({"x": [np.nan], "y": np.nan, "series": name}) for name in earlier), lines])
         quantity = rows["quantity"].iloc[0]
         panels.append(
             Panel(

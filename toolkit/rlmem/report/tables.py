@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.result import Result
-from rlmem.core.wording import format_cell, format_number
+from rlmem.core.wording import format_cell, format_number, format_p
 from rlmem.report.sentences import has_log_odds, statistic_name
 
 MOST_ROWS = 100
+# With these, a hierarchical fit's tables would be wider than the page.
+LEFT_FOR_CSV = ["dic_difference", "waic_penalty", "share_below_zero"]
 # These keep their decimals even where every value happens to be whole.
 MEASURED = ("estimate", "se", "odds_ratio", "ci_low", "ci_high", "mean", "sd", "r")
 HEADINGS = {
@@ -25,7 +27,10 @@ HEADINGS = {
     "waic": "WAIC",
     "pv": "pV",
     "hdi": "95% HDI",
-    "rhat": "R-hat",
+    "rhat": "R‑hat",
+    "waic_difference": "ΔWAIC",
+    "waic_difference_se": "Its SE",
+    "dic_weight": "Weight",
     "ess": "ESS",
     "mcse": "MCSE",
     "p_model": "Model’s p",
@@ -76,7 +81,9 @@ def printed(
     spelt_out = any(
         set(table) >= columns for columns in ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
     )
-    top = table.head(MOST_ROWS).drop(columns=["term"] * spelt_out, errors="ignore")
+    top = table.head(MOST_ROWS).drop(columns=["term"] * spelt_out + LEFT_FOR_CSV, errors="ignore")
+    if {"dic", "weight"} <= set(top):
+        top = top.rename(columns={"weight": "dic_weight"}).drop(columns="mean_probability", errors="ignore")
     cells = {str(name): _cells(str(name), column, name_of) for name, column in top.items()}
     numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
     for stem in [name.removesuffix("_low") for name in cells if name.endswith("_low") and f"{name[:-3]}high" in cells]:
@@ -128,6 +135,10 @@ def _cells(name: str, column: pd.Series, name_of: Callable[[object], str]) -> li
         texts = ["" if np.isnan(number) else f"{number:z.2f}" for number in numbers]
     elif name in ("p", "df", "df1", "df2", "n") or name.startswith("p_"):
         texts = [format_cell(name, number) for number in numbers]
+    elif name == "dic_weight":
+        texts = [format_p(number) for number in numbers]
+    elif name.partition("_")[0] in ("ess", "dic", "waic", "pv"):
+        texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
     elif name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all():
         texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
     else:

@@ -42,7 +42,7 @@ def _beside_truth(row: Row, results: Mapping[str, Result]) -> tuple[float, float
     true, computed = (
         _computed(address | {"column": column}, results) if name else math.nan for column in ("true", "recovered")
     )
-    computed = _computed(row, results) if row["analysis"] else computed
+    computed = _computed(row, results) if row["analysis"] and not _skipped(row, results) else computed
     notes = [
         "Computed from simulated data, so not graded." if math.isfinite(computed) else "The data are simulated.",
         f"The true value is {true:.4g}." if name else "",
@@ -50,6 +50,12 @@ def _beside_truth(row: Row, results: Mapping[str, Result]) -> tuple[float, float
         row["note"],
     ]
     return computed, true, " ".join(filter(None, notes))
+
+
+def _skipped(row: Row, results: Mapping[str, Result]) -> bool:
+    """Whether the value's analysis did nothing, as one does that runs only with --full."""
+    owner = row["analysis"].partition(".")[0]
+    return owner in results and results[owner].table.empty
 
 
 def _how_printed(row: Row) -> list[str]:
@@ -60,6 +66,8 @@ def _how_printed(row: Row) -> list[str]:
 def _graded(row: Row, results: Mapping[str, Result]) -> tuple[float, str, str]:
     if not row["analysis"]:
         return math.nan, "no_data" if row["kind"] == "no_data" else "not_computed", row["note"]
+    if _skipped(row, results):
+        return math.nan, "not_computed", row["note"]
     computed = _computed(row, results)
     verdict = _verdict(row, computed)
     notes = _how_printed(row)

@@ -132,12 +132,13 @@ def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Re
     for cell, name in stated.items():
         require_choice("models", cell, [rivals[0].cell.name for rivals in matched])
         require_choice(f"models.{cell}", name, names)
-    chosen, people, trials, notes, failures = {}, [], [], [], []
+    chosen, overviews, people, trials, notes, failures = {}, [], [], [], [], []
     for rivals in matched:
         cell, lowest = rivals[0].cell.name, names[np.argmin([rival.assessment.criteria["dic"] for rival in rivals])]
         name = stated.get(cell, lowest)
         fit, fitted = named[name], rivals[names.index(name)]
         chosen[fitted] = name
+        overviews.append(fit.details["cells"].iloc[[fit.cells.index(fitted)]])
         if name != lowest:
             notes.append(f'"{cell}" is described by "{name}", as asked, though "{lowest}" has the lowest DIC there.')
         judged = [(name, fitted)] if cell in stated else zip(names, rivals, strict=True)
@@ -147,6 +148,7 @@ def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Re
             fit.details["trials"].take(fit.trials.rows[np.isin(fit.trials.batch.person, fitted.cell.members)])
         )
     table, details = group_tables(list(chosen))
+    details["cells"] = pd.concat(overviews, ignore_index=True)
     details["cells"].insert(1, "model", list(chosen.values()))
     for key, parts in (("participants", people), ("trials", trials)):
         details[key] = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)

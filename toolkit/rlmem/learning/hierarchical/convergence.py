@@ -33,14 +33,14 @@ def shortfall(diagnostics: Floats) -> Floats:
 
 
 def effective_size(chains: Floats) -> Floats:
-    """Of the mean, with Geyer's initial monotone sequence of autocorrelations."""
+    """Of the mean, with Geyer's initial monotone sequence of autocorrelations. NaN for a constant."""
     _, m, n = chains.shape
     means = chains.mean(axis=2, keepdims=True)
     length = fft.next_fast_len(2 * n, real=True)
     spectrum = fft.rfft(chains - means, length)
     covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), length)[:, : n - n % 2] / n
     total = covariance[:, :1] + means.var(axis=1, ddof=1)
-    correlation = 1 - (covariance[:, :1] * n / (n - 1) - covariance) / total
+    correlation = 1 - (covariance[:, :1] * n / (n - 1) - covariance) / np.where(total > 0, total, np.nan)
     correlation[:, 0] = 1
     pairs = np.minimum.accumulate(correlation[:, ::2] + correlation[:, 1::2], axis=1)
     return m * n / np.maximum(2 * pairs.clip(0).sum(axis=1) - 1, 1 / np.log10(m * n))

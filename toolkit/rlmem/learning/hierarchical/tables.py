@@ -95,7 +95,7 @@ def convergence_note(fitted: FittedCell, model: str) -> str:
     return (
         f'NOT CONVERGED: "{model}"{where}. After {count(fitted.posterior.iterations, "iteration")} of each chain, '
         f"R-hat was up to {rhat:.3f} (wanted: below {RHAT_BELOW}) and effective size down to {min(bulk, tail):.0f} "
-        f"(wanted: {LEAST_ESS}). Do not report these numbers. Raise max_iterations, or fix a parameter with bounds."
+        f"(wanted: {LEAST_ESS}). Raise max_iterations before you report it."
     )
 
 

@@ -1,14 +1,18 @@
 """What this paper's study needs beyond joins and expressions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+import rlmem
 from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
+from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import name_values
 
 BLOCK = ["id", "block"]
@@ -52,11 +56,64 @@ def first_adult(trials: pd.DataFrame) -> pd.DataFrame:
     return own.assign(task_trial=np.arange(1, len(own) + 1))
 
 
-def bic_by_group(scores: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
-    """Each model's BIC summed over an age group, less the group's lowest sum."""
-    sums = scores.merge(people[["id", "age_group"]]).groupby("age_group", observed=True).sum(numeric_only=True)
-    sums = sums.filter(regex="^bic_").rename(columns=lambda name: name.removeprefix("bic_")).T
-    return (sums - sums.min()).rename(columns=str).rename_axis(index="model", columns=None)
+def choice_facts(comparison: pd.DataFrame, best: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for group, model in zip(best.age_group, best.model, strict=True):
+        others = comparison.mean_probability[(comparison.age_group == group) & (comparison.model != model)]
+        rows += [("Lowest mean probability", group, others.min()), ("Highest mean probability", group, others.max())]
+    rows.append(("People with α+ above α−", "adolescents", (people.alpha_pos > people.alpha_neg).sum()))
+    rows.append(("People with α+ below α−", "adolescents", (people.alpha_pos < people.alpha_neg).sum()))
+    return pd.DataFrame(rows, columns=["quantity", "age_group", "value"])
+
+
+def partial_ranks(traits: pd.DataFrame) -> pd.DataFrame:
+    """Ranks over everyone, less the mean rank of each age group."""
+    ranks = traits[["drift", "theta", "c"]].dropna().rank()
+    return ranks - ranks.groupby(traits.age_group, observed=True).transform("mean")
+
+
+def recovered_models(
+    fits: Mapping[str, Any], groups: int = 0, seed: int = DEFAULT_SEED, jobs: int | None = None
+) -> Result:
+    """For each model, the share of its wins by DIC in which it had generated the data: the paper's confidence."""
+    if not groups:
+        return _only_with_full(["model", "wins", "confidence"])
+    simulated = _simulated_groups(fits, groups, seed, jobs)
+    recovery = rlmem.model_recovery(simulated)
+    winner = simulated.table[[f"dic_{name}" for name in fits]].idxmin(axis=1).str.removeprefix("dic_")
+    right = (winner == simulated.table.generating).groupby(winner)
+    table = pd.DataFrame({"wins": right.size(), "confidence": right.mean()}).reindex(list(fits)).fillna({"wins": 0})
+    return replace(
+        recovery,
+        table=table.reset_index(names="model"),
+        summary=recovery.summary | {"groups": groups, "converged": simulated.summary["converged"]},
+        details={"confusion": recovery.details["confusion"]},
+        method=f"{simulated.method} Confidence is the share of a model's wins by DIC that were on its own data.",
+    )
+
+
+def recovered_parameters(
+    fits: Mapping[str, Any], groups: int = 0, seed: int = DEFAULT_SEED, jobs: int | None = None
+) -> Result:
+    """The correlation of generating with fitted group means and scales, each model being fitted to its own data."""
+    if not groups:
+        return _only_with_full(["term", "r", "p"])
+    simulated = [_simulated_groups({name: fit}, groups, seed, jobs) for name, fit in fits.items()]
+    recovery = rlmem.parameter_recovery(pd.concat(each.table for each in simulated))
+    r, df = recovery.table.r, recovery.table.n - 2
+    table = recovery.table.assign(p=2 * stdtr(df, -np.abs(r) * np.sqrt(df / (1 - r**2))))
+    return replace(
+        recovery,
+        table=table,
+        summary=recovery.summary
+        | {"groups": groups, "converged": all(each.summary["converged"] for each in simulated)},
+        details={
+            "extremes": table.groupby("model")
+            .agg(lowest=("r", "min"), highest=("r", "max"), p=("p", "max"))
+            .reset_index()
+        },
+        method=f"{groups} whole groups were simulated from each model and refitted with it. {recovery.method}",
+    )
 
 
 def paper_df(fits: Mapping[str, Result]) -> Result:
@@ -73,6 +130,15 @@ def paper_df(fits: Mapping[str, Result]) -> Result:
         method="The paper tests every term on participants minus 2 degrees of freedom; ours are Satterthwaite's. The "
         "details give the p of each of our t values on the paper's degrees of freedom.",
     )
+
+
+def _simulated_groups(fits: Mapping[str, Any], groups: int, seed: int, jobs: int | None) -> Result:
+    sizes = next(iter(fits.values())).details["cells"].participants
+    return rlmem.simulate_recovery(fits, int(np.resize(sizes, groups).sum()), seed=seed, jobs=jobs)
+
+
+def _only_with_full(columns: list[str]) -> Result:
+    return Result(table=pd.DataFrame(columns=columns), method="This runs only with --full.")
 
 
 def _require_trials_within_blocks(trials: pd.DataFrame) -> None:

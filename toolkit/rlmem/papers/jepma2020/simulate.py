@@ -157,7 +157,7 @@ def true_certainty_terms(ratings: pd.DataFrame, trials: pd.DataFrame) -> pd.Data
 def pairs(truth: pd.DataFrame, kalman: pd.DataFrame, pearce_hall: pd.DataFrame, rstd: pd.DataFrame) -> pd.DataFrame:
     """A row for each person and task: `true_` values beside those `fitted_` with the model that generated them."""
     fits = [
-        kalman.assign(generating="kalman"),
+        kalman.groupby("id", as_index=False).mean(numeric_only=True).assign(generating="kalman"),  # over noise levels
         pearce_hall[pearce_hall.id.isin(truth.id[truth.age_group == "adults"])].assign(generating="pearce_hall"),
         rstd[rstd.id.isin(truth.id[truth.age_group == "adolescents"])].assign(generating="rstd"),
     ]
