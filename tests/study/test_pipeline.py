@@ -1,5 +1,7 @@
 """Checks that repeat the whole analysis, against steps taken by hand and against known truth."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -222,3 +224,11 @@ def test_estimates_in_blocks_with_lures_and_a_rule_on_ids(ids):
     refits = result.details["refits"]
     assert refits.df.max() == pytest.approx(10 * 30 - 10 - 1, abs=3) and result.summary["failed"] == 0
     assert refits.estimate.mean() == pytest.approx(0.5, abs=3.5 * refits.se.mean() / np.sqrt(20))
+
+
+def test_the_example_fits_the_papers_model_and_names_only_what_exists(shared, tmp_path):
+    example, data = Path(__file__).parents[2] / "examples/rosenbaum2022_checks.toml", shared / "data/rosenbaum2022"
+    assert rlmem.check_study(example, data=data).summary["problems"] == 0
+    (tmp_path / "model.toml").write_text(example.read_text("utf-8").partition("[analyses.permuted]")[0], "utf-8")
+    fit = rlmem.run_study(tmp_path / "model.toml", data=data, jobs=1)["memory"]
+    assert fit.table.statistic.iloc[-1] == pytest.approx(3.45, abs=0.005)

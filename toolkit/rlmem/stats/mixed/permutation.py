@@ -270,10 +270,12 @@ def _residuals(known: Floats, values: Floats) -> Floats:
 
 
 def _in_words(row: pd.Series, hits: int, done: int) -> str:
-    close = " That is too near .05 to call with this many permutations." if row.p_low < ALPHA < row.p_high else ""
+    close = (
+        " More permutations are needed to tell which side of .05 it is on." if row.p_low < ALPHA < row.p_high else ""
+    )
     agreement = "agrees" if (row.p < ALPHA) == (row.p_model < ALPHA) else "disagrees"
     floor = ", the least that they can give" if not hits else ""
     return (
-        f"{hits:,} of {done:,} permutations gave a statistic as extreme as the real one ({p_is(row.p)}{floor}). "
-        f"The model's own test {agreement} at the .05 level ({p_is(row.p_model)}).{close}"
+        f"{hits:,} of {done:,} permutations gave a statistic as extreme as the real one ({p_is(row.p)}{floor}).{close} "
+        f"The model's own test {agreement} at the .05 level ({p_is(row.p_model)})."
     )

@@ -246,8 +246,8 @@ def _in_words(model: Model, table: pd.DataFrame) -> str:
     sentences = []
     for effect, rows in table.groupby("effect", sort=False):
         if effect == 0:
-            rates = f"{rows.power.min():.1%} to {rows.power.max():.1%}" if len(rows) > 1 else share(rows.iloc[0])
-            sentences.append(f"With no true effect, {rates} of the tests were significant.")
+            which = ", at the size with the highest rate" * (len(rows) > 1)
+            sentences.append(f"With no true effect, {share(rows.loc[rows.power.idxmax()])} were significant{which}.")
             continue
         start, enough = f"For an effect of {amount(rows.effect.iloc[0], model)},", rows[rows.power >= TARGET]
         if len(rows) == 1:
