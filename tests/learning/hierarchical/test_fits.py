@@ -171,6 +171,26 @@ def test_a_model_of_ones_own(trials):
     assert rows.hdi_low["power.mean"] < 0 < rows.hdi_high["power.mean"]
 
 
+def stray_step(values, memory, trial, p):
+    return trial.outcome - values[trial.chosen], p[7]
+
+
+def test_a_wrong_index_in_ones_own_model_is_named(trials):
+    model = rlmem.LearningModel("stray", stray_step, [rlmem.Parameter("rate", (0, 1))])
+    with pytest.raises(rlmem.RlmemError, match="Check its indices"):
+        rlmem.fit_learning(trials, model, TASK, **SHORT)
+
+
+def test_someone_who_never_moves_and_someone_who_never_answers(trials):
+    old = trials[trials.age == "old"]
+    old = old.assign(guess=old.guess.mask(old.id == 0, 50.0).mask(old.id == 1))
+    fit = rlmem.fit_learning(old, "td", TASK, method="hierarchical")
+    people = fit.details["participants"]
+    assert fit.summary["converged"]
+    assert people.alpha[0] < 0.001 and "always the same response" in people.flag[0]
+    assert np.isnan(people.alpha[1]) and people.flag[1] == "no responses"
+
+
 @pytest.mark.parametrize("model", ["four_lr", "utility"])
 def test_choice_models_with_forced_trials(bandit, bandit_task, model):
     fit = rlmem.fit_learning(bandit, model, bandit_task, **SHORT)

@@ -32,6 +32,7 @@ LOCATION, PRECISION, A, B, NORMALISER, MIDDLE, WEIGHT, PRIOR = range(8)
 U, LOG_PLACE, LOG_OTHER, LOG_SLOPE = range(4)
 
 LEAST_PRECISION, MOST_PRECISION = 2.0, 600.0
+LEAST_SIGMA = 1e-4  # of the outcome range; without it, estimates that a model fits exactly have no posterior
 TAIL = 8  # degrees of freedom of the proposals for people
 WANTED_PERSON, WANTED_GROUP = 0.3, 0.5  # acceptance rates that warm-up aims for
 REACH = 1.3  # SDs each way, over which a feature's slope is taken
@@ -133,6 +134,8 @@ def _evaluate(problem: Any, space: Floats, people: Floats, results: Floats, i: i
     for j in range(len(space)):
         if space[j, ROOT] > 0:
             value = math.exp(people[i, j, U] / space[j, ROOT])
+            if space[j, ROOT] == 2:
+                value = max(value, LEAST_SIGMA * (trials[0].high - trials[0].low))
         else:
             x, people[i, j, LOG_PLACE], people[i, j, LOG_OTHER], people[i, j, LOG_SLOPE] = _unit(people[i, j, U])
             value = space[j, LOW] + (space[j, HIGH] - space[j, LOW]) * x
