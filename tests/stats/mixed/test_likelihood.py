@@ -123,6 +123,16 @@ def test_ar1_with_any_grouping_matches_the_dense_model(groups, series, phi):
     np.testing.assert_allclose(fit.table["df"], 2 * variances**2 / spread.diagonal(), rtol=0.01)
 
 
+@pytest.mark.parametrize("outlier", [2.2, 2.4, 2.6, 3.0])
+def test_the_higher_of_two_peaks_is_found(outlier):
+    # Two large groups agree and two single rows do not, so one peak is at an SD of 0 and another well above it.
+    data = pd.DataFrame({"id": [0] * 40 + [1] * 40 + [2, 3], "x": [1, 1, -1, -1] * 20 + [0, 0], "trial": 0})
+    data["y"] = [1, -1] * 40 + [outlier, -outlier]
+    dense = DenseModel(data.assign(row=range(len(data))), ["id"], ["row"])
+    peaks = [optimize.minimize(lambda at: dense.solve(np.append(at, 0))[0], [start, 0]).fun for start in (-9, 1)]
+    assert rlmem.mixed_model("y ~ x + (1 | id)", data).summary["loglik"] == pytest.approx(-min(peaks), abs=1e-4)
+
+
 def test_unconnected_studies_of_unequal_size_match_the_dense_model():
     parts = [
         study(people, trials, seed) for seed, (people, trials) in enumerate([(6, 9), (2, 3), (2, 4), (3, 8), (1, 2)])

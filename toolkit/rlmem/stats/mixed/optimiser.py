@@ -50,7 +50,7 @@ class Optimum:
 def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optimum:
     """The best optimum found. A singular or unfinished one is tried again from larger variances.
 
-    If `thorough`, one that is poorly determined is tried from both larger and smaller ones.
+    If `thorough`, one that is poorly determined is tried from larger ones and from next to zero.
     """
     identity = np.eye(objective.layout.spans[-1].stop)
     search = Search(objective, blocks, *_scored_start(objective, blocks, identity / 4))
@@ -59,10 +59,12 @@ def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optim
     if best.singular or not best.converged or thorough:
         starts.append(best.factor @ best.factor.T + identity)
     if thorough:
-        starts.append(identity / 100)
+        starts.append(identity / 10_000)
     for covariance in starts:
         try:
             search = Search(objective, blocks, best.point.free, covariance, None)
+            # A first step longer than the SDs themselves could leap over a peak at zero.
+            search.radius = min(1.0, float(np.sqrt(covariance.max())) / 2)
             search.climb(1e-5)
             # The true Hessian is most of a search's cost, and is not needed to see that this is the old optimum.
             if best.converged and search.point.value > best.point.value - ACCEPTED_GAIN:
