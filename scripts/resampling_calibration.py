@@ -1,6 +1,6 @@
 """How the permutation test, power and parameter uncertainty behave on simulated truth.
 
-    python scripts/resampling_calibration.py permutation|power|uncertainty|hierarchical [--studies N]
+    python scripts/resampling_calibration.py permutation|power|plug_in|uncertainty|hierarchical [--studies N]
 
 Each prints a Markdown table, with Monte Carlo standard errors after the ± sign.
 """
@@ -82,6 +82,16 @@ def power(studies: int, jobs: int | None) -> None:
     show(rows)
 
 
+def plugged_study(number: int) -> float:
+    return learnt_study(number, EFFECT).table.set_index("term").p["ai:size"]
+
+
+def plug_in(studies: int, jobs: int | None) -> None:
+    """Without draws a study is quick, so the plug-in's false positives can be counted more precisely."""
+    p = pd.Series(run_tasks(plugged_study, range(studies), jobs=jobs))
+    show([{"Term": "ai:size", "Studies": studies, "Significant": percent(p < 0.05)}])
+
+
 def drawn_study(method: str, number: int) -> pd.DataFrame:
     try:
         fit = learnt_study(number, EFFECT, method=method)
@@ -108,7 +118,7 @@ def uncertainty(studies: int, jobs: int | None, method: str = "map") -> None:
 
 
 if __name__ == "__main__":
-    checks = {"permutation": permutation, "power": power, "uncertainty": uncertainty}
+    checks = {"permutation": permutation, "power": power, "plug_in": plug_in, "uncertainty": uncertainty}
     checks["hierarchical"] = partial(uncertainty, method="hierarchical")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
