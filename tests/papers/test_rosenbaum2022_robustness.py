@@ -12,7 +12,7 @@ STUDY = catalogue.FOLDER / "rosenbaum2022" / "study.toml"
 CHOICES = ["parameters", "priors", "value_reset", "zero_errors", "exclusions", "covariates", "random_effects"]
 
 
-def reduced(shared, name, **kept):
+def reduced(shared, name, seed=None, **kept):
     """The curve with only the `kept` alternatives, and the first of every other choice."""
     curve = read_study(STUDY, Problems()).robustness[name]
     choices = {
@@ -21,7 +21,7 @@ def reduced(shared, name, **kept):
     }
     data = shared / "data" / "rosenbaum2022"
     found = rlmem.specification_curve(
-        STUDY, analysis=curve.analysis, term=curve.term, choices=choices, data=data, jobs=1
+        STUDY, analysis=curve.analysis, term=curve.term, choices=choices, data=data, seed=seed, jobs=1
     )
     assert found.table.converged.all()
     return found.table.set_index(list(kept))
@@ -44,6 +44,18 @@ def test_experiment_1_starts_from_the_printed_result(shared):
     assert table.statistic["as negative", "none"] == pytest.approx(3.45, abs=0.005)
     assert table.n[:, "none"].tolist() == [11_309, 11_309 - 2_918]
     assert table.n["as negative"].is_unique
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [
+        ("experiment1", {"parameters": ["RSTD fit", "FourLR fit"], "priors": ["uniform"]}),
+        ("experiment2", {"parameters": ["refitted"], "zero_errors": ["as negative", "dropped"]}),
+    ],
+)
+def test_refits_at_a_bound_or_a_kink_do_not_depend_on_the_seed(shared, name, kept):
+    one, other = (reduced(shared, name, seed, **kept).statistic.tolist() for seed in (1, 5))
+    assert one == pytest.approx(other, abs=1e-3)
 
 
 def test_experiment_2_depends_on_the_reset_and_on_who_is_kept(shared):
