@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 CURVE_HEIGHT, GAP = 2.1, 0.05  # inches
 # Dark against light, so that they stay apart in grey print.
 KINDS = {"p < .05": "#005a8f", "p ≥ .05": "#8f8f8f", "not converged": "#D55E00", "failed": "#000000"}
-DIAMOND: dict[str, Any] = {"marker": "D", "ls": "", "color": "#E69F00", "mec": "black", "mew": 0.7, "ms": 5.5}
+DIAMOND: dict[str, Any] = {"marker": "D", "ls": "", "color": "#E69F00", "mec": "black", "mew": 0.7, "ms": 5}
 MOST_VECTOR_MARKS = 200
 
 
@@ -42,7 +42,7 @@ def ticks(axes: Axes, part: pd.DataFrame, _: Any) -> None:
 
 
 def diamonds(axes: Axes, part: pd.DataFrame, _: Any) -> None:
-    axes.plot(part.x, part.y - 0.25, **DIAMOND | {"ms": 4.5}, zorder=4)
+    axes.plot(part.x, part.y - 0.25, **DIAMOND, zorder=4)
 
 
 def headings(axes: Axes, part: pd.DataFrame, _: Any) -> None:
