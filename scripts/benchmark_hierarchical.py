@@ -94,8 +94,8 @@ def nuts(case: str, trials: pd.DataFrame, draws: int) -> Run:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=list(MODELS), default=list(MODELS))
-    parser.add_argument("--jags-iterations", type=int, default=2500)
-    parser.add_argument("--nuts-draws", type=int, default=600)
+    parser.add_argument("--jags-iterations", type=int, default=6000)
+    parser.add_argument("--nuts-draws", type=int, default=3000)
     options = parser.parse_args()
     print("| Model | Sampler | Lowest effective size | CPU s | Per CPU s | rlmem's ratio |\n" + "|---" * 6 + "|")
     for case in options.cases:
