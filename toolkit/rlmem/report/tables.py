@@ -137,9 +137,9 @@ def _cells(name: str, column: pd.Series, name_of: Callable[[object], str]) -> li
         texts = [format_cell(name, number) for number in numbers]
     elif name == "dic_weight":
         texts = [format_p(number) for number in numbers]
-    elif name.partition("_")[0] in ("ess", "dic", "waic", "pv"):
-        texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
-    elif name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all():
+    elif name.partition("_")[0] in ("ess", "dic", "waic", "pv") or (
+        name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all()
+    ):
         texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
     else:
         decimals = 2 if np.nanmax(np.abs(numbers), initial=0) >= 100 else 3

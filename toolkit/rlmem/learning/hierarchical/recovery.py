@@ -103,7 +103,7 @@ def recover_groups(
             "ranges": pd.DataFrame(drawn, columns=["model", "parameter", "low", "high"]),
             "participants": pd.concat(tables, ignore_index=True),
         },
-        method=f"For each of {count(len(fits), 'model')}, {count(len(taken), 'whole group')} were simulated. Group "
+        method=f"Each of {count(len(fits), 'model')} generated {count(len(taken), 'whole simulated group')}. Group "
         f"means and scales were drawn uniformly from {'the stated ranges or else ' if ranges else ''}the middle 80% "
         "of the real people's posterior draws, and precisions from their posterior. Every model was then fitted to "
         "each group hierarchically, until its chains converged or reached their cap.",
