@@ -99,5 +99,5 @@ def test_other_codes_must_be_declared(recognition):
 
 
 def test_one_text_cell_among_numbers_is_named_and_not_counted_as_a_level():
-    with pytest.raises(rlmem.RlmemError, match=r'row 2 holds "\(40\)"'):
-        rlmem.describe(pd.DataFrame({"points": ["10", "(40)", "20"]}), "points")
+    with pytest.raises(RlmemError, match=r'row 2 holds "\(40\)"'):
+        describe(pd.DataFrame({"points": ["10", "(40)", "20"]}), "points")
