@@ -133,11 +133,13 @@ def _data_rows(body: pd.DataFrame, header: list[str], notes: list[str]) -> pd.Da
     grid = body.to_numpy()
     keep = np.ones(len(grid), dtype=bool)
     first = pd.Series(grid[:, 0]).str.strip().to_numpy()
-    empty = [row for row in np.flatnonzero(first == "") if not "".join(grid[row]).strip()]
-    repeated = [row for row in np.flatnonzero(first == header[0].strip()) if list(grid[row, : len(header)]) == header]
+    empty = [row for row in np.flatnonzero(first == "").tolist() if not "".join(grid[row]).strip()]
+    repeated = [
+        row for row in np.flatnonzero(first == header[0].strip()).tolist() if list(grid[row, : len(header)]) == header
+    ]
     labels = [0, 1] if len(first) > 1 and first[1].startswith('{"ImportId"') else []
     totals = _totals(first, set(empty))
-    skipped = {
+    skipped: dict[str, list[int]] = {
         "empty row": empty,
         "repeated header row": repeated,
         "Qualtrics label row": labels,

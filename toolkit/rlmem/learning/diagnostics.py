@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 
 from rlmem.learning.engine import Batch, Engine, value_at
 from rlmem.learning.loop import Floats
@@ -68,6 +69,18 @@ def estimate_quality(batch: Batch, value: Floats) -> tuple[dict[str, Floats], di
     scale = np.sqrt(scored_mean(batch, x * x) * scored_mean(batch, y * y))
     r = scored_mean(batch, x * y) / np.where(one_answer | _constant(batch, value) | (scale == 0), np.nan, scale)
     return {"r": r}, {ONE_ANSWER: one_answer, "estimates do not rise with values": ~(r > 0)}
+
+
+def zero_errors_on_kinks(batch: Batch, pe: Floats, span: float) -> None:
+    """Set to 0, in place, each prediction error that is 0 but for the search's rounding.
+
+    With two rates, the optimum often lies just where one error changes sign, and the side on which the search stops
+    would decide that trial's valence. An error that has shrunk step by step, as for a safe option, keeps its sign.
+    """
+    tiny = (pe != 0) & (np.abs(pe) < 1e-6 * span)
+    if tiny.any():
+        before = pd.Series(pe).groupby([batch.person, batch.records["chosen"]]).shift().to_numpy()
+        pe[tiny & (np.abs(pe) < 1e-3 * np.abs(before))] = 0.0
 
 
 def scored_mean(batch: Batch, values: Floats, among: Mask | None = None) -> Floats:

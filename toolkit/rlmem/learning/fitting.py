@@ -11,7 +11,7 @@ from rlmem.core.result import Scalar
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count
 from rlmem.core.workers import run_locally, run_tasks
-from rlmem.learning import diagnostics
+from rlmem.learning import diagnostics, loop
 from rlmem.learning.engine import MOST_STARTS, Batch, Engine
 from rlmem.learning.fitted import LearningFit, keyed, response_quality, trial_table
 from rlmem.learning.hierarchical.fitting import fit_hierarchy
@@ -113,6 +113,8 @@ def fit_learning(
         converged, how, search = None, "evaluated at parameters that were fitted elsewhere", {}
 
     output = engine.trace(trials.batch, estimates)
+    if converged is not None:
+        diagnostics.zero_errors_on_kinks(trials.batch, output[:, loop.OUTPUTS.index("pe")], task.span)
     reported, measures, flags = _assess(engine, trials, estimates, output, converged)
     flag = diagnostics.flag_texts(flags)
     participants = keyed(trials.people.to_frame(), reported, measures, {"flag": flag})

@@ -16,6 +16,7 @@ from rlmem.learning.task import is_number
 from rlmem.learning.trials import Mask, Trials
 
 GivenParameters: TypeAlias = pd.DataFrame | Mapping[str, float]
+NO_LEARNING = 1e-7
 
 
 def given_parameters(
@@ -81,6 +82,7 @@ def parameter_columns(specification: Specification, values: Floats) -> dict[str,
         suffix = name.removeprefix("alpha_pos")
         if suffix != name and f"alpha_neg{suffix}" in columns:
             positive, negative = columns[name], columns[f"alpha_neg{suffix}"]
-            with np.errstate(invalid="ignore", divide="ignore"):
-                columns.setdefault(f"ai{suffix}", (positive - negative) / (positive + negative))
+            # Whoever learns nothing has no asymmetry: the ratio would be one of rounding errors.
+            total = np.where(positive + negative > NO_LEARNING, positive + negative, np.nan)
+            columns.setdefault(f"ai{suffix}", (positive - negative) / total)
     return columns

@@ -58,8 +58,8 @@ def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Findin
         return labelled(result.summary[key], labels)
 
     if "conclusion" in result.summary:
-        terms = [result.summary["term"]] if "term" in result.summary else result.table.get("term", [])
-        about = f" ({labelled(terms[0], labels)})" if len(terms) == 1 else ""
+        tested = [result.summary["term"]] if "term" in result.summary else list(result.table.get("term", []))
+        about = f" ({labelled(tested[0], labels)})" if len(tested) == 1 else ""
         return [Finding(f"{entry.title}{about}", name)]
     if entry.kind == "two_lines":
         return [Finding(f"The slope of {word('y')} on {word('x')} changes sign (a U or an inverted U).", name)]
@@ -67,7 +67,7 @@ def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Findin
         return [Finding(f"{word('x')} has an indirect effect on {word('y')} through {word('m')}.", name, "ab")]
     if entry.kind not in ("mixed_model", "regression"):
         return []
-    terms = [term for term in result.table.term if term != "(Intercept)" and "|" not in term]
+    terms = [str(term) for term in result.table.term if term != "(Intercept)" and "|" not in term]
     highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]
     return [Finding(f"{entry.title}: there is an effect of {labelled(term, labels)}.", name, term) for term in highest]
 

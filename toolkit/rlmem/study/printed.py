@@ -17,7 +17,7 @@ Row = Mapping[str, str]
 def compare(published: Path, results: Mapping[str, Result], simulated: bool = False) -> pd.DataFrame:
     """Each row of a paper's published.csv, with its `computed` value, `verdict` and `note`.
 
-    A row's `analysis`, `row` and `column` say where its value is; docs/reproduction.md describes the file.
+    A row's `analysis`, `row` and `column` say where its value is; docs/rosenbaum2022.md describes the file.
     Values from `simulated` data are never graded, and gain the `true` value where it is known.
     """
     table = pd.read_csv(published, dtype=str, keep_default_na=False)

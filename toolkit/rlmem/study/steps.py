@@ -93,7 +93,7 @@ class Steps:
         return self._once(name, self.results, self._compute)
 
     def sampled_behind(self, name: object, own: bool = False) -> list[Any]:
-        """The hierarchical results whose tables a step draws on, however indirectly. Their `caveats` hold for it too."""
+        """The hierarchical results that a step draws on, however indirectly. Their `caveats` hold for it too."""
         names = [str(name).partition(".")[0]]
         for reader in names:  # grows as it is read
             names += [read for read in self._reads.get(reader, ()) if read not in names]
