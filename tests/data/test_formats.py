@@ -108,6 +108,13 @@ def test_jspsych_cells_with_markup_and_nulls(tmp_path):
 @pytest.mark.parametrize(("column", "code"), [("rt", -1), ("key_resp.rt", -1), ("rating", -99), ("rating", 999)])
 def test_an_undeclared_missing_code_is_flagged(tmp_path, column, code):
     (tmp_path / "a.csv").write_text(f"{column},valence\n1,-1\n2.5,0\n{code},1\n")
-    with pytest.warns(UserWarning, match=rf'"{column}" has {code}, .* missing = \[{code}\]') as caught:
+    with pytest.warns(UserWarning, match=rf'"{column}" has {code}, .* missing = {{ "{column}" = \[{code}\]') as caught:
         rlmem.read_table(tmp_path / "a.csv")
     assert len(caught) == 1
+
+
+def test_numeric_cells_are_exact_whatever_the_decimal_mark_of_text_cells(tmp_path):
+    file = workbook(tmp_path / "a.xlsx", data=[["rt"], [1.304], ["0,612"], [2.115]])
+    with pytest.raises(rlmem.RlmemError, match='text cell holds "0,612"'):
+        rlmem.read_table(file)
+    assert rlmem.read_table(file, decimal=",").rt.tolist() == [1.304, 0.612, 2.115]

@@ -54,6 +54,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
         ("id;rt\n1;1.304\n2;987\n", "decimals or thousands"),
         ("a,b,c\n1,2,3\n4,5,6,7\n", 'line 3 has the value "7"'),
         ("a,b,c\n1,2,3,4\n5,6,7,8\n", 'line 2 has the value "4"'),
+        ("id,choice\nAB,left,x\nAB,right,y\nCD,up,z\n", 'line 2 has the value "x"'),
         ("a,b,a\n1,2,3\n", '"a" twice'),
         ("1,2,3\n4,5,6\n", "Add a header row"),
         ('a,b\n1,"x\n2,y\n3,z\n', "stray quotation mark"),
@@ -124,3 +125,16 @@ def test_missing_and_oversized_files_are_refused(save, tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "MOST_BYTES", 10)
     with pytest.raises(rlmem.RlmemError, match="past the limit"):
         rlmem.read_table(save(CLEAN))
+
+
+def test_a_missing_code_can_be_for_one_column_and_is_counted(save):
+    table = rlmem.read_table(save("RT,points\n-1,-1\n0.5,2\n"), missing={"rt": [-1]})
+    assert (table.RT.isna().tolist(), table.points.tolist()) == ([True, False], [-1, 2])
+    assert table.attrs["notes"] == ('Blanked 1 cell of "RT" that held a missing code.',)
+    with pytest.raises(rlmem.RlmemError, match='missing: "time" is unknown'):
+        rlmem.read_table(save("rt\n1\n"), missing={"time": [-1]})
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_participant_called_sd_is_not_a_total(save, rows):
+    assert len(rlmem.read_table(save("id,rt\nAB,1\n" + "SD,2\n" * rows))) == 1 + rows

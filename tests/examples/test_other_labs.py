@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rlmem
@@ -49,8 +50,9 @@ def test_rouhani_likelihoods_and_the_asymmetry_models(rouhani):
 
 def test_nussenbaum_likelihoods_are_the_authors_and_no_optimum_is_worse(shared):
     report = run("nussenbaum2022", shared)
-    for model, total in (("one", 33060.51), ("two", 31419.45), ("four", 30450.12)):
+    for model in ("one", "two", "four"):
+        total = np.loadtxt(shared / f"data/nussenbaum2022/params/{model}_LR.csv", delimiter=",")[:, 1].sum()
         (row,) = report[f"{model}_agreement"].table.itertuples()
-        assert row.their_loglik == pytest.approx(-total, abs=0.005)
+        assert row.their_loglik == pytest.approx(-total, abs=1e-6)
         assert row.largest_gap < 0.006
         assert row.worse_optima == 0

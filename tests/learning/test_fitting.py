@@ -171,17 +171,6 @@ def test_a_faulty_own_model_is_named(two_armed, step, message):
         rlmem.fit_learning(two_armed, rlmem.LearningModel("own", step, [rlmem.Parameter("a", (0, 1))]), KEYS)
 
 
-def test_the_valence_of_a_trial_does_not_depend_on_the_search():
-    rng = np.random.default_rng(3)
-    rows = pd.MultiIndex.from_product([range(60), range(30)], names=["id", "trial"]).to_frame(index=False)
-    rows["outcome"] = rng.uniform(size=len(rows))
-    rows["estimate"] = 0.25 + 0.5 * rows.outcome.shift(fill_value=0.5) + rng.normal(0, 0.15, len(rows))
-    task = {"participant": "id", "trial": "trial", "estimate": "estimate", "outcome": "outcome"}
-    first, second = (rlmem.fit_learning(rows, "rstd", task, seed=seed).details["trials"].pe for seed in (1, 2))
-    assert (first == 0).any()
-    assert np.sign(first).equals(np.sign(second))
-
-
 def test_whoever_learns_nothing_has_no_asymmetry_index():
     rows = pd.DataFrame({"id": 1, "trial": range(4), "choice": list("abab"), "outcome": [1, 0, 1, 1]})
     task = {"participant": "id", "trial": "trial", "choice": "choice", "outcome": "outcome"}

@@ -87,9 +87,10 @@ def test_experiment_2(shared):
     np.testing.assert_allclose(errors["pe"], errors["modelrpe"], rtol=0, atol=1e-13)
     assert ((people(reset)["r"] > 0) & (theirs["loglik"] > 0)).sum() == 305
 
-    one, other = (
-        people(rlmem.fit_learning(data, "rstd", SCENES, seed=s, **PREDICTION))["log_posterior"] for s in (1, 2)
-    )
+    refits = [rlmem.fit_learning(data, "rstd", SCENES, seed=seed, **PREDICTION) for seed in (1, 2)]
+    # Some optima lie where an error is 0, and its valence must not depend on the search.
+    np.testing.assert_array_equal(*(np.sign(fit.details["trials"]["pe"]) for fit in refits))
+    one, other = (people(fit)["log_posterior"] for fit in refits)
     assert (one - theirs["log_posterior"]).min() > -1e-7
     np.testing.assert_allclose(one, other, rtol=0, atol=1e-6)
 

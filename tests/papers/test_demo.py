@@ -30,7 +30,7 @@ def test_the_truth_is_recovered(out):
 
 def test_everything_says_that_it_is_simulated(out, browser):
     figures = [svg for name, svg in contents(out).items() if name.endswith(".svg")]
-    assert len(figures) == 8
+    assert len(figures) == 8 + 4  # each panel, and each whole figure for a manuscript
     assert all(b"Simulated data" in svg for svg in figures)
     with opened(browser, out / "report.html") as page:
         assert "simulated" in page.title()

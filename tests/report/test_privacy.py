@@ -5,6 +5,7 @@ import pytest
 
 import rlmem
 from lab import NAMES, append, contents, edit
+from rlmem.report.privacy import Mask
 
 PERSONAL = """
 [analyses.by_person]
@@ -80,3 +81,26 @@ def test_replaced_ids_reach_no_output_and_still_join(lab, tmp_path):
     pd.testing.assert_frame_equal(report["recognition"].table, expected)
     assert report["rstd"].details["participants"].id.tolist() == [f"p{number:03}" for number in range(2, 13)]
     assert not any(b"boris" in content or b"fatima" in content for content in contents(tmp_path / "out").values())
+
+
+def test_ids_replaced_under_two_column_names_still_join_the_right_people(lab):
+    pd.DataFrame({"who": NAMES[1:], "place": range(1, 12)}).to_csv(lab / "people.csv", index=False)
+    edit(lab / "study.toml", "title =", 'replace_ids = ["id", "who"]\ntitle =')
+    edit(lab / "study.toml", "[tables]", '[tables]\npeople = "people.csv"')
+    append(
+        lab / "study.toml", '[joins.both]\ntable = "rstd.participants"\nwith = [{ table = "people", on.id = "who" }]'
+    )
+    assert rlmem.run_study(lab / "study.toml").tables["both"].place.fillna(0).tolist() == list(range(12))
+
+
+def test_people_as_terms_are_masked_in_sentences_and_lose_their_order():
+    mask = Mask(["id"], {"anna": "anon2", "boris": "anon1"})
+    assert mask.text("An effect of idanna. (So has idboris).") == "An effect of id anon2. (So has id anon1)."
+    terms = pd.DataFrame({"term": ["x", "idanna", "idboris", "z"]})
+    assert mask.table(terms).term.tolist() == ["x", "idboris", "idanna", "z"]
+
+
+def test_predictions_by_participant_are_refused(lab):
+    append(lab / "study.toml", '[figures.f]\npanels = [{ kind = "predictions", fit = "recognition", x = "id" }]')
+    with pytest.raises(rlmem.RlmemError, match="would show IDs"):
+        rlmem.run_study(lab / "study.toml")

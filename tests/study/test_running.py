@@ -119,3 +119,14 @@ def test_one_person_under_two_spellings_is_refused(lab):
     edit(lab / "raw/memory.csv", "anna,7,", "Anna,7,")
     with pytest.raises(rlmem.RlmemError, match='both "anna" and "Anna"'):
         recognition(lab)
+
+
+def test_a_summary_that_compares_with_an_absent_value_says_so(lab):
+    append(lab / "study.toml", """[tables.t]\ntable = "learning"\nby = "id"\nsummarise.s = 'mean(chosen == "pink")'""")
+    assert "pink" in rlmem.run_study(lab / "study.toml").provenance.steps.set_index("step").note["t"]
+
+
+def test_a_predictor_in_tiny_units_still_gets_its_report(lab, tmp_path):
+    edit(lab / "study.toml", "old ~ size * valence", "old ~ I(size / 1000)")
+    report = rlmem.run_study(lab / "study.toml", tmp_path / "out")
+    assert report["recognition"].table.ci_low[1] < 3000 < report["recognition"].table.ci_high[1]

@@ -61,3 +61,12 @@ def test_init_overwrites_nothing(lab):
     assert contents(lab) == before
     with pytest.raises(rlmem.RlmemError, match="No file"):
         started(lab, "absent.csv")
+
+
+def test_the_sides_of_arbitrary_keys_are_not_guessed_and_logs_are_passed_over(tmp_path):
+    trials = lab_trials()
+    pressed = trials.assign(key_press=np.where(trials.chosen == trials.left, "z", "m")).drop(columns="chosen")
+    pressed.to_csv(tmp_path / "task.csv", index=False)
+    (tmp_path / "task.psydat").write_bytes(b"\x80\x04\x00")
+    _, study = started(tmp_path, ".")
+    assert (study["task"]["choice"], study["task"]["choice_coding"]) == ("key_press", ["FILL IN"])

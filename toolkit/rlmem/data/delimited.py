@@ -123,8 +123,12 @@ def _header_row(rows: list[list[str]]) -> int:
         numerals = [bool(_NUMERAL.fullmatch(cell)) for cell in cells]
         if index == filled[0] and all(numerals):
             raise RlmemError(f"row {index + 1} holds only numbers. Add a header row, or name the columns with header.")
-        # A wide row with numbers, under a narrower one, is data with a field too many and not a header.
-        return filled[0] if any(numerals) else index
+        # Under a narrower row, one with numbers or with a value that recurs below it is data with a field too many.
+        below = [row for row in rows[index + 1 :] if row != rows[index]]
+        recurs = any(
+            cell.strip() and cell == other for row in below for cell, other in zip(rows[index], row, strict=False)
+        )
+        return filled[0] if any(numerals) or recurs else index
     return filled[0]
 
 
@@ -162,7 +166,11 @@ def _totals(first_cells: np.ndarray, empty: set[int]) -> list[int]:
             foot.append(row)
         elif row not in empty:
             break
-    return foot if foot and not any(map(_TOTAL.fullmatch, set(first_cells[: foot[-1]]))) else []
+    # A label on several rows, or "SD" with no total beside it, is somebody's initials.
+    labels = [first_cells[row].casefold() for row in foot]
+    if len(set(labels)) < len(labels) or set(labels) <= {"sd"}:
+        return []
+    return [] if any(map(_TOTAL.fullmatch, set(first_cells[: foot[-1]]))) else foot
 
 
 def _under_names(body: pd.DataFrame, names: list[str]) -> pd.DataFrame:

@@ -12,13 +12,14 @@ import pandas as pd
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import label, name_values
 from rlmem.data.delimited import require_size
+from rlmem.data.values import NUMERALS
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MOST_UNPACKED_BYTES = 2**31
 
 
-def sheet_as_text(content: bytes, sheet: str | None) -> bytes:
-    """A worksheet as CSV, so that titles, empty rows and numbers typed as text follow the same rules as there."""
+def sheet_as_text(content: bytes, sheet: str | None, decimal: str | None) -> bytes:
+    """A worksheet as CSV with decimal points, so that titles and empty rows follow the same rules as there."""
     from python_calamine import CalamineWorkbook
 
     with _readable("a workbook"):
@@ -38,8 +39,19 @@ def sheet_as_text(content: bytes, sheet: str | None) -> bytes:
         raise RlmemError("it is empty.")
     require_size(filled[0].total_height, filled[0].total_width)
     text = io.StringIO()
-    csv.writer(text).writerows([map(label, row) for row in filled[0].to_python(skip_empty_area=False)])
+    csv.writer(text).writerows(
+        [[_cell_text(cell, decimal) for cell in row] for row in filled[0].to_python(skip_empty_area=False)]
+    )
     return text.getvalue().encode()
+
+
+def _cell_text(cell: object, decimal: str | None) -> str:
+    """A numeric cell is exact. Only a number that was typed as text can have another decimal mark."""
+    if not isinstance(cell, str) or decimal == "." or not NUMERALS[","].fullmatch(cell.strip()):
+        return label(cell)
+    if decimal is None and "," in cell:
+        raise RlmemError(f'a text cell holds "{cell}". Set decimal to "," if that is a number, or to "." if not.')
+    return cell.replace(".", "").replace(",", ".") if decimal == "," else cell
 
 
 def read_parquet(content: bytes) -> tuple[pd.DataFrame, list[str]]:

@@ -17,6 +17,7 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import count, label, name_values
 from rlmem.data import formats
 from rlmem.data.delimited import read_cells
+from rlmem.data.missing import Missing, blanked, require_named_columns
 from rlmem.data.screening import missing_code, psychopy_trials
 from rlmem.data.values import parse_cells, tidied
 
@@ -40,7 +41,7 @@ class Source:
 def read_table(
     path: PathLike | Sequence[PathLike],
     *,
-    missing: Sequence[str | float] = (),
+    missing: Missing = (),
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
     header: Sequence[str] = (),
@@ -52,7 +53,7 @@ def read_table(
     Skipped rows are counted in `attrs["notes"]`, and an undeclared code such as a time of -1 gets a warning.
 
     Args:
-        missing: Further cell values that mean "no value", such as -1.
+        missing: Further cell values that mean "no value": by column, `{"rt": [-1]}`, or a list for all columns.
         decimal: The decimal mark, for a file that leaves it open.
         sheet: The worksheet, if several hold data.
         header: The names of the columns, for a file that has no header.
@@ -70,7 +71,7 @@ def read_table(
 def read_source(
     path: PathLike | Sequence[PathLike],
     *,
-    missing: Sequence[str | float] = (),
+    missing: Missing = (),
     decimal: str | None = None,
     sheet: str | None = None,
     header: Sequence[str] = (),
@@ -79,7 +80,6 @@ def read_source(
 ) -> Source:
     """`read_table` with its record. `path` is taken from `folder`, whose own name is never read as a pattern."""
     require_choice("decimal", decimal, [None, ".", ","])
-    missing = [missing] if isinstance(missing, str | int | float) else missing
     patterns: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         raise RlmemError(f"Expected the path of a file, or a list of paths, not {path!r}.")
@@ -103,13 +103,15 @@ def read_source(
         checksums[file] = hashlib.sha256(content).hexdigest()
     if len(tables) > 1:
         notes = [f"{note[:-1]} ({count(times, 'file')})." for note, times in Counter(notes).items()]
-    return Source(_stack(tables, notes), notes, checksums)
+    data = _stack(tables, notes)
+    require_named_columns(missing, data.columns)
+    return Source(data, notes, checksums)
 
 
 def _read_file(
     file: Path,
     content: bytes,
-    missing: Sequence[str | float],
+    missing: Missing,
     decimal: str | None,
     sheet: str | None,
     header: Sequence[str],
@@ -121,11 +123,16 @@ def _read_file(
         if header or decimal:
             raise RlmemError("it has names and types of its own, so header and decimal do not apply.")
         data, notes = formats.read_parquet(content) if suffix == ".parquet" else formats.read_spss(file)
-        return tidied(data, missing), notes
-    text, known = (formats.sheet_as_text(content, sheet), ",") if suffix in formats.WORKBOOKS else (content, None)
-    cells, separator, notes = read_cells(text, known, header)
+        data, coded = blanked(tidied(data), missing, None)
+        return data, notes + coded
+    if suffix in formats.WORKBOOKS:
+        cells, separator, notes = read_cells(formats.sheet_as_text(content, sheet, decimal), ",", header)
+        decimal = "."
+    else:
+        cells, separator, notes = read_cells(content, None, header)
     cells, apart = psychopy_trials(cells)
-    return parse_cells(cells, missing, decimal, separator), notes + apart
+    cells, coded = blanked(cells, missing, "")
+    return parse_cells(cells, decimal, separator), notes + apart + coded
 
 
 def matching_files(path: Path, folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Rows that are not trials, and values that cannot be measurements."""
 
+import json
 import re
 
 import numpy as np
@@ -47,5 +48,5 @@ def missing_code(name: str, values: pd.Series) -> str | None:
         return None
     return (
         f'The column "{name}" has {label(float(code))}, {what}, in {count(int((values == code).sum()), "row")}. '
-        f"If it stands for no value, read the file with missing = [{label(float(code))}]."
+        f"If it stands for no value, read the file with missing = {{ {json.dumps(name)} = [{label(float(code))}] }}."
     )

@@ -1,7 +1,6 @@
 """From text cells to numbers, truth values and labels, under one decimal mark for the whole file."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.wording import label
 
 BLANK = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "#NULL!"})
 # These can be labels, so they are blanks only among numbers.
@@ -43,19 +41,14 @@ class _Column:
         return f'"{text}" (column "{self.name}", line {row})'
 
 
-def parse_cells(
-    cells: pd.DataFrame, missing: Sequence[str | float], decimal: str | None, separator: str
-) -> pd.DataFrame:
+def parse_cells(cells: pd.DataFrame, decimal: str | None, separator: str) -> pd.DataFrame:
     """Give each column of text its type."""
-    blank = BLANK | {label(value) for value in missing}
-    columns = [_distinct(str(name), values, blank) for name, values in cells.items()]
+    columns = [_distinct(str(name), values) for name, values in cells.items()]
     mark = decimal or _decimal_mark(columns, separator)
-    return pd.DataFrame(
-        {column.name: _typed(column, mark, _codes(missing)).take(column.codes).array for column in columns}
-    )
+    return pd.DataFrame({column.name: _typed(column, mark).take(column.codes).array for column in columns})
 
 
-def tidied(data: pd.DataFrame, missing: Sequence[str | float]) -> pd.DataFrame:
+def tidied(data: pd.DataFrame) -> pd.DataFrame:
     """A table whose file gave it types, under the same rules for spaces and blanks."""
     names = pd.Index([str(name).strip() for name in data])
     for name in names[names.duplicated()]:
@@ -64,18 +57,14 @@ def tidied(data: pd.DataFrame, missing: Sequence[str | float]) -> pd.DataFrame:
     for name, (_, values) in zip(names, data.items(), strict=True):
         if pd.api.types.infer_dtype(values) == "string":
             values = values.str.strip().str.normalize("NFC")
-        coded = values.isin(["", *map(label, missing), *_codes(missing)]) & (values.dtype.kind != "b")
-        columns[name] = values.mask(coded) if coded.any() else values
+            values = values.mask(values == "")
+        columns[name] = values
     return pd.DataFrame(columns)
 
 
-def _codes(missing: Sequence[str | float]) -> list[float]:
-    return [float(value) for value in missing if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", label(value))]
-
-
-def _distinct(name: str, values: pd.Series, blank: frozenset[str]) -> _Column:
+def _distinct(name: str, values: pd.Series) -> _Column:
     codes, distinct = pd.factorize(values.to_numpy())
-    texts = ["" if text in blank else text for text in map(str.strip, distinct)]
+    texts = ["" if text in BLANK else text for text in map(str.strip, distinct)]
     numerals = []
     for text in texts:
         if _EITHER.fullmatch(text):
@@ -114,10 +103,9 @@ def _decimal_mark(columns: list[_Column], separator: str) -> str:
     return next(iter(proof), ".")
 
 
-def _typed(column: _Column, mark: str, missing_codes: list[float]) -> pd.Series:
+def _typed(column: _Column, mark: str) -> pd.Series:
     """The value of each distinct text."""
     if column.numerals is not None and (numbers := _numbers(column, column.numerals, mark)) is not None:
-        numbers = numbers.mask(numbers.isin(missing_codes))
         whole = numbers.notna().all() and (numbers % 1 == 0).all() and numbers.abs().max() < 2**53
         return numbers.astype(np.int64) if whole else numbers
     if all(text.casefold() in TRUTH for text in column.texts if text):

@@ -13,6 +13,7 @@ from rlmem.learning.trials import Mask
 ONE_ANSWER = "always the same response"
 AT_BOUND = 1e-3  # of the scale that is searched
 FLAT = 1e-6  # a log-likelihood that moves less than this over a parameter's range says nothing about it
+KINK_PRECISION = 1e-5  # of the outcome range: how near a search comes to a kink
 NEARLY_FLAT = 0.5
 PROBED_PLACES = (0.02, 0.25, 0.5, 0.75, 0.98)
 
@@ -77,10 +78,11 @@ def zero_errors_on_kinks(batch: Batch, pe: Floats, span: float) -> None:
     With two rates, the optimum often lies just where one error changes sign, and the side on which the search stops
     would decide that trial's valence. An error that has shrunk step by step, as for a safe option, keeps its sign.
     """
-    tiny = (pe != 0) & (np.abs(pe) < 1e-6 * span)
-    if tiny.any():
-        before = pd.Series(pe).groupby([batch.person, batch.records["chosen"]]).shift().to_numpy()
-        pe[tiny & (np.abs(pe) < 1e-3 * np.abs(before))] = 0.0
+    tiny = np.abs(pe) < KINK_PRECISION * span
+    if (tiny & (pe != 0)).any():
+        sizeable = pd.Series(np.where(tiny, np.nan, np.abs(pe)))
+        before = sizeable.groupby([batch.person, batch.records["chosen"]]).ffill().to_numpy()
+        pe[tiny & (before > 100 * KINK_PRECISION * span)] = 0.0
 
 
 def scored_mean(batch: Batch, values: Floats, among: Mask | None = None) -> Floats:

@@ -81,7 +81,9 @@ def trace(
         raise RlmemError(f"points and lines must name from 1 to {MOST_SERIES} columns that are not wholly blank.")
     drawn = {column: _xy(data, x, column, group=block).sort_values("x") for column in [*points, *lines]}
     if any(rows.x.duplicated().any() for rows in drawn.values()):
-        raise RlmemError(f'Several rows have the same "{x}". Select one participant with where, or plot means.')
+        raise RlmemError(
+            f'Several rows have the same "{x}". Select one participant with where, and count x across blocks.'
+        )
     layers = [Layer("points", drawn[column][["x", "y"]].assign(series=column)) for column in points]
     for column in lines:
         gaps = _block_starts(drawn[column]).assign(y=np.nan)

@@ -29,7 +29,7 @@ class Mask:
         """Rows are sorted by pseudonym, because their order would give the IDs away."""
         present = [column for column in data if column in self.columns]
         if not present:
-            return data
+            return self._terms_reordered(data) if self.columns and "term" in data else data
         masked = {column: data[column].astype(object).map(self._name, na_action="ignore") for column in present}
         return data.assign(**masked).sort_values(present[0], kind="stable")
 
@@ -42,12 +42,24 @@ class Mask:
         text = self._as_predictor.sub(self._term, text)
         return re.sub(r"[^\W_]+(?:[-_.@][^\W_]+)*", self._word, text) if self._distinctive else text
 
+    def _terms_reordered(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Where participants are terms of a model, their rows trade places among themselves."""
+        terms = data.term.astype(str).tolist()
+        masked = {term: self.text(term) for term in set(terms)}
+        places = [at for at, term in enumerate(terms) if masked[term] != term]
+        order = dict(zip(places, sorted(places, key=lambda at: masked[terms[at]]), strict=True))
+        return data.iloc[[order.get(at, at) for at in range(len(terms))]]
+
     def _name(self, value: object) -> str:
         text = label(value)
         return self.pseudonyms.get(text) or (text if text in self.pseudonyms.values() else WITHHELD)
 
     def _term(self, found: re.Match[str]) -> str:
-        return f"{found[1]} {self.pseudonyms[found[2]]}" if found[2] in self.pseudonyms else found[0]
+        """R joins a column's name and its level. Punctuation after them is the sentence's."""
+        for level in (found[2], found[2].rstrip(".,;!?"), found[2].rstrip(".,;!?)]")):
+            if level in self.pseudonyms:
+                return f"{found[1]} {self.pseudonyms[level]}{found[2][len(level) :]}"
+        return found[0]
 
     def _word(self, found: re.Match[str]) -> str:
         """Replace the longest run of a word's pieces that is an ID: "sub-07" in "sub-07_task.csv"."""

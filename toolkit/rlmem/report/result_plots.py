@@ -11,7 +11,7 @@ from rlmem.core.result import Result
 from rlmem.core.wording import format_number, label
 from rlmem.report.data_plots import GRID_POINTS
 from rlmem.report.panel import Layer, Panel
-from rlmem.report.sentences import p_text
+from rlmem.report.sentences import has_log_odds, p_text
 
 Value = bool | int | float | str
 
@@ -22,7 +22,8 @@ def coefficients(fit: Result) -> list[Panel]:
         raise RlmemError("fit: this plot needs an analysis that estimates terms, such as a mixed model.")
     table = fit.table[~fit.table.term.str.contains(r"^\(Intercept\)$|\|")]
     table = table if len(table) else fit.table
-    ratios = fit.summary.get("link") == "logit"
+    # Odds ratios past e^20 fit on no axis; the log odds do.
+    ratios = has_log_odds(fit) and not (table[["ci_low", "ci_high"]].abs() > 20).any(axis=None)
     shown = table[["estimate", "ci_low", "ci_high"]].set_axis(["x", "low", "high"], axis=1)
     forest = (np.exp(shown) if ratios else shown).assign(y=range(len(table)), filled=table.ci_low * table.ci_high > 0)
     x_label = f"{'Odds ratio' if ratios else 'Estimate'} (95% CI)"

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice
@@ -50,13 +52,20 @@ def has_log_odds(result: Result) -> bool:
     return result.summary.get("link") == "logit" and "loglik" in result.summary
 
 
+def odds_ratios(log_odds: Any) -> Any:
+    """Infinite, without complaint, for a predictor in units so small that one of them is beyond all odds."""
+    with np.errstate(over="ignore"):
+        return np.exp(log_odds)
+
+
 def test_text(result: Result, row: pd.Series) -> str:
     """One row of a table of tests: `OR = 1.12, 95% CI [1.05, 1.19], z = 3.45, p < .001`."""
     parts = []
     if pd.notna(row.get("estimate")):
         odds = has_log_odds(result)
         estimate, low, high = (
-            format_number(math.exp(row[key]) if odds else row[key], 2) for key in ("estimate", "ci_low", "ci_high")
+            format_number(float(odds_ratios(row[key])) if odds else row[key], 2)
+            for key in ("estimate", "ci_low", "ci_high")
         )
         parts += [
             f"{'OR' if odds else estimate_name(result)} = {estimate}",

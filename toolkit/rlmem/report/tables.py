@@ -8,7 +8,7 @@ import pandas as pd
 
 from rlmem.core.result import Result
 from rlmem.core.wording import format_cell, format_number, format_p
-from rlmem.report.sentences import has_log_odds, statistic_name
+from rlmem.report.sentences import has_log_odds, odds_ratios, statistic_name
 
 MOST_ROWS = 100
 # With these, a hierarchical fit's tables would be wider than the page.
@@ -62,7 +62,7 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
     headings |= {name: heading(name, name_of).replace("statistic", headings["statistic"]) for name in derived}
     if has_log_odds(result):
         # An ordinal model's thresholds are cut points, not effects.
-        ratios = np.exp(
+        ratios = odds_ratios(
             table[["estimate", "ci_low", "ci_high"]].mask(table.term.str.contains("|", regex=False), axis=0)
         )
         table = table.assign(ci_low=ratios.ci_low, ci_high=ratios.ci_high)

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice, require_columns
+from rlmem.core.result import Result
 from rlmem.core.wording import label
 from rlmem.report import data_plots, posterior_plots, resampling_plots, result_plots
 from rlmem.report.labels import labelled
@@ -126,6 +127,10 @@ def labelled_figure(
 
 def _panels(plot: PlotSpec, arguments: dict[str, Any], mask: Mask, name_of: Callable[[object], str]) -> list[Panel]:
     function = PLOTS[plot.kind]
+    if plot.kind == "predictions" and (people := mask.columns & {arguments["x"], *(arguments.get("lines") or ())}):
+        raise RlmemError(f'predictions by "{people.pop()}" would show IDs. Plot means by participant instead.')
+    if plot.kind == "coefficients":
+        return function(Result(table=mask.table(arguments["fit"].table), summary=arguments["fit"].summary))
     if "data" not in arguments:
         return function(**arguments)
     data = mask.table(arguments["data"])

@@ -26,7 +26,7 @@ NAMES = {
         r"choices?|chosen",
         r"(chosen|choice|selected) .*",
         r"action|selected|picked|pick",
-        r"response|resp|.* keys?",
+        r"response|resp|key( press(ed)?)?|.* keys?",
         r".* (choice|chosen)",
     ],
     "estimate": [r"estimates?|predictions?|guess", r".*\b(estimate|prediction)\b(?! error).*"],
@@ -46,6 +46,7 @@ NAMES = {
     "age": [r"age( years| in years)?"],
 }
 NO_RESPONSE = ("None", "none", "timeout", "miss", "missed", "noresponse")
+UNKNOWN = "FILL IN"
 MOST_OPTIONS = 1000
 
 
@@ -111,5 +112,9 @@ def _offers(others: pd.DataFrame, chosen: pd.Series, words: dict[str, str]) -> t
             by_name = [
                 next((code for code in codes if label(code).lower() in words[name].split()), None) for name in columns
             ]
-            return columns, codes if None in by_name else by_name
+            # Keys such as z and m do not say which side they stand for; 1 and 2 do.
+            counted = codes in (list(range(len(codes))), list(range(1, len(codes) + 1)))
+            if None in by_name and counted:
+                return sorted(columns, key=lambda name: words[name].replace("top", "a")), codes
+            return columns, [UNKNOWN] if None in by_name else by_name
     return [], []

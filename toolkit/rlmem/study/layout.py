@@ -11,6 +11,7 @@ from rlmem.study.problems import located
 from rlmem.study.spec import FigureSpec, Study
 from rlmem.study.steps import Steps
 
+MOST_HEADLINES = 8
 MOST_ROWS_WITH_LABELS = 1000
 
 
@@ -69,7 +70,8 @@ def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Findin
         return []
     terms = [str(term) for term in result.table.term if term != "(Intercept)" and "|" not in term]
     highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]
-    return [Finding(f"{entry.title}: there is an effect of {labelled(term, labels)}.", name, term) for term in highest]
+    shown = highest if len(highest) <= MOST_HEADLINES else []
+    return [Finding(f"{entry.title}: there is an effect of {labelled(term, labels)}.", name, term) for term in shown]
 
 
 def check_labels(study: Study, steps: Steps) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import label
-from rlmem.data.keys import canonical
+from rlmem.data.keys import canonical, canonical_keys
 from rlmem.data.reading import Source, read_source
 from rlmem.data.screening import missing_code
 from rlmem.study.calls import REFERENCES
@@ -44,9 +46,9 @@ def read_sources(study: Study, folder: Path, problems: Problems) -> dict[str, So
                 used = [column for column in sources[name].data if column.casefold() in spellings]
                 doubts = {column: missing_code(column, sources[name].data[column]) for column in used}
                 sources[name].doubts.update({column: doubt for column, doubt in doubts.items() if doubt})
-    for column in study.replace_ids:
+    if study.replace_ids:
         with problems.at("replace_ids"):
-            sources = _with_new_ids(sources, column)
+            sources = _with_new_ids(sources, study.replace_ids)
     return sources
 
 
@@ -95,16 +97,20 @@ def _respelled(source: Source, spellings: dict[str, set[str]]) -> Source:
     return replace(source, data=source.data.rename(columns=renames))
 
 
-def _with_new_ids(sources: dict[str, Source], column: str) -> dict[str, Source]:
-    """p001, p002, ... in the sorted order of all files' IDs together, so that tables still join. No key is kept."""
-    holders = {name: source for name, source in sources.items() if column in source.data}
-    if not holders:
+def _with_new_ids(sources: dict[str, Source], columns: list[str]) -> dict[str, Source]:
+    """p001, p002, ... in the sorted order of the IDs of all files and columns together, so that tables still join."""
+    held = [source.data[column] for source in sources.values() for column in columns if column in source.data]
+    for column in set(columns) - {values.name for values in held}:
         raise RlmemError(f'no file has a column "{column}".')
-    found = sorted({value for source in holders.values() for value in source.data[column].dropna().unique()}, key=label)
+    found = sorted({value for values in held for value in values.dropna().unique()}, key=label)
     keys = dict.fromkeys(map(canonical, found))
     codes = {key: f"p{number:0{max(3, len(str(len(keys))))}}" for number, key in enumerate(keys, 1)}
     new = {value: codes[canonical(value)] for value in found}
-    return sources | {
-        name: replace(source, data=source.data.assign(**{column: source.data[column].map(new)}))
-        for name, source in holders.items()
-    }
+
+    def renamed(name: str, data: pd.DataFrame) -> pd.DataFrame:
+        present = [column for column in columns if column in data]
+        for column in present:
+            canonical_keys(data[column], f'"{name}"')  # two spellings must not become one person unseen
+        return data.assign(**{column: data[column].map(new) for column in present})
+
+    return {name: replace(source, data=renamed(name, source.data)) for name, source in sources.items()}

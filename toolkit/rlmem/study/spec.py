@@ -41,7 +41,7 @@ class TableSpec(Part):
 
     title: str = ""
     file: Names | None = None
-    missing: list[str | int | float] = []
+    missing: list[str | int | float] | dict[str, list[str | int | float]] = []
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
     header: list[str] = []

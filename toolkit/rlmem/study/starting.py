@@ -12,13 +12,14 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
+from rlmem.data.formats import WORKBOOKS
 from rlmem.data.reading import PathLike, matching_files, read_source
 from rlmem.stats.formula.syntax import quote_name
-from rlmem.study.guessing import Guesses, guess_roles
+from rlmem.study.guessing import UNKNOWN, Guesses, guess_roles
 from rlmem.study.spec import FORMAT
 
 FILE_COLUMN = "source_file"
-UNKNOWN = "FILL IN"
+DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".sav", ".zsav", *WORKBOOKS)
 HEAD = f"""# Written by `rlmem init`. Read each line marked "guess", and complete any marked "{UNKNOWN}".
 # Then `rlmem check` finds what is still wrong, and `rlmem run` writes the report.
 format = {FORMAT}
@@ -57,7 +58,7 @@ def init_study(files: Sequence[PathLike], out: PathLike = "study.toml") -> Path:
     """
     path = Path(out)
     named = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
-    found = [file for name in named for file in matching_files(name / "*.*" if name.is_dir() else name, Path())]
+    found = [file for name in named for file in _data_files(name)]
     if not found:
         raise RlmemError("Name at least one data file.")
     text = _study_text(_tables(list(dict.fromkeys(found))), path.resolve().parent)
@@ -69,6 +70,13 @@ def init_study(files: Sequence[PathLike], out: PathLike = "study.toml") -> Path:
     except OSError as error:
         raise RlmemError(f"{path} cannot be written: {error.strerror}.") from None
     return path
+
+
+def _data_files(name: Path) -> list[Path]:
+    """A folder also holds logs and the like, which are passed over."""
+    if not name.is_dir():
+        return matching_files(name, Path())
+    return [file for file in matching_files(Path("*"), name) if file.suffix.lower() in DATA_SUFFIXES]
 
 
 def _tables(files: list[Path]) -> list[_Table]:
@@ -108,7 +116,7 @@ def _table_name(guesses: Guesses, data: pd.DataFrame, taken: set[str]) -> str:
 def _study_text(tables: list[_Table], folder: Path) -> str:
     by_name = {table.name: table for table in tables}
     parts = [HEAD, *(_table_text(table, folder) for table in tables)]
-    learning = by_name.get("learning") or max(tables, key=lambda table: len(table.data))
+    learning = by_name.get("learning") or max(tables, key=lambda table: (bool(table.role("outcome")), len(table.data)))
     parts += [_task_text(learning), FITS]
     memory = by_name.get("memory") or (learning if learning.role("memory") else None)
     people = by_name.get("people")
@@ -152,7 +160,7 @@ def _table_text(table: _Table, folder: Path) -> str:
     if table.participant == FILE_COLUMN:
         text += _guess("file_column", FILE_COLUMN, "no column looks like an ID, so each file is taken as one person")
     if table.guesses.missing:
-        text += _guess("missing", table.guesses.missing, "this marks a trial with no response")
+        text += _guess("missing", {table.role("choice"): table.guesses.missing}, "this marks a trial with no response")
     return text
 
 

@@ -88,6 +88,7 @@ class Shaper:
         summary = pd.DataFrame([key for key, _ in groups], columns=spec.by).astype(data.dtypes[spec.by].to_dict())
         for column, expression in spec.summarise.items():
             with self.problems.at(f"{place}.summarise.{column}", [column]):
+                self.derived(column, expression, data, notes)  # for its remarks, which concern all rows together
                 values = [self.derived(column, expression, rows, []).dropna().unique() for _, rows in groups]
                 if any(len(distinct) > 1 for distinct in values):
                     raise RlmemError(f'"{expression}" has several values in a group. Summarise it, as mean(x) does.')
