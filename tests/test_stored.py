@@ -1,0 +1,26 @@
+"""What a user stored in each format still opens, whole. The samples are never regenerated."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import rlmem
+
+FORMATS = sorted((Path(__file__).parent / "stored").iterdir())
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_a_stored_study_runs_and_its_stored_results_render(folder, tmp_path):
+    stored = rlmem.load_results(folder)
+    rlmem.save_report(stored, tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert all(finding.claim in page for finding in stored.findings)
+    assert page.count("<img") == sum(len(figure.panels) for figure in stored.figures.values()) > 0
+    again = rlmem.run_study(shutil.copytree(folder, tmp_path / "study") / "study.toml")
+    assert again.entries.keys() == stored.entries.keys()
+    for name in stored.entries:
+        pd.testing.assert_frame_equal(
+            again[name].table[list(stored[name].table)], stored[name].table, rtol=1e-3, atol=1e-5, check_dtype=False
+        )
