@@ -31,6 +31,7 @@ def progress_bar(shown: bool = True) -> "Progress":
 
     console = Console(stderr=True)
     watched = console.is_terminal or console.is_jupyter
+    console.quiet = not watched
     return Progress(console=console, transient=True, disable=not (shown and watched))
 
 

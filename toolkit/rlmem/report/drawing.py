@@ -145,7 +145,7 @@ def _scales(axes: Axes, panel: Panel) -> None:
         axes.set_xscale("log")
         low, high = axes.get_xlim()
         axes.xaxis.set_major_locator(
-            _round_ticks(4) if high / low < 5 else LogLocator(2 if high / low < 60 else 10, numticks=5)
+            _round_ticks(6) if high / low < 5 else LogLocator(2 if high / low < 60 else 10, numticks=5)
         )
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))

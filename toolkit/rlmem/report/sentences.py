@@ -44,7 +44,7 @@ def statistic_name(result: Result) -> str:
 
 def estimate_name(result: Result) -> str:
     """The symbol of the `estimate` column: a model has coefficients, and other results may state their own."""
-    is_model = bool({"loglik", "breakpoint", "m"} & result.summary.keys())
+    is_model = bool({"loglik", "breakpoint"} & result.summary.keys())
     return str(result.summary.get("estimate_name", "b" if is_model else "estimate"))
 
 
