@@ -79,6 +79,19 @@ def test_bootstraps_give_the_local_numbers(dask):
     same_here_and_there(dask, lambda: rlmem.mediation(data, "trial", "points", "rt", interval="bca", resamples=5000))
 
 
+def test_checks_by_refitting_give_the_local_numbers(dask):
+    learning = rlmem.fit_learning(lab_trials(), "rstd", TASK, starts=3)
+    memory = lab_trials()[["id", "trial", "old"]]
+    fit = rlmem.pipeline_model(
+        "old ~ ai * size + (1 | id)", memory, learning, columns={"size": "abs(pe)"}, family="binomial"
+    )
+    same_here_and_there(dask, lambda: rlmem.permutation_test(fit, "ai", permutations=59, jobs=1))
+    same_here_and_there(dask, lambda: rlmem.influence(fit, jobs=1))
+    same_here_and_there(dask, lambda: rlmem.parameter_uncertainty(fit, draws=30, jobs=1))
+    same_here_and_there(dask, lambda: rlmem.power(fit, simulations=60, jobs=1))
+    same_here_and_there(dask, lambda: rlmem.pipeline_power(fit, simulations=20, jobs=1))
+
+
 def test_an_own_model_works_where_its_file_is_not(dask, tmp_path, monkeypatch):
     (tmp_path / "code").mkdir()
     (tmp_path / "code" / "our_models.py").write_text(OWN_MODEL, encoding="utf-8")
