@@ -95,6 +95,8 @@ def test_none_is_a_level_among_text_and_a_blank_among_numbers(save):
 def test_ids_are_never_merged_by_reading_them_as_numbers(save):
     table = rlmem.read_table(save("a,b,c\n007,12345678901234567891,1_2\n7,12345678901234567892,12\n"))
     assert table.nunique().tolist() == [2, 2, 2]
+    table = rlmem.read_table(save("Subject,rt,id\n1.1,1.1,7\n1.10,1.10,7.0\n"))
+    assert table.nunique().tolist() == [2, 1, 1]
 
 
 def test_truth_values_in_any_letter_case(save):

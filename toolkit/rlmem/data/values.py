@@ -23,6 +23,7 @@ def _numeral(mark: str, thousands: str) -> str:
 
 NUMERALS = {".": re.compile(_numeral(".", ",")), ",": re.compile(_numeral(",", "."))}
 _EITHER = re.compile(f"{NUMERALS['.'].pattern}|{NUMERALS[','].pattern}")
+_ID_NAME = re.compile(r"(?i)p?id|.*[\W_]id|(participant|subject|subj|sub|ppt|person)[\W_]?(id|code|number|nr)?")
 _LONG_INTEGER = re.compile(rf"[-+]?[0-9]{{{MOST_EXACT_DIGITS + 1},}}")
 
 
@@ -126,4 +127,8 @@ def _numbers(column: _Column, numerals: list[str], mark: str) -> pd.Series | Non
     if len({text.lstrip("0") for text in digits}) < len(digits) or any(map(_LONG_INTEGER.fullmatch, digits)):
         return None
     values = {text: float(text.translate(plain)) for text in numerals}
+    # 1.1 and 1.10 are one measurement, but two people.
+    distinct_ids = {text.removesuffix(".0") for text in values} if _ID_NAME.fullmatch(column.name) else set()
+    if len(distinct_ids) > len(set(values.values())):
+        return None
     return pd.Series([values.get(text, np.nan) for text in column.texts], dtype=float)
