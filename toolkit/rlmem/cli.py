@@ -118,7 +118,7 @@ def check(study: Annotated[Path, typer.Argument(help="The study file.")], data: 
             continue
         typer.echo(f"{level.capitalize()}s:")
         typer.echo("".join(f"  {row.place}{': ' * bool(row.place)}{row.message}\n" for row in rows.itertuples()))
-    problems, warnings = (len(result.table[result.table.level == level]) for level in ("problem", "warning"))
+    problems, warnings = (int(result.summary[key] or 0) for key in ("problems", "warnings"))
     typer.echo(f"{count(problems, 'problem')}, {count(warnings, 'warning')}.{'' if problems else ' Ready to run.'}")
     raise typer.Exit(BAD_INPUT if problems else 0)
 

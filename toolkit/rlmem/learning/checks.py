@@ -10,7 +10,7 @@ import pandas as pd
 from rlmem.core.columns import complete_rows, is_blank
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.result import Result
-from rlmem.learning import loop
+from rlmem.learning.fitted import trial_columns
 from rlmem.learning.fitting import check_method
 from rlmem.learning.hierarchical.cells import split_cells
 from rlmem.learning.hierarchical.populations import specify_hierarchy
@@ -95,7 +95,7 @@ def empty_fit(
     answered = np.ones(len(rows), dtype=bool)
     for column in (task.outcome, task.choice):
         answered &= ~is_blank(rows[column]) if column in rows else True
-    outputs = loop.OUTPUTS[: {loop.SOFTMAX: 4, loop.DYNAMIC_SOFTMAX: 5}.get(stated.response.code, 3)]
+    outputs = trial_columns(stated)
     details = {
         "participants": rows[[task.participant]].drop_duplicates().assign(**dict.fromkeys(measures, 1.0)),
         "trials": rows[task.keys].assign(**dict.fromkeys(outputs, np.where(answered, 1.0, np.nan))),

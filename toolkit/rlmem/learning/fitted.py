@@ -53,10 +53,14 @@ def keyed(keys: pd.DataFrame, *groups: dict[str, Any]) -> pd.DataFrame:
     return keys.assign(**{name: values for group in groups for name, values in group.items()})
 
 
+def trial_columns(specification: Specification) -> tuple[str, ...]:
+    """The columns of `Engine.trace` that the response fills."""
+    return loop.OUTPUTS[: {loop.SOFTMAX: 4, loop.DYNAMIC_SOFTMAX: 5}.get(specification.response.code, 3)]
+
+
 def trial_table(specification: Specification, trials: Trials, output: Floats) -> pd.DataFrame:
-    """The keys of every row of the data, with the columns of `Engine.trace` that the response fills."""
-    shown = {loop.SOFTMAX: 4, loop.DYNAMIC_SOFTMAX: 5}.get(specification.response.code, 3)
-    by_trial = dict(zip(loop.OUTPUTS[:shown], trials.in_data_order(output).T, strict=False))
+    """The keys of every row of the data, with its `trial_columns`."""
+    by_trial = dict(zip(trial_columns(specification), trials.in_data_order(output).T, strict=False))
     return keyed(trials.data[trials.task.keys], by_trial)
 
 

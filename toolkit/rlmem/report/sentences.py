@@ -33,12 +33,6 @@ def statistic_name(result: Result) -> str:
         return str(result.summary["statistic_name"])
     if "df2" in result.table:
         return "F"
-    if "epsilon_squared" in result.table:
-        return "H"
-    if "rank_biserial" in result.table:
-        return "W" if result.method.startswith("Mann-Whitney") else "V"
-    if "against" in result.table:
-        return "χ²"
     return "t" if "df" in result.table and result.table.df.lt(math.inf).any() else "z"
 
 
