@@ -86,6 +86,15 @@ def test_the_page_works_on_a_phone_and_finds_a_printed_number(out, browser):
         assert page.locator("#r-ai_two_lines table").first.is_visible()
 
 
+def test_nothing_is_wider_than_a4_paper(out, browser):
+    page = browser.new_page(viewport={"width": 680, "height": 900})
+    page.goto((out / "report.html").as_uri())
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 680
+    page.close()
+
+
 def test_changed_data_give_other_verdicts(data, tmp_path):
     changed = shutil.copytree(data, tmp_path / "data")
     trials = pd.read_csv(changed / "data_Exp1/MemDF.csv")
