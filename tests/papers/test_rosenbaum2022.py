@@ -1,6 +1,7 @@
 import os
 import shutil
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,13 @@ def test_every_number_that_the_data_can_give_is_accounted_for(out, shared):
     computed = comparison.set_index("id").computed.round(2)
     assert computed["exp1.memory.ai_x_abs_pe_x_valence.z"] == 3.45
     assert computed["exp2.memory.ai_x_abs_pe_x_valence.z"] == 2.17
+
+
+def test_each_printed_number_keeps_its_verdict(out):
+    pinned = pd.read_csv(Path(__file__).with_name("rosenbaum2022_verdicts.csv"), index_col="id").verdict
+    verdicts = pd.read_csv(out / "comparison.csv", index_col="id").verdict
+    assert verdicts.to_dict() == pinned.to_dict()
+    assert pinned.value_counts().to_dict() == {"match": 446, "explained": 32, "close": 12, "no_data": 11}
 
 
 def test_our_prediction_errors_are_the_authors(out, shared):
