@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import rlmem
 from cpu_time import seconds
-from rlmem.stats.formula import build_design
+from rlmem.formula import build_design
 
 FIXED = "cond * group + x + I(x^2)"
 SMALL = {

@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 from cpu_time import seconds
 from mixed_cases import Case, fit_in_r, simulate_case
 from rlmem.core.seeds import stream
-from rlmem.stats.formula import build_design
+from rlmem.formula import build_design
 
 # Each case's title, its peer, and how many times faster we must be.
 TARGETS = {

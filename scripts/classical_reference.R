@@ -1,7 +1,7 @@
-# Simulates the cases of tests/stats/classical and stores R's answers beside them.
+# Simulates the cases of tests/classical and stores R's answers beside them.
 # From the repository root: Rscript scripts/classical_reference.R
 source("scripts/two_lines_peer.R")
-folder <- "tests/stats/classical"
+folder <- "tests/classical"
 set.seed(20)
 
 n <- 70

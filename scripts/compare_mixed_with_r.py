@@ -19,7 +19,7 @@ import numpy as np
 from mixed_cases import FAMILIES, STRUCTURES, Case, fit_in_r, simulate_case
 from rlmem.core.errors import RlmemError
 from rlmem.core.seeds import stream
-from rlmem.stats.mixed.fitted import MixedFit
+from rlmem.mixed.fit.mixed_fit import MixedFit
 
 STRESSES = ["plain", "unbalanced", "few groups", "near-singular", "rare outcome", "badly scaled"]
 

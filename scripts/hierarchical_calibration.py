@@ -13,15 +13,15 @@ import pandas as pd
 from scipy import stats
 
 from hierarchical_cases import MODELS, schedule
+from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.seeds import stream
-from rlmem.core.workers import run_tasks
-from rlmem.learning.engine import Engine
+from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.populations import populations, search_space, specify_hierarchy
 from rlmem.learning.hierarchical.sampling import Sampling, sample
-from rlmem.learning.payoffs import read_payoffs
-from rlmem.learning.simulation import Simulator
-from rlmem.learning.task import as_task
-from rlmem.learning.trials import read_trials
+from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.task.payoffs import read_payoffs
+from rlmem.learning.task.task import as_task
+from rlmem.learning.task.trials import read_trials
 
 PEOPLE, TRIALS, DRAWS, BINS = 6, 20, 99, 10
 SAMPLING = Sampling(chains=3, warmup=400, iterations=990, thin=30, max_iterations=990)

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import rlmem
+from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.seeds import DEFAULT_SEED, stream
-from rlmem.core.workers import run_tasks
 
 RESAMPLES = 2000
 MULTILEVEL = {

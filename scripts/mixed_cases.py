@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 import rlmem
-from rlmem.stats.mixed.fitted import MixedFit
+from rlmem.mixed.fit.mixed_fit import MixedFit
 
 FAMILIES = {
     "linear, REML": {"family": "gaussian"},

@@ -10,8 +10,8 @@ import argparse
 import numpy as np
 
 from mixed_cases import TRUE_EFFECTS, simulate_case
+from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.seeds import stream
-from rlmem.core.workers import run_tasks
 
 TRIALS = 24
 DESIGNS = [

@@ -4,7 +4,7 @@
 suppressMessages({library(lmerTest); library(ordinal); library(emmeans); library(performance); library(jsonlite)})
 emm_options(lmer.df = "satterthwaite", msg.interaction = FALSE, msg.nesting = FALSE)
 set.seed(3)
-folder <- "tests/stats/mixed/after_fitting"
+folder <- "tests/mixed/after_fitting"
 people <- 24
 data <- expand.grid(item = 1:20, id = seq_len(people))
 data <- data[runif(nrow(data)) < 0.6 + data$id / 70, ]

@@ -4,7 +4,7 @@
 suppressMessages({library(jsonlite); library(lme4)})
 icuSetCollate(locale = "en_US")
 set.seed(1)
-folder <- "tests/stats/formula"
+folder <- "tests/formula"
 n <- 48
 draw <- function(levels) sample(rep_len(levels, n))
 blank <- function(values, rows) replace(values, rows, NA)

@@ -1,4 +1,4 @@
-"""Simulate the small cases of tests/stats/mixed/r_cases, and store R's answers to them.
+"""Simulate the small cases of tests/mixed/r_cases, and store R's answers to them.
 
 python scripts/reference_mixed.py
 """
@@ -13,7 +13,7 @@ import numpy as np
 from mixed_cases import Case, fit_in_r, simulate_case
 from rlmem.core.seeds import stream
 
-FOLDER = Path(__file__).parents[1] / "tests" / "stats" / "mixed" / "r_cases"
+FOLDER = Path(__file__).parents[1] / "tests" / "mixed" / "r_cases"
 IN_FULL = {"in_full": True}
 # Name: family, random structure, further arguments, and whether R's per-row and per-level values are kept too.
 CASES = {

@@ -13,8 +13,8 @@ import pandas as pd
 from scipy.special import expit
 
 import rlmem
+from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.seeds import stream
-from rlmem.core.workers import run_tasks
 
 PEOPLE, TRIALS = 30, 80
 PAYOFFS = {"safe 25": 0.25, "safe 50": 0.5, "risky 25": {"values": [0, 0.5]}, "risky 50": {"values": [0, 1]}}

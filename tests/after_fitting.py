@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 import rlmem
-from rlmem.stats.formula import evaluate
+from rlmem.formula import evaluate
 
-FOLDER = Path(__file__).parent / "stats" / "mixed" / "after_fitting"
+FOLDER = Path(__file__).parent / "mixed" / "after_fitting"
 R = json.loads((FOLDER / "r_answers.json").read_text(encoding="utf-8"))
 
 

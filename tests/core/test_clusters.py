@@ -14,9 +14,9 @@ import pytest
 import rlmem
 from clusters import local_cluster, tasks_done, until
 from lab import append, command, contents, edit, lab_trials
-from rlmem.core import clusters
+from rlmem.core.parallel import clusters
+from rlmem.core.parallel.workers import run_locally, run_tasks
 from rlmem.core.seeds import stream
-from rlmem.core.workers import run_locally, run_tasks
 
 TASK = {
     "participant": "id",

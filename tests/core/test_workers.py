@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from clusters import until
 from lab import append, command, contents
 from rlmem import RlmemError, run_study
-from rlmem.core.workers import run_tasks
+from rlmem.core.parallel.workers import run_tasks
 
 WAYS = {"one job": {"jobs": 1}, "threads": {"jobs": 3, "threads": True}, "processes": {"jobs": 2}}
 each_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
@@ -34,7 +34,7 @@ def slow():
 SLOW_STEP = """
 import os, time
 from pathlib import Path
-from rlmem.core.workers import run_tasks
+from rlmem.core.parallel.workers import run_tasks
 
 def slow(jobs):
     folder = Path(__file__).parent

@@ -4,7 +4,7 @@ import pytest
 
 import rlmem
 from loopback import serving
-from rlmem.data.downloads import fetch
+from rlmem.data.download import fetch
 
 FILES = {"one/a.csv": b"id,x\n1,2\n" * 500, "two/b": b"id,y\n3,4\n" * 500}
 CHECKSUMS = {name: hashlib.sha256(content).hexdigest() for name, content in FILES.items()}

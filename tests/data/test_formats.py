@@ -5,7 +5,7 @@ import pyreadstat
 import pytest
 
 import rlmem
-from rlmem.data import delimited
+from rlmem.data.formats import delimited
 
 CLEAN = pd.DataFrame({"id": [1, 2, 3], "mood": ["müde", "wach", None], "rt": [0.612, 1.304, np.nan]})
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from rlmem.data import reading
+from rlmem.data import read as reading
 
 CLEAN = "id,mood,rt\n1,müde,0.612\n2,wach,1.304\n3,müde,2.5\n4,wach,3\n"
 EXPECTED = pd.DataFrame({"id": [1, 2, 3, 4], "mood": ["müde", "wach"] * 2, "rt": [0.612, 1.304, 2.5, 3]})

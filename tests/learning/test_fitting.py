@@ -26,7 +26,7 @@ def two_armed():
 @pytest.mark.parametrize(("model", "response"), [("rstd", None), ("kalman", "dynamic_softmax"), ("pearce_hall", None)])
 def test_no_outside_optimiser_improves_on_the_search(bandit, bandit_task, model, response):
     fit = rlmem.fit_learning(bandit[bandit["id"] == 4], model, bandit_task, response=response)
-    engine, parameters = rlmem.learning.engine.Engine(fit.specification), fit.specification.parameters
+    engine, parameters = rlmem.learning.kernel.compiled_model.Engine(fit.specification), fit.specification.parameters
 
     def cost(x):
         prior = sum(p.density.log_density(value) for p, value in zip(parameters, x, strict=True))

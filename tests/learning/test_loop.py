@@ -11,7 +11,7 @@ from scipy import stats
 
 import rlmem
 from rlmem.core.compiling import cached_njit
-from rlmem.learning.priors import Prior
+from rlmem.learning.models.priors import Prior
 
 LEARNERS = {
     "td": {"alpha": 0.3},

@@ -10,8 +10,8 @@ import pytest
 import rlmem
 from lab import command
 from rlmem.papers.jepma2020 import prepare, simulate
-from rlmem.report.sentences import judge
-from rlmem.study.printed import compare
+from rlmem.report.text.sentences import judge
+from rlmem.study.grading import compare
 from short_chains import shortened
 
 FOLDER = Path(simulate.__file__).parent

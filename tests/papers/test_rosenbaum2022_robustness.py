@@ -4,9 +4,9 @@ import pytest
 
 import rlmem
 from rlmem.papers import catalogue
-from rlmem.study.alternatives import specifications
+from rlmem.study.file.read import read_study
 from rlmem.study.problems import Problems
-from rlmem.study.reading import read_study
+from rlmem.study.robustness.specifications import specifications
 
 STUDY = catalogue.FOLDER / "rosenbaum2022" / "study.toml"
 CHOICES = ["parameters", "priors", "value_reset", "zero_errors", "exclusions", "covariates", "random_effects"]

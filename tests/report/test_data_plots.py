@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from rlmem.report.data_plots import boxes, means, scatter, trace
+from rlmem.report.figures.data_plots import boxes, means, scatter, trace
 
 TRIALS = pd.DataFrame({"trial": [4, 3, 2, 1], "block": ["b", "b", "a", "a"], "y": [8.0, 8, 2, 2]})
 

@@ -8,7 +8,7 @@ import pytest
 
 import rlmem
 from lab import append, contents, edit
-from rlmem.report import marks
+from rlmem.report.figures import marks
 from rlmem.report.outputs import as_csv
 from rlmem.report.storage import to_json
 

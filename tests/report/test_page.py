@@ -8,10 +8,10 @@ import rlmem
 from lab import append, edit
 from pages import opened
 from rlmem.core.wording import format_cell, format_p
-from rlmem.report import tables
-from rlmem.report.contents import Finding
+from rlmem.report.document import Finding
 from rlmem.report.outputs import page_of
-from rlmem.report.sentences import judge
+from rlmem.report.text import tables
+from rlmem.report.text.sentences import judge
 
 LEVELS = ["<5 s", "A&B", "Größe", "$x$ <script>fail()</script>"]
 

@@ -4,12 +4,12 @@ import pytest
 
 import rlmem
 from rlmem.core.wording import format_p, name_values
-from rlmem.report import tables
-from rlmem.report.contents import Finding
-from rlmem.report.curve_summary import Curve, overview
-from rlmem.report.labels import labelled
+from rlmem.report.document import Finding
 from rlmem.report.privacy import Mask
-from rlmem.report.sentences import judge
+from rlmem.report.text import tables
+from rlmem.report.text.curve_summary import Curve, overview
+from rlmem.report.text.labels import labelled
+from rlmem.report.text.sentences import judge
 
 
 @pytest.mark.parametrize(("p", "text"), [(0.0009, "< .001"), (0.001, ".001"), (0.0456, ".046"), (0.9996, "> .999")])

@@ -3,7 +3,8 @@ import pytest
 
 import rlmem
 from lab import append, command, edit, lab_trials
-from rlmem.learning import checks, fitting
+from rlmem.learning import fit_learning as fitting
+from rlmem.learning import rehearsal as checks
 
 
 def messages(result, level):

@@ -5,7 +5,7 @@ import pytest
 
 import rlmem
 from lab import append, contents, edit
-from rlmem.study import robustness
+from rlmem.study.robustness import curves as robustness
 
 MISTAKES = """
 [tables.nobody]

@@ -1,6 +1,6 @@
 import pytest
 
-from rlmem.study.overrides import with_setting
+from rlmem.study.robustness.settings import with_setting
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from rlmem.study.printed import compare
+from rlmem.study.grading import compare
 
 BLANK = dict.fromkeys(["times", "decimals", "monte_carlo_error", "expected", "reason", "note"], "")
 

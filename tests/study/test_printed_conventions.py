@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from rlmem.study.printed import compare
+from rlmem.study.grading import compare
 
 ROW = dict.fromkeys(["times", "decimals", "monte_carlo_error", "expected", "changes_conclusion", "note"], "") | {
     "statistic": "p", "relation": "=", "kind": "exact", "analysis": "ours", "row": "x", "column": "b",

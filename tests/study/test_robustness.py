@@ -6,7 +6,7 @@ import pytest
 import rlmem
 from lab import append, command, edit, lab_trials
 from rlmem.core.result import TERM_COLUMNS
-from rlmem.study import variants
+from rlmem.study.robustness import outcomes as variants
 
 CURVE = """
 [robustness.surprise]

@@ -16,7 +16,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
 
 if TYPE_CHECKING:
-    from rlmem.report.contents import Report
+    from rlmem.report.document import Report
 
 DIFFERS, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -146,7 +146,7 @@ def _workers(scheduler: str | None) -> AbstractContextManager[None]:
 
 
 def _announce(report: "Report", out: Path) -> None:
-    from rlmem.report.sentences import judge
+    from rlmem.report.text.sentences import judge
 
     typer.echo(f"{report.title}{' [simulated data]' if report.simulated else ''}\n")
     for finding in report.findings:

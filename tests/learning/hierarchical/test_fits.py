@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logsumexp
 
 import rlmem
-from rlmem.report import posterior_plots
+from rlmem.report.figures import posterior_plots
 
 TASK = {
     "participant": "id",

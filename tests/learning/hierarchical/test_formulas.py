@@ -9,11 +9,11 @@ from scipy import stats
 from scipy.special import log_expit, logsumexp
 
 import rlmem
-from rlmem.learning.engine import Engine
 from rlmem.learning.hierarchical.criteria import assess_cell
+from rlmem.learning.hierarchical.group_tables import group_tables
 from rlmem.learning.hierarchical.populations import Population
-from rlmem.learning.hierarchical.tables import group_tables
-from rlmem.learning.priors import Prior
+from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.models.priors import Prior
 
 PEOPLE, TRIALS = 6, 12
 CHOICE = {"participant": "id", "trial": "trial", "choice": "side", "choices": [0, 1], "outcome": "points"}

@@ -1,1 +1,1 @@
-"""What every other package shares: errors, the result type, seeds and workers."""
+"""What every other package shares: errors, the result type, the registry of analyses, seeds and workers."""

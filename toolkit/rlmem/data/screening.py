@@ -8,8 +8,8 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count, label, name_values
-from rlmem.data.delimited import Text
-from rlmem.data.values import is_numeral, is_word
+from rlmem.data.formats.cell_types import is_numeral, is_word
+from rlmem.data.formats.delimited import Text
 
 _TIME = re.compile(r"(?i:(^|[\W_])(rt|latency|(reaction|response)[\W_]?time)($|[\W_]))|[a-z]RT$")
 _REMARK = re.compile(r"|-+|[–—]|\[.*\]|\(.*\)")

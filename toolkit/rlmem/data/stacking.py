@@ -9,7 +9,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import label, name_values
-from rlmem.data.values import Cells, rival_spellings, typed
+from rlmem.data.formats.cell_types import Cells, rival_spellings, typed
 
 _ID_NAME = re.compile(
     r"(?i)p?id|.*[\W_]id|(participant|subject|subj|sub|ppt|pp|vp|person|worker)[\W_]?(id|code|number|num|nr|no)?"

@@ -5,10 +5,10 @@ import tomllib
 from pathlib import Path
 
 from rlmem.core.errors import require_choice
-from rlmem.data.downloads import download_folder, fetch
-from rlmem.data.reading import PathLike
-from rlmem.report.contents import Report
-from rlmem.study.running import run_study
+from rlmem.data.download import download_folder, fetch
+from rlmem.data.read import PathLike
+from rlmem.report.document import Report
+from rlmem.study.run import run_study
 
 FOLDER = Path(__file__).parent
 DEMO = FOLDER / "demo" / "study.toml"

@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow.csv
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.workers import run_locally
-from rlmem.report.contents import Report, UnfinishedError
+from rlmem.core.parallel.workers import run_locally
+from rlmem.report.document import Report, UnfinishedError
+from rlmem.report.export.html import picture_name, render
+from rlmem.report.export.manuscript import manuscript_files
+from rlmem.report.figures.panel import Figure
 from rlmem.report.folder import FAILURES_FILE, PAGE_FILE, file_name, install, require_writable
-from rlmem.report.manuscript import manuscript_files
-from rlmem.report.page import picture_name, render
-from rlmem.report.panel import Figure
 from rlmem.report.storage import RESULTS_FILE, to_json
 
 KEY_FILE = "pseudonyms.key"
@@ -124,7 +124,7 @@ def _drawings(report: Report, jobs: int | None, manuscript: bool) -> tuple[dict[
 
 def _draw(figure: Figure, stamp: str, manuscript: bool) -> Drawn | str:
     """The pictures, or why there are none."""
-    from rlmem.report.drawing import draw
+    from rlmem.report.figures.drawing import draw
 
     try:
         whole = draw(figure.panels, ["svg", "pdf"], stamp) if manuscript else {}

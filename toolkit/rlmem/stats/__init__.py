@@ -1,1 +1,1 @@
-"""Formulas, mixed models, classical tests, the two-lines test and mediation."""
+"""The name under which the manual shows the formula language."""

@@ -8,10 +8,10 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
-from rlmem.report.contents import Entry, UnfinishedError
+from rlmem.report.document import Entry, UnfinishedError
+from rlmem.study.file.schema import FigureSpec
+from rlmem.study.graph import Made, Steps
 from rlmem.study.problems import failure_text
-from rlmem.study.spec import FigureSpec
-from rlmem.study.steps import Made, Steps
 
 
 class Run(Steps):

@@ -11,11 +11,11 @@ from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import label
 from rlmem.data.keys import canonical, canonical_keys
-from rlmem.data.reading import Source, read_source
+from rlmem.data.read import Source, read_source
 from rlmem.data.screening import missing_code
-from rlmem.study.calls import REFERENCES
+from rlmem.study.file.schema import FILE_SETTINGS, Study, TableSpec
+from rlmem.study.own_code import REFERENCES
 from rlmem.study.problems import Problems
-from rlmem.study.spec import FILE_SETTINGS, Study, TableSpec
 
 # Keys whose values are prose or names of other things than columns.
 PROSE_KEYS = {

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.learning.fitted import LearningFit
-from rlmem.stats.mixed.refits import sound_fit
-from rlmem.study.calls import as_table, settings_taken
-from rlmem.study.pipeline import PipelineFit, learnt_columns, with_recipe
-from rlmem.study.recipe import Recipe, needs
-from rlmem.study.spec import TableSpec
+from rlmem.learning.learning_fit import LearningFit
+from rlmem.mixed.refit.refits import sound_fit
+from rlmem.pipeline.pipeline_model import PipelineFit, learnt_columns, with_recipe
+from rlmem.pipeline.recipe import Recipe, needs
+from rlmem.study.file.schema import TableSpec
+from rlmem.study.own_code import as_table, settings_taken
 
 if TYPE_CHECKING:
-    from rlmem.study.steps import Steps
+    from rlmem.study.graph import Steps
 
 
 def traced(steps: "Steps", name: str) -> PipelineFit:

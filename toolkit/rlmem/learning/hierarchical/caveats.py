@@ -5,11 +5,11 @@ import numpy as np
 from rlmem.core.array_types import Flags, Floats
 from rlmem.core.wording import count
 from rlmem.learning.hierarchical.criteria import DOUBTFUL_VARIANCE
+from rlmem.learning.hierarchical.group_tables import FittedCell
 from rlmem.learning.hierarchical.populations import Population, populations
 from rlmem.learning.hierarchical.sampler.scales import MOST_PRECISION
-from rlmem.learning.hierarchical.tables import FittedCell
-from rlmem.learning.models import Specification
-from rlmem.learning.trials import Trials
+from rlmem.learning.models.contract import Specification
+from rlmem.learning.task.trials import Trials
 
 NEAR_BOUND = 0.02  # of the range
 AT_BOUND = (

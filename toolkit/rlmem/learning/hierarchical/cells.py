@@ -10,8 +10,8 @@ from rlmem.core.array_types import Integers
 from rlmem.core.columns import is_blank
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.wording import label, name_values
-from rlmem.learning.engine import Batch
-from rlmem.learning.trials import Trials, ranks
+from rlmem.learning.kernel.compiled_model import Batch
+from rlmem.learning.task.trials import Trials, ranks
 
 MOST_CELLS = 100
 EVERYONE = "all"

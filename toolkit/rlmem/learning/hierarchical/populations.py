@@ -9,11 +9,11 @@ import numpy as np
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
-from rlmem.learning import loop
 from rlmem.learning.hierarchical.sampler.scales import LEAST_PRECISION, MOST_PRECISION
-from rlmem.learning.models import LearningModel, Specification, specify
-from rlmem.learning.priors import Prior
-from rlmem.learning.task import Task
+from rlmem.learning.kernel import loop
+from rlmem.learning.models.contract import LearningModel, Specification, specify
+from rlmem.learning.models.priors import Prior
+from rlmem.learning.task.task import Task
 
 # For outcomes from 0 to 100, inverse temperatures lie within 0 to 1, and the error variance's scale within 0 to 1000.
 RESPONSE_BOUNDS = {"beta": (0, 100), "theta": (0, 100), "sigma": (0, math.sqrt(0.1))}

@@ -9,12 +9,12 @@ import numpy as np
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
-from rlmem.core.workers import run_tasks
-from rlmem.learning.engine import Batch, Engine
+from rlmem.core.parallel.workers import run_tasks
 from rlmem.learning.hierarchical.convergence import diagnose, shortfall
 from rlmem.learning.hierarchical.sampler.chain import Chain, Draws, Tuning
 from rlmem.learning.hierarchical.sampler.scales import INDEX
 from rlmem.learning.hierarchical.sampler.tuning import retrained, untrained, used_entries
+from rlmem.learning.kernel.compiled_model import Batch, Engine
 
 WINDOWS = (0.06, 0.06, 0.13, 0.25, 0.5)  # shares of the warm-up, after each of which the moves are tuned anew
 LONGEST_WINDOW = 1000  # in a longer one, the draws that fit in memory would be too far apart to show how they mix

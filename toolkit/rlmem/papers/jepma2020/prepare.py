@@ -10,10 +10,10 @@ import pandas as pd
 import rlmem
 from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError
+from rlmem.core.numerics.p_values import two_sided_p
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import name_values
-from rlmem.stats.inference import two_sided_p
 
 CHOICE_WINNERS = ["rstd_dynamic", "pearce_hall_dynamic"]
 BLOCK = ["id", "block"]

@@ -8,10 +8,13 @@ import numpy as np
 from numba import types
 
 from rlmem.core.array_types import Floats, Integers
-from rlmem.learning.engine import Batch, Engine
-from rlmem.learning.hierarchical.sampler import centred, fibres, scales, sites
-from rlmem.learning.hierarchical.sampler.centred import is_piled, move_centred, redraw_pile, stretch_tails
-from rlmem.learning.hierarchical.sampler.fibres import NODES, Lattice, move_on_lattice, slide_person
+from rlmem.learning.hierarchical.sampler import approximate_moves as sites
+from rlmem.learning.hierarchical.sampler import centred_moves as centred
+from rlmem.learning.hierarchical.sampler import curve_moves as fibres
+from rlmem.learning.hierarchical.sampler import scales
+from rlmem.learning.hierarchical.sampler.approximate_moves import exchange, move_person, move_together
+from rlmem.learning.hierarchical.sampler.centred_moves import is_piled, move_centred, redraw_pile, stretch_tails
+from rlmem.learning.hierarchical.sampler.curve_moves import NODES, Lattice, move_on_lattice, slide_person
 from rlmem.learning.hierarchical.sampler.scales import (
     LOCATION,
     PRECISION,
@@ -23,8 +26,8 @@ from rlmem.learning.hierarchical.sampler.scales import (
     set_group,
     step_along,
 )
-from rlmem.learning.hierarchical.sampler.sites import exchange, move_person, move_together
-from rlmem.learning.loop import (
+from rlmem.learning.kernel.compiled_model import Batch, Engine
+from rlmem.learning.kernel.loop import (
     INDICES,
     MATRIX,
     MEMORY_SLOTS,

@@ -5,11 +5,11 @@ from scipy.special import expit, log_expit
 
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.learning.hierarchical.convergence import effective_size
-from rlmem.learning.hierarchical.sampler.centred import PILED
+from rlmem.learning.hierarchical.sampler.approximate_moves import fit_sites
+from rlmem.learning.hierarchical.sampler.centred_moves import PILED
 from rlmem.learning.hierarchical.sampler.chain import EXCHANGE, LATTICE, LINE, REST, Draws, Tuning
-from rlmem.learning.hierarchical.sampler.fibres import KNOTS, NODES, fit_knots, places
+from rlmem.learning.hierarchical.sampler.curve_moves import KNOTS, NODES, fit_knots, places
 from rlmem.learning.hierarchical.sampler.scales import ROOT, to_logit
-from rlmem.learning.hierarchical.sampler.sites import fit_sites
 
 MOST_DRAWS_FITTED = 1000
 TIED = 0.85  # the correlation in people's likelihoods above which two parameters get a fibre, and may trade roles

@@ -1,0 +1,1 @@
+"""Classical tests, regression, signal detection, the two-lines test and mediation."""

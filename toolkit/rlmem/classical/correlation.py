@@ -1,0 +1,167 @@
+"""Correlations, plain and partial, and the comparison of two that share a variable."""
+
+import itertools
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from rlmem.core.arguments import Names, as_list
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError, require_choice, require_columns
+from rlmem.core.numerics.fisher import fisher_interval
+from rlmem.core.numerics.least_squares import ALIAS_TOLERANCE, ROUNDING, centre, independent_columns, residualise
+from rlmem.core.numerics.p_values import term_columns
+from rlmem.core.result import Result
+from rlmem.core.wording import count, name_values
+from rlmem.formula.variables import beside, covariate_columns, is_text, ranks_of, split_rows, usable_rows
+
+# Without ties, R's cor.test counts the permutations up to the first size, and uses a series up to the second.
+MOST_PERMUTED, MOST_BY_SERIES = 9, 1290
+
+
+def correlation(
+    data: pd.DataFrame,
+    x: str,
+    y: str,
+    *,
+    method: Literal["pearson", "spearman"] = "pearson",
+    covariates: Names | None = None,
+    by: Names | None = None,
+) -> Result:
+    """The correlation of two columns, as R's `cor.test`; partial if there are `covariates`; within groups of `by`.
+
+    With k covariate columns, t = r √(df / (1 − r²)) on df = n − 2 − k. The interval is Fisher's, with variance
+    1 / (n − 3 − k), times 1 + r²/2 for Spearman's rho (Bonett & Wright, 2000). Spearman's method ranks numeric
+    covariates too; text covariates enter as dummies.
+
+    Returns:
+        `TERM_COLUMNS` with r as `estimate`, then `n` and the `by` columns: a row for each group. A group in which r
+        is undefined has blanks, and is named in a note.
+    """
+    require_choice("method", method, ["pearson", "spearman"])
+    controls, groups = as_list(covariates), as_list(by)
+    require_columns(data, controls)
+    text = [name for name in controls if is_text(data[name])]
+    numeric = [x, y, *(name for name in controls if name not in text)]
+    rows, notes = usable_rows(data, numeric, text + groups)
+    values = np.column_stack([rows[numeric].to_numpy(), covariate_columns(rows, text)[0]])
+    keys, positions = split_rows(rows, groups)
+    ranked = method == "spearman"
+    samples = [ranks_of(values[group]) if ranked else values[group] for group in positions]
+    r, df = np.array([_correlate(sample) for sample in samples]).T
+    if np.isnan(r).any():
+        cause = f'there are too few rows, or "{x}" or "{y}" does not vary{" given the covariates" * bool(controls)}'
+        if not groups:
+            raise RlmemError(f"There is no correlation: {cause}.")
+        named = "; ".join(name_values(name, keys[name][np.isnan(r)]) for name in groups)
+        notes.append(f"No correlation in {count(int(np.isnan(r).sum()), 'group')}, where {cause}: {named}.")
+
+    table = pd.DataFrame(term_columns([f"{x}, {y}"] * len(r), r, np.sqrt((1 - r**2) / df), df))
+    table["ci_low"], table["ci_high"] = fisher_interval(r, df, 1 + ranked * r**2 / 2)
+    table["n"] = [len(sample) for sample in samples]
+    test = "a two-sided t test"
+    if ranked and not controls:
+        exact = pd.Series([_permutation_p(sample) for sample in samples])
+        table["p"] = exact.where(np.isfinite(r)).fillna(table["p"])
+        test = (
+            "a two-sided p from the permutation distribution, or from t where there are ties" if exact.any() else test
+        )
+    given = " given " + ", ".join(f'"{name}"' for name in controls) if controls else ""
+    within = " within each " + " and ".join(f'"{name}"' for name in groups) if groups else ""
+    return Result(
+        table=beside(table, keys),
+        summary={"n": len(rows), "x": str(x), "y": str(y), "estimate_name": "rs" if ranked else "r"},
+        method=f'{method.title()} {"partial " * bool(controls)}correlation of "{x}" and "{y}"{given}{within}, with '
+        f"{test} and a Fisher z interval{' (Bonett-Wright variance)' * ranked}.",
+        notes=tuple(notes),
+    )
+
+
+def _correlate(values: Floats) -> tuple[float, float]:
+    """r and df of the first two columns given the others, or NaN where there is none."""
+    centred = centre(values)
+    pair, controls = centred[:, :2], centred[:, 2:][:, independent_columns(centred[:, 2:])]
+    left = residualise(pair, controls) if controls.size else pair
+    df, lengths = len(values) - 2 - controls.shape[1], np.linalg.norm(left, axis=0)
+    if df < 1 or (lengths <= ALIAS_TOLERANCE * np.linalg.norm(pair, axis=0)).any():
+        return np.nan, np.nan
+    r = left[:, 0] @ left[:, 1] / lengths.prod()
+    return (r if abs(r) < 1 - ROUNDING else np.sign(r)), df
+
+
+def _permutation_p(ranks: Floats) -> float:
+    """Two-sided p of Spearman's S = Σd² without ties (Best & Roberts, 1975), or NaN where t must serve."""
+    n = len(ranks)
+    if not 2 < n <= MOST_BY_SERIES or any(len(np.unique(column)) < n for column in ranks.T):
+        return np.nan
+    s = ((ranks[:, 0] - ranks[:, 1]) ** 2).sum()
+    largest = (n**3 - n) / 3
+    s = max(s, largest - s)
+    if n <= MOST_PERMUTED:
+        return min(1, 2 * _share_at_least(n)[int(s)])
+    b = 1 / n
+    z = (2 * (s - 1) / largest - 1) * np.sqrt(n - 1)
+    series = [
+        0.2274 + b * (0.2531 + 0.1745 * b),
+        -0.0758 + b * (0.1033 + 0.3932 * b),
+        -b * (0.0879 + 0.0151 * b),
+        b * (0.0072 - 0.0831 * b),
+        0.0131 * b * b,
+        -0.00046 * b * b,
+    ]
+    tail = special.ndtr(-z) + z * b * np.polynomial.polynomial.polyval(z * z, series) * np.exp(-z * z / 2)
+    # Far in the tail the series goes below zero, where R prints p = 0.
+    return min(1, 2 * tail) if tail > 0 else np.nan
+
+
+@cache
+def _share_at_least(n: int) -> Floats:
+    """For each S, the share of the permutations of n ranks that reach it."""
+    orders = np.empty((1, 0), dtype=np.int8)
+    for rank in range(n):
+        orders = np.concatenate([np.insert(orders, place, rank, axis=1) for place in range(rank + 1)])
+    counts = np.bincount(((orders - np.arange(n, dtype=np.int8)) ** 2).sum(axis=1))
+    return counts[::-1].cumsum()[::-1] / len(orders)
+
+
+def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str]) -> Result:
+    """Whether `x` correlates more with the first of the two columns `y` than with the second, as `psych::r.test`.
+
+    Williams's t = (r₁ − r₂) √((n − 1)(1 + r₃) / (2 |R| (n − 1)/(n − 3) + r̄² (1 − r₃)³)) on n − 3 df, where r₃ is
+    the correlation of the two `y`, |R| the determinant of all three correlations and r̄ the mean of r₁ and r₂.
+
+    Returns:
+        One row of `TERM_COLUMNS` for r₁ − r₂, with Zou's (2007) interval. `details["correlations"]` has the three
+        Pearson correlations, all from the rows that have the three columns.
+    """
+    others = as_list(y)
+    if len(others) != 2:
+        raise RlmemError("y: name the two columns whose correlations with x are compared.")
+    rows, notes = usable_rows(data, [x, *others])
+    n = len(rows)
+    if n < 4:
+        raise RlmemError(f"Comparing correlations needs at least 4 complete rows, and there are {n}.")
+    pairs = pd.concat([correlation(rows, *pair).table for pair in itertools.combinations([x, *others], 2)])
+    r1, r2, r3 = pairs["estimate"]
+    if max(abs(r1), abs(r2), abs(r3)) > 1 - 1e-12:
+        raise RlmemError(f'Two of "{x}", "{others[0]}" and "{others[1]}" correlate perfectly, so there is no test.')
+    determinant = max(0, 1 - r1**2 - r2**2 - r3**2 + 2 * r1 * r2 * r3)
+    variance = (2 * determinant * (n - 1) / (n - 3) + (r1 + r2) ** 2 / 4 * (1 - r3) ** 3) / ((n - 1) * (1 + r3))
+    table = pd.DataFrame(term_columns([" - ".join(map(str, others))], r1 - r2, np.sqrt(variance), n - 3))
+
+    overlap = ((r3 - r1 * r2 / 2) * (1 - r1**2 - r2**2 - r3**2) + r3**3) / ((1 - r1**2) * (1 - r2**2))
+    down, up = (pairs["estimate"] - pairs["ci_low"]).to_numpy(), (pairs["ci_high"] - pairs["estimate"]).to_numpy()
+    table["ci_low"] = r1 - r2 - np.sqrt(down[0] ** 2 + up[1] ** 2 - 2 * overlap * down[0] * up[1])
+    table["ci_high"] = r1 - r2 + np.sqrt(up[0] ** 2 + down[1] ** 2 - 2 * overlap * up[0] * down[1])
+    return Result(
+        table=table,
+        summary={"n": n, "estimate_name": "r difference"},
+        details={"correlations": pairs.reset_index(drop=True)},
+        method=f'Williams\'s two-sided t test of the difference between the Pearson correlations of "{x}" with '
+        f'"{others[0]}" and with "{others[1]}", with Zou\'s 95% interval.',
+        notes=tuple(notes),
+    )

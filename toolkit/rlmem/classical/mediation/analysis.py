@@ -1,0 +1,200 @@
+"""The public `mediation`: checks the arguments, prepares the rows, and hands them to one of the two levels."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from rlmem.classical.mediation.intervals import Inference
+from rlmem.classical.mediation.multilevel import People, multilevel
+from rlmem.classical.mediation.single_level import single_level
+from rlmem.core.arguments import Names, as_list, require_distinct
+from rlmem.core.array_types import Flags, Floats
+from rlmem.core.columns import complete_rows, is_blank, numeric_column
+from rlmem.core.errors import RlmemError, require_choice, require_columns
+from rlmem.core.numerics.least_squares import is_constant
+from rlmem.core.result import Result
+from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.core.wording import label, name_values
+from rlmem.formula.variables import covariate_columns, group_codes, has_two_values, is_text
+
+DEFAULT_RESAMPLES = 10_000
+MOST_COVARIATES = 40
+
+
+def mediation(
+    data: pd.DataFrame,
+    x: str,
+    m: str,
+    y: str,
+    *,
+    group: str | None = None,
+    covariates: Names | None = None,
+    moderator: str | None = None,
+    ranks: Names | None = None,
+    weights: Literal["equal", "precision"] = "equal",
+    interval: Literal["t", "percentile", "bca"] | None = None,
+    resamples: int | None = None,
+    seed: int = DEFAULT_SEED,
+    jobs: int | None = None,
+) -> Result:
+    """Split the effect of `x` on `y` into the part that passes through `m` and the rest.
+
+    Three least-squares fits give the paths: a from m ~ x; b and c′ from y ~ x + m; c from y ~ x. The indirect effect
+    is ab = c − c′. With `group` the fits are made within each participant and then averaged, so that ab is the mean
+    of the products: mean(a) mean(b) + cov(a, b).
+
+    Args:
+        x: Numbers, or text with two levels, of which the later is coded 1.
+        group: The participant column. Without it, each row is one participant.
+        covariates: Columns that enter every fit. One that is constant within participants enters the second level.
+        moderator: A number or a two-level group for each participant, on which all five paths are regressed.
+        ranks: Columns to replace by their ranks, once, after incomplete rows are dropped.
+        weights: "precision" gives the CANlab Mediation Toolbox's estimator, which biases ab toward zero.
+        interval: By default "t" with `group`, "percentile" without, and "bca" with precision weights.
+        resamples: For a bootstrap interval; 10,000 by default.
+
+    Returns:
+        `TERM_COLUMNS` for a, b, c, c_prime and ab, then their slopes on a moderator, named as `ab:age_group`.
+        Bootstrapped rows have no statistic or df. `summary` has the names `x`, `m` and `y`, and `n`. With `group`,
+        `details` has "participants" (each one's paths), "excluded" (with reasons), "parts" (the two parts of ab) and,
+        for a two-level moderator, "groups" (each level's mean paths).
+    """
+    controls, ranked = as_list(covariates), as_list(ranks)
+    keys = [name for name in (group, moderator) if name is not None]
+    require_columns(data, [x, m, y, *controls, *keys])
+    require_distinct([x, m, y, *controls, *keys])
+    inference = _inference(group, moderator, weights, interval, resamples, seed, jobs)
+    clean = _clean(data, numeric=[m, y], others=[x, *controls, *as_list(moderator)], group=group)
+    keep, notes = complete_rows(clean, [*as_list(group), x, m, y, *controls])
+    if infinite := sum(int((clean[name].isna().to_numpy() & ~is_blank(data[name])).sum()) for name in clean):
+        notes.append(f"Infinite values were treated as blank: {infinite:,}.")
+    if not keep.any():
+        raise RlmemError(" ".join(["There are no rows to analyse.", *notes]))
+    rows = clean[keep].reset_index(drop=True)
+    for name in ranked:
+        require_choice("ranks", name, [name for name in (x, m, y, *controls) if not is_text(rows[name])])
+    coding = _code_and_check(rows, x, m, y, notes)
+    for name in ranked:
+        rows[name] = rows[name].rank()
+
+    if group is None:
+        result = single_level(*_variables(rows, controls, [x, m, y]), inference)
+    else:
+        people = _people(clean, keep, rows, group, moderator, controls)
+        within = [name for name in controls if name not in people.covariates]
+        result = multilevel(*_variables(rows, within, [x, m, y]), people, weights == "precision", inference)
+    if untested := list(result.table["term"][result.table["p"].isna()]):
+        notes.append(f"There is no interval or p for {', '.join(untested)}: the estimate does not vary at all.")
+    given = f", controlling for {_quoted(controls)}" if controls else ""
+    units = f" Coefficients are in rank units of {_quoted(ranked)}." if ranked else ""
+    title = f'{"Single-level" if group is None else "Multilevel"} mediation of the effect of "{x}" on "{y}" by "{m}"'
+    settings = {"interval": inference.interval}
+    if inference.interval != "t":
+        settings |= {"resamples": int(inference.resamples), "seed": int(seed)}  # type: ignore[dict-item]
+    return replace(
+        result,
+        summary={"x": str(x), "m": str(m), "y": str(y), **result.summary, **settings},
+        method=f"{title}{given}.{coding}{units} {result.method}",
+        notes=(*notes, *result.notes),
+    )
+
+
+def _inference(
+    group: str | None,
+    moderator: str | None,
+    weights: str,
+    interval: str | None,
+    resamples: int | None,
+    seed: int,
+    jobs: int | None,
+) -> Inference:
+    require_choice("weights", weights, ["equal", "precision"])
+    if group is None and (moderator is not None or weights != "equal"):
+        argument = "weights" if moderator is None else "moderator"
+        raise RlmemError(f"{argument}: this needs a multilevel mediation. Name the participant column as group.")
+    default = "percentile" if group is None else "t" if weights == "equal" else "bca"
+    interval = default if interval is None else interval
+    require_choice("interval", interval, ["t", "percentile", "bca"])
+    if interval == "t" and default != "t":
+        raise RlmemError('interval: "t" needs a group and equal weights. Choose "percentile" or "bca".')
+    if interval == "t" and resamples is not None:
+        raise RlmemError('resamples: a t interval draws none. Add interval="bca" to bootstrap, or leave it out.')
+    return Inference(interval, DEFAULT_RESAMPLES if resamples is None else resamples, seed, jobs)
+
+
+def _clean(data: pd.DataFrame, numeric: list[str], others: list[str], group: str | None) -> pd.DataFrame:
+    """The used columns under a fresh index, with blank text and infinite numbers as missing."""
+    columns = {}
+    for name in [*numeric, *others, *as_list(group)]:
+        if name == group or (name not in numeric and is_text(data[name])):
+            columns[name] = data[name].mask(is_blank(data[name])).array
+        else:
+            values = numeric_column(data, name)
+            columns[name] = np.where(np.isinf(values), np.nan, values)
+    return pd.DataFrame(columns)
+
+
+def _code_and_check(rows: pd.DataFrame, x: str, m: str, y: str, notes: list[str]) -> str:
+    """Refuse what linear paths would misdescribe. Codes a text `x` in place, and returns a sentence on that."""
+    if is_constant(rows[y].to_numpy()):
+        raise RlmemError(f'y: "{y}" does not vary.')
+    if has_two_values(rows[y].to_numpy()):
+        raise RlmemError(
+            f'y: "{y}" has only two values, and mediation fits linear paths, not logistic ones. '
+            "Use a graded outcome, such as the share of hits in each block."
+        )
+    if has_two_values(rows[m].to_numpy()):
+        notes.append(f'"{m}" has only two values, so a is a linear change in its mean, not a change in log odds.')
+    if not is_text(rows[x]):
+        return ""
+    codes, levels = group_codes(rows[x])
+    if len(levels) != 2:
+        raise RlmemError(f"x: expected numbers or two levels, but found {name_values(x, levels)}.")
+    rows[x] = codes.astype(float)
+    return f' "{x}" is coded 1 for "{label(levels[1])}" and 0 for "{label(levels[0])}".'
+
+
+def _variables(rows: pd.DataFrame, covariates: list[str], main: list[str]) -> tuple[Floats, list[str]]:
+    columns, names = covariate_columns(rows, covariates + main)
+    _require_few(len(names) - len(main))
+    return columns, names
+
+
+def _require_few(columns: int) -> None:
+    if columns > MOST_COVARIATES:
+        raise RlmemError(f"covariates: they make {columns} columns, and the limit is {MOST_COVARIATES}.")
+
+
+def _people(
+    clean: pd.DataFrame,
+    keep: Flags,
+    rows: pd.DataFrame,
+    group: str,
+    moderator: str | None,
+    covariates: list[str],
+) -> People:
+    """Everyone in the data, including those without a complete row, so that nobody is lost unreported."""
+    named = clean[group].notna().to_numpy()
+    person, ids = group_codes(clean[group][named])
+    table = pd.DataFrame({group: ids})
+    if moderator is not None:
+        values = clean[moderator][named].groupby(person)
+        mixed = values.nunique().to_numpy() > 1
+        if mixed.any():
+            raise RlmemError(
+                f'moderator: "{moderator}" must have one value for each participant, but it varies within '
+                f"{name_values(group, table[group][mixed])}."
+            )
+        table[moderator] = values.first()
+    of_row = person[keep[named]]
+    between = [name for name in covariates if rows[name].groupby(of_row).nunique().max() == 1]
+    for name in between:
+        table[name] = rows[name].groupby(of_row).first()
+    _require_few(len(covariate_columns(rows, between)[1]))
+    return People(table, of_row, group, moderator, between)
+
+
+def _quoted(names: list[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)

@@ -1,0 +1,44 @@
+"""How a mediation finds its intervals, and the bootstrap that both levels share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError
+from rlmem.core.numerics.resampling import bootstrap, bootstrap_interval, redrawn_notes
+from rlmem.core.result import TERM_COLUMNS
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How intervals and p values are found: `interval` is "t", "percentile" or "bca"."""
+
+    interval: str
+    resamples: int
+    seed: int
+    jobs: int | None
+
+    def describe_bootstrap(self, units: str) -> str:
+        name = "bias-corrected and accelerated (BCa)" if self.interval == "bca" else "percentile"
+        return f"a {name} bootstrap over {units} ({self.resamples:,} resamples, seed {self.seed})"
+
+    def bootstrap_table(
+        self, terms: Sequence[str], statistic: Callable[[Floats], Floats], values: Floats
+    ) -> tuple[pd.DataFrame, int, list[str]]:
+        """`TERM_COLUMNS` of a function of the column sums of `values`, the number of redrawn resamples, and notes."""
+        total = values.sum(axis=0)[:, None]
+        estimates = statistic(total)[:, 0]
+        draws, failed = bootstrap(statistic, values, self.resamples, self.seed, self.jobs)
+        leave_one_out = statistic(total - values.T) if self.interval == "bca" else [None] * len(terms)
+        if self.interval == "bca" and np.isnan(np.asarray(leave_one_out)).any():
+            raise RlmemError('interval: there is no "bca" interval, since the model rests on a single participant.')
+        found = [bootstrap_interval(*parts) for parts in zip(draws, estimates, leave_one_out, strict=True)]
+        table = pd.DataFrame(found).assign(term=terms, estimate=estimates, statistic=np.nan, df=np.nan)
+        notes = redrawn_notes(failed)
+        bounded = [term for term, interval in zip(terms, found, strict=True) if interval.p_is_bound]
+        if bounded:
+            notes.append(f"No resample reached zero for {', '.join(bounded)}, so p is less than the value shown.")
+        return table[TERM_COLUMNS], failed, notes

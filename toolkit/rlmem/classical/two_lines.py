@@ -1,0 +1,159 @@
+"""The two-lines test of a U shape (Simonsohn, 2018)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rlmem.classical.smoothing import MOST_KNOTS, Smooth, fit_smooth, knots_for, spline_basis
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError
+from rlmem.core.numerics.least_squares import fits_exactly, independent_columns, robust_fit
+from rlmem.core.numerics.p_values import ALPHA, critical_value, term_columns
+from rlmem.core.result import Result
+from rlmem.formula import Design, build_design
+from rlmem.formula.variables import linear_outcome
+
+LINES = ["line1", "line2"]
+FEWEST_DISTINCT = 4
+FEW_ROWS = 10
+CURVE_POINTS = 101
+
+
+@dataclass(frozen=True)
+class Line:
+    """One side of an interrupted regression. `height` is at the breakpoint, with covariates at their means."""
+
+    slope: float
+    se: float
+    height: float
+    n: int
+
+
+def two_lines(formula: str, data: pd.DataFrame) -> Result:
+    """Test whether y first falls and then rises with x, or the reverse, without assuming a quadratic.
+
+    In `y ~ x + covariates`, the first predictor is tested. A spline locates the flat region around the extreme: the
+    rows between the 10th and 90th percentiles of x whose fit is within one standard error of it. Two lines that
+    break at that region's median give z₁ and z₂, and the breakpoint is the region's |z₂| / (|z₁| + |z₂|) quantile,
+    which hands more rows to the weaker line. Each slope then comes from an interrupted regression in which its own
+    side includes the breakpoint, with HC3 standard errors and a normal p.
+
+    Returns:
+        `TERM_COLUMNS` and `n` for the slopes `line1` (low x) and `line2`. `summary` has `breakpoint`, `u_shaped` (both
+        slopes significant, with opposite signs), `shape` ("U", "inverted U" or "none"), `n` and the names `x` and `y`.
+        For a figure, `details` has "points" (`x`, `y`), "lines" (`term`, `x`, `y` at both ends) and "smooth" (`x`,
+        `y`, `se`, `ci_low`, `ci_high`); the last two hold covariates at their means.
+    """
+    design = build_design(formula, data)
+    y, notes = linear_outcome(design, "two_lines")
+    name, x, covariates = _predictors(design)
+    smooth = fit_smooth(x, y, covariates)
+    flat = _flat_region(x, y, covariates, smooth, name)
+    z1, z2 = (
+        abs(line.slope) / (line.se or np.finfo(float).eps) for line in _lines(x, y, covariates, np.median(flat), name)
+    )
+    breakpoint = float(np.quantile(flat, z2 / (z1 + z2) if z1 + z2 else 0.5))
+    lines = _lines(x, y, covariates, breakpoint, name)
+
+    columns = term_columns(LINES, [line.slope for line in lines], [line.se for line in lines], np.inf)
+    u_shaped = bool((columns["p"] < ALPHA).all() and np.sign(columns["estimate"]).prod() < 0)
+    shape = "none" if not u_shaped else "U" if lines[0].slope < 0 else "inverted U"
+    if ties := int((x == breakpoint).sum()):
+        notes.append(f"Rows at the breakpoint itself ({ties:,}) count toward both lines.")
+    notes += [
+        f"{term} rests on only {line.n} rows, too few for its normal p to be trusted."
+        for term, line in zip(LINES, lines, strict=True)
+        if line.n < FEW_ROWS
+    ]
+    notes += [
+        f"{term} has no test, since the outcome is constant there." for term in np.array(LINES)[columns["se"] == 0]
+    ]
+    ends = np.array([[x.min(), breakpoint], [breakpoint, x.max()]])
+    heights = [line.height + line.slope * (end - breakpoint) for line, end in zip(lines, ends, strict=True)]
+    grid = np.linspace(x.min(), x.max(), CURVE_POINTS)
+    curve, se = smooth.at(grid)
+    margin = critical_value(np.inf) * se
+    outcome = design.formula.response.title  # type: ignore[union-attr]
+    return Result(
+        table=pd.DataFrame(columns | {"n": [line.n for line in lines]}),
+        summary={"breakpoint": breakpoint, "u_shaped": u_shaped, "shape": shape, "n": len(x), "x": name, "y": outcome},
+        details={
+            "points": pd.DataFrame({"x": x, "y": y}),
+            "lines": pd.DataFrame({"term": np.repeat(LINES, 2), "x": ends.ravel(), "y": np.ravel(heights)}),
+            "smooth": pd.DataFrame(
+                {"x": grid, "y": curve, "se": se, "ci_low": curve - margin, "ci_high": curve + margin}
+            ),
+        },
+        method=f"Two-lines test (Simonsohn, 2018), {design.formula.text}: an interrupted regression at the Robin Hood "
+        "breakpoint, with HC3 standard errors and z tests. Each line includes the rows at the breakpoint. A U shape "
+        "needs two slopes of opposite sign, each with p < .05.",
+        notes=tuple(notes),
+    )
+
+
+def _predictors(design: Design) -> tuple[str, Floats, Floats]:
+    """The tested predictor's name and values, and the centred covariates."""
+    fixed = design.formula.fixed
+    if not fixed.intercept or fixed.offsets or not fixed.terms or len(fixed.terms[0]) > 1:
+        raise RlmemError("formula: two_lines takes y ~ x, or y ~ x + covariates, with an intercept and no offset.")
+    (tested,) = fixed.terms[0]
+    if tested.text in design.codings or design.terms[tested.text].stop != 2:
+        raise RlmemError(f"formula: the first predictor is the one tested, and {tested.text} is not a single number.")
+    for label, term in zip(fixed.labels[1:], fixed.terms[1:], strict=True):
+        if any(set(tested.columns) <= set(variable.columns) for variable in term):
+            raise RlmemError(f"formula: remove {label}. The two lines alone describe the effect of {tested.text}.")
+    x = design.matrix[:, 1]
+    distinct = len(np.unique(x))
+    if distinct < FEWEST_DISTINCT:
+        raise RlmemError(f"{tested.text} has only {distinct} distinct values, and two lines need {FEWEST_DISTINCT}.")
+    needed = max(FEW_ROWS, min(distinct, MOST_KNOTS) + len(design.names) - 1)
+    if design.n < needed:
+        raise RlmemError(f"This two-lines test needs at least {needed} complete rows, and there are {design.n}.")
+    covariates = design.matrix[:, 2:] - design.matrix[:, 2:].mean(axis=0)
+    if covariates.size:
+        curves = spline_basis(x, knots_for(x))
+        for index in np.flatnonzero(~independent_columns(np.hstack([curves, covariates]))[curves.shape[1] :])[:1]:
+            raise RlmemError(
+                f"formula: remove {design.names[index + 2]}. It is constant, or follows from {tested.text} and the "
+                "other covariates."
+            )
+    return tested.title, x, covariates
+
+
+def _flat_region(x: Floats, y: Floats, covariates: Floats, smooth: Smooth, name: str) -> Floats:
+    """The x of the middle rows that the spline cannot tell from its extreme."""
+    ordered, tenth = np.sort(x), (len(x) - 1) // 10
+    # The same rows as between the interpolated percentiles, without their rounding error.
+    middle = ordered[(ordered > ordered[tenth]) & (ordered < ordered[-1 - tenth])]
+    if not len(middle):
+        raise RlmemError(f"No value of {name} lies between its 10th and 90th percentiles, so there is no breakpoint.")
+    position = (x - ordered[0]) / np.ptp(x)
+    quadratic = np.column_stack([np.ones(len(x)), position, position**2, covariates])
+    starts_rising = robust_fit(quadratic, y[:, None])[0][1, 0] > 0
+    curve, se = smooth.at(middle)
+    peak = curve if starts_rising else -curve
+    return middle[peak + se >= peak.max()]
+
+
+def _lines(x: Floats, y: Floats, covariates: Floats, breakpoint: float, name: str) -> list[Line]:
+    lines, distance = [], x - breakpoint
+    for side, own in (("below", distance <= 0), ("above", distance >= 0)):
+        matrix = np.column_stack([own, own * distance, ~own, ~own * distance, covariates])
+        # The other side may hold one value of x, and then has no slope.
+        kept = independent_columns(matrix)
+        estimates, errors = (part[:, 0] for part in robust_fit(matrix[:, kept], y[:, None]))
+        height, slope, se = estimates[0], estimates[1], errors[1]
+        if not kept[1] or np.isnan(se):
+            raise RlmemError(
+                f"Too few distinct values of {name} lie at or {side} the breakpoint ({breakpoint:.4g}) to test a "
+                "slope there, so no U shape can be shown."
+            )
+        residuals = y - matrix[:, kept] @ estimates
+        if fits_exactly(residuals, y):
+            raise RlmemError("The lines fit exactly, so there is no noise to test their slopes against.")
+        if fits_exactly(residuals[own], y) and abs(slope) * np.ptp(x) < 1e-10 * np.ptp(y):
+            # A floor or ceiling: the slope and its error are both rounding, and their ratio could be anything.
+            slope, se = 0.0, 0.0
+        lines.append(Line(slope, se, height, int(own.sum())))
+    return lines

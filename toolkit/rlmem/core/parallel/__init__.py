@@ -1,0 +1,1 @@
+"""Running many independent tasks: in threads, in processes, or on a cluster."""

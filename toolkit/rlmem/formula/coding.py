@@ -1,0 +1,168 @@
+"""How a categorical predictor becomes columns, and the checks that its levels are the intended ones."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError, require_choice, suggest
+from rlmem.core.wording import name_values
+from rlmem.formula.functions import HIGHEST_DEGREE, orthogonal_polynomials, polynomial_recurrence
+from rlmem.formula.syntax import Node
+from rlmem.formula.values import Value, as_categories, level_numbers, level_text
+
+CONTRASTS = ("treatment", "sum", "helmert", "poly")
+MOST_COLUMNS = 2000
+MOST_NUMERALS_AS_LEVELS = 12
+_PRINTED_BLANKS = ("nan", "<na>", "#n/a")
+
+Reference = Mapping[str, object] | None
+Contrasts = str | Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A factor's levels, and its contrasts (levels x columns) with the ending of each column's name."""
+
+    levels: tuple[str, ...]
+    contrasts: Floats
+    endings: tuple[str, ...]
+    note: str
+
+
+def choose_codings(
+    variables: Sequence[Node], values: Mapping[str, Value], reference: Reference, contrasts: Contrasts
+) -> dict[str, Coding]:
+    """The coding of each categorical variable, by its text. `values` hold only the rows that are kept."""
+    factors = [variable for variable in variables if values[variable.text].kind != "number"]
+    everywhere = contrasts if isinstance(contrasts, str) else None
+    if everywhere is not None:
+        _contrast_kind(everywhere)
+    references = _by_variable("reference", reference, variables, factors)
+    kinds = _by_variable("contrasts", None if everywhere else contrasts, variables, factors)
+    return {
+        factor.text: _coding(
+            factor, values[factor.text], kinds.get(factor.text, everywhere), references.get(factor.text)
+        )
+        for factor in factors
+    }
+
+
+def _by_variable(argument: str, given: object, variables: Sequence[Node], factors: list[Node]) -> dict[str, object]:
+    """A setting by column name or by a variable's text, so that "period" reaches `factor(period)`."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        example = "control" if argument == "reference" else "sum"
+        raise RlmemError(f'{argument}: name the predictor too, as in {{"condition": "{example}"}}.')
+    chosen: dict[str, object] = {}
+    for name, setting in given.items():
+        meant = [factor for factor in factors if name in (factor.text, factor.title) or factor.columns == (name,)]
+        if not meant and any(name in variable.columns for variable in variables):
+            raise RlmemError(f'{argument}: "{name}" is numeric in the formula. Write factor({name}) to give it levels.')
+        if not meant:
+            choices = [factor.title for factor in factors]
+            raise RlmemError(f'{argument}: "{name}" is not a categorical predictor. {suggest(name, choices)}')
+        chosen |= {factor.text: setting for factor in meant}
+    return chosen
+
+
+def _contrast_kind(name: object) -> str:
+    kind = str(name).removeprefix("contr.")
+    require_choice("contrasts", kind, CONTRASTS)
+    return kind
+
+
+def _coding(variable: Node, value: Value, kind: object, reference: object) -> Coding:
+    name, levels = variable.title, list(as_categories(value).used_levels())
+    if len(levels) < 2:
+        raise RlmemError(f'"{name}" has only the level "{levels[0]}" in the rows used. Remove it from the formula.')
+    if len(levels) > MOST_COLUMNS:
+        raise RlmemError(f'"{name}" has {len(levels):,} levels; the limit for a predictor is {MOST_COLUMNS:,}.')
+    default = "poly" if value.kind == "ordered" and reference is None else "treatment"
+    kind = default if kind is None else _contrast_kind(kind)
+    if reference is not None:
+        level = level_text(reference)
+        if kind == "poly":
+            raise RlmemError(f'reference: polynomial contrasts for "{name}" have no reference level.')
+        if level not in levels:
+            raise RlmemError(f'reference: "{level}" is not a level of "{name}". {suggest(level, levels)}')
+        levels.remove(level)
+        levels.insert(len(levels) if kind == "sum" else 0, level)
+    size = len(levels)
+    # Levels go through name_values under their column's name, since participant IDs can be a predictor too.
+    column = variable.columns[0] if len(variable.columns) == 1 else name
+    endings, listed = [str(index) for index in range(1, size)], name_values(column, levels)
+    if kind == "treatment":
+        matrix, endings = np.eye(size)[:, 1:], levels[1:]
+        how = f"treatment contrasts: each level is compared with the reference, {name_values(column, levels[:1])}"
+    elif kind == "sum":
+        matrix = np.vstack([np.eye(size - 1), -np.ones(size - 1)])
+        how = (
+            f"sum contrasts: its numbered terms compare {name_values(column, levels[:-1])} with the mean of all "
+            f"levels, and {name_values(column, levels[-1:])} is coded -1"
+        )
+    elif kind == "helmert":
+        matrix = (np.diag(np.arange(size)) - np.triu(np.ones((size, size)), 1))[:, 1:]
+        how = f"Helmert contrasts: each level is set against those before it, in the order {listed}"
+    else:
+        if size > HIGHEST_DEGREE + 1:
+            raise RlmemError(f'"{name}" has {size} ordered levels, too many for polynomial contrasts. Set contrasts.')
+        scores = np.arange(size, dtype=float)
+        matrix = orthogonal_polynomials(scores, *polynomial_recurrence(scores, size - 1))
+        endings = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, size))][: size - 1]
+        how = f"polynomial contrasts (.L is the linear trend, .Q the quadratic) over {listed}"
+    return Coding(tuple(levels), matrix, tuple(endings), f'"{name}" has {size:,} levels and {how}.')
+
+
+def check_lookalikes(variable: Node, value: Value) -> list[str]:
+    """Refuse levels that are probably blanks, or one level in several spellings."""
+    levels, column = value.used_levels(), variable.columns[0] if len(variable.columns) == 1 else variable.title
+    stand_ins = [level for level in levels if level.strip().casefold() in _PRINTED_BLANKS]
+    if value.kind == "text" and stand_ins:
+        raise RlmemError(
+            f"{name_values(column, stand_ins)} looks like a blank that was turned into text. Make it blank again, or "
+            f"write factor({variable.text}) if it is a real level."
+        )
+    return check_spellings(column, levels, value.kind != "text", f"write factor({variable.text})")
+
+
+def check_spellings(column: str, levels: Iterable[str], is_declared: bool, how_to_declare: str) -> list[str]:
+    """Refuse levels that differ only by spaces or case. Case may matter in a declared factor, so that gets a note."""
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        spellings.setdefault(" ".join(level.split()).casefold(), []).append(level)
+    notes = []
+    for alike in (found for found in spellings.values() if len(found) > 1):
+        named = name_values(column, alike)
+        if len({" ".join(level.split()) for level in alike}) < len(alike):
+            raise RlmemError(f"The levels {named} differ only by spaces. Give them one spelling in the data.")
+        if not is_declared:
+            raise RlmemError(
+                f"The levels {named} differ only by letter case. Give them one spelling in the data, or "
+                f"{how_to_declare} if they really differ."
+            )
+        notes.append(f"The levels {named} differ only by letter case and were kept apart.")
+    return notes[:1]
+
+
+def check_numerals(variable: Node, value: Value, rows: np.ndarray) -> None:
+    """Refuse a column of numbers that is stored as text, which would get a coefficient for each value."""
+    if value.kind != "text":
+        return
+    value = value.with_levels(value.used_levels())
+    is_numeral = ~np.isnan(level_numbers([level.replace(",", ".") for level in value.levels]))
+    if not is_numeral.any():
+        return
+    in_row = value.per_level(is_numeral) == 1
+    as_factor = f"or write factor({variable.text}) if its values are categories"
+    if not is_numeral.all() and (in_row.mean() > 0.5 or is_numeral.mean() > 0.5):
+        first = int(np.argmin(in_row))
+        cell = value.levels[int(value.data[first])]
+        raise RlmemError(
+            f'"{variable.title}" holds numbers, but row {rows[first] + 1} holds "{cell}". '
+            f"Correct or blank such cells, {as_factor}."
+        )
+    if is_numeral.all() and (len(value.levels) > MOST_NUMERALS_AS_LEVELS or not "".join(value.levels).isdigit()):
+        raise RlmemError(f'"{variable.title}" holds numbers as text. Write as.numeric({variable.text}), {as_factor}.')

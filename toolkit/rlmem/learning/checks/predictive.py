@@ -1,0 +1,147 @@
+"""Predictive checks: does a fitted model behave as the people did?"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.array_types import Floats, Integers
+from rlmem.core.errors import RlmemError, require_choice, require_count
+from rlmem.core.result import Result
+from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.core.wording import count, label, name_values
+from rlmem.learning.checks.simulate import Simulator
+from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
+from rlmem.learning.kernel.compiled_model import Batch, Engine
+from rlmem.learning.learning_fit import LearningFit, keyed
+from rlmem.learning.task.payoffs import read_payoffs
+from rlmem.learning.task.trials import Trials, true_or_false
+
+MOST_SIMULATIONS = 100_000
+ROWS_AT_ONCE = 200_000
+# A statistic gives a value for each row of a batch, NaN where it has none; the rows of the original batch come with it.
+Statistic = Callable[[Batch, Integers], Floats]
+
+
+def predictive_check(
+    fit: LearningFit,
+    *,
+    options: Sequence[Any] | None = None,
+    rows: str | None = None,
+    simulations: int = 100,
+    seed: int = DEFAULT_SEED,
+) -> Result:
+    """Simulate each person's own trials at their fitted parameters, and set the result beside what they did.
+
+    The statistic is a mean over free trials: the share of choices of `options`; without them, the share of repeats of
+    the latest choice, where it is on offer; and in an estimation task, the absolute error, |outcome - estimate|.
+
+    Args:
+        fit: A result of `fit_learning`. A choice task needs `payoffs`. Each simulation of a hierarchical fit takes
+            its own posterior draw.
+        options: The labels of the options to count.
+        rows: A true/false column of the fitted data that marks the trials to use. It should describe the trial, not
+            the response to it. By default all trials; for `options`, those that offer one of them and something else.
+        simulations: For each person.
+
+    Returns:
+        `table`: the mean, SD and range over people of the observed and the simulated statistic. `summary`: their
+        correlation `r`, and the share of people `covered` by their interval. `details["participants"]`: `n`,
+        `observed`, `simulated` (the mean), and the middle 95% of the simulations, `simulated_low` to `simulated_high`.
+        `details["curve"]`: observed and simulated means by `position` in the block.
+    """
+    if not isinstance(fit, LearningFit):
+        raise RlmemError("fit must be a result of fit_learning.")
+    require_count("simulations", simulations, MOST_SIMULATIONS)
+    trials, real = fit.trials, fit.trials.batch
+    statistic, name = _statistic(trials, options, marked=rows is not None)
+    used = real.records["scored"] & (True if rows is None else true_or_false(trials.data, rows)[trials.rows] == 1)
+    place, positions = real.records["position"].astype(np.intp) - 1, real.records["position"].max()
+
+    def measure(batch: Batch, source: Integers) -> tuple[Floats, Floats, Floats]:
+        """Each person's mean, how many trials it rests on, and the sums and counts by position."""
+        values = statistic(batch, source)
+        valid = used.take(source) & ~np.isnan(values)
+        values, at, n = np.where(valid, values, 0), place.take(source), batch.totals(valid)
+        by_position = np.array([np.bincount(at, weights, positions) for weights in (values, valid)], float)
+        return batch.totals(values) / np.where(n > 0, n, np.nan), n, by_position
+
+    observed, n, seen = measure(real, np.arange(len(real.records)))
+    if not n.any():
+        raise RlmemError(f"No free trial is left on which to check the {name}. Check options and rows.")
+    simulator = Simulator(Engine(fit.specification), trials, read_payoffs(trials))
+    simulated, played = np.full((3, len(n)), np.nan), np.zeros(seen.shape)
+    for person, generator in enumerate(simulator.streams(seed, "predict")):
+        means = []
+        at_once = max(1, ROWS_AT_ONCE // (real.edges[person + 1] - real.edges[person]))
+        for done in range(0, simulations if n[person] else 0, at_once):
+            copies = np.full(min(at_once, simulations - done), person)
+            parameters = fit.simulated_parameters(copies, generator)
+            mean, _, by_position = measure(*simulator.play(copies, parameters, [generator] * len(copies)))
+            means += mean[~np.isnan(mean)].tolist()
+            played += by_position
+        if means:
+            simulated[:, person] = np.mean(means), *np.quantile(means, [0.025, 0.975])
+
+    columns = dict(zip(("simulated", "simulated_low", "simulated_high"), simulated, strict=True))
+    participants = keyed(trials.roster, {"n": n.astype(int), "observed": observed}, columns)
+    checked = participants.dropna(subset=["observed", "simulated"])
+    pair = checked[["observed", "simulated"]]
+    table = pair.agg(["mean", "std", "min", "max"]).T.rename(columns={"std": "sd"}).reset_index(names="source")
+    covered = checked["observed"].between(checked["simulated_low"], checked["simulated_high"])
+    summary = {"participants": len(checked), "r": float(pair.corr().iloc[0, 1]), "covered": float(covered.mean())}
+    both = np.flatnonzero(seen[1] * played[1])
+    curve = {"observed": seen[0, both] / seen[1, both], "simulated": played[0, both] / played[1, both]}
+    unchecked = np.isnan(simulated[0])
+    at = "draws from their posterior" if isinstance(fit, HierarchicalFit) else "their fitted parameters"
+    failures = fit.failures if isinstance(fit, HierarchicalFit) else ()
+    left_out = [f"Left out, with no trial to check: {trials.name(unchecked)}."] if unchecked.any() else []
+    return Result(
+        table=table,
+        summary={"statistic": name, **summary, "simulations": int(simulations), "seed": int(seed)},
+        details={"participants": participants, "curve": pd.DataFrame({"position": both + 1, **curve})},
+        method=f"The {fit.specification.describe()} played each participant's own trials "
+        f"{count(simulations, 'time')} at {at}. The check is the {name}, on free trials"
+        + (f' marked by "{rows}".' if rows else "."),
+        notes=(*failures, *left_out),
+    )
+
+
+def _statistic(trials: Trials, options: Sequence[Any] | None, marked: bool) -> tuple[Statistic, str]:
+    if trials.task.estimate:
+        if options is not None:
+            raise RlmemError("options has no meaning in an estimation task. Remove it.")
+        return lambda batch, _: np.abs(batch.records["outcome"] - batch.records["estimate"]), "mean absolute error"
+    if options is None:
+        return _repeats(trials), "share of repeated choices"
+    names = [label(name).strip() for name in (options if isinstance(options, list | tuple) else [options])]
+    for name in names:
+        require_choice("options", name, trials.offers.labels.codes)
+    counted = np.isin(trials.offers.codes, [trials.offers.labels.codes[name] for name in names])
+    others = ~counted & (trials.offers.codes >= 0)
+    open_question = np.asarray(marked | (counted.any(axis=1) & others.any(axis=1)))
+
+    def chosen(batch: Batch, source: Integers) -> Floats:
+        return np.where(open_question[source], counted[source, batch.records["slot"]], np.nan)
+
+    return chosen, f"share of choices of {name_values('option', names)}"
+
+
+def _repeats(trials: Trials) -> Statistic:
+    """Whether each choice repeats the block's latest one; NaN where that is not on offer."""
+    codes, records = trials.offers.codes, trials.batch.records
+    # Missed trials stay missed, so how far back the latest choice lies is the same in every simulation.
+    rows = np.arange(len(codes))
+    back = rows - np.concatenate([[-1], np.maximum.accumulate(np.where(records["slot"] >= 0, rows, -1))[:-1]])
+    back[back >= records["position"]] = 0
+
+    def repeated(batch: Batch, source: Integers) -> Floats:
+        offered, distance, own = codes.take(source, axis=0), back.take(source), np.arange(len(source))
+        chosen = offered.take(own * codes.shape[1] + batch.records["slot"].clip(0))
+        latest = chosen.take(own - distance)
+        on_offer = functools.reduce(np.logical_or, (column == latest for column in offered.T))
+        return np.where(on_offer & (distance > 0), chosen == latest, np.nan)
+
+    return repeated

@@ -1,0 +1,1 @@
+"""The compiled trial loop, and a model bound to it."""

@@ -1,0 +1,1 @@
+"""Fitting each person by maximum a posteriori."""

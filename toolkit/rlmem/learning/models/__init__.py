@@ -1,0 +1,1 @@
+"""Declaring a learning model, and the built-in ones."""

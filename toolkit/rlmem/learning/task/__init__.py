@@ -1,0 +1,1 @@
+"""What a table of trials means, and the checked arrays made from it."""

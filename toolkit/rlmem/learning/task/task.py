@@ -1,0 +1,167 @@
+"""What the columns of a trial table mean."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.wording import label
+from rlmem.learning.kernel.loop import MOST_COVARIATES
+
+FIRST_ESTIMATE = "first_estimate"
+_CHOICE_SETTINGS = ("options", "choices", "choice_coding")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """The column roles and settings of a choice task or an estimation task.
+
+    Attributes:
+        participant: The column of participant IDs.
+        trial: The column of trial numbers; or several, such as ["block", "trial"]; or [] if the rows are in order.
+        outcome: The column of outcomes. A blank means that none was shown, so nothing is learnt.
+        choice: The column with the chosen option. A blank is a missed trial.
+        options: The columns that hold what is on offer; blank where fewer are offered. A trial with only one
+            option is forced.
+        choices: Instead of `options`: the fixed set of options. By default, those that occur in `choice`.
+        choice_coding: "label" if `choice` names the option, or the codes that stand for the columns of `options`,
+            such as [1, 2] or ["left", "right"]. By default labels, unless the data could be read both ways.
+        estimate: Instead of `choice`: the column with the estimate given before each outcome.
+        cue: A column whose levels each have their own values.
+        forced: A true/false column that marks trials which teach, but add nothing to the likelihood.
+        reset: Values restart whenever one of these columns changes. Trial numbers may restart with them.
+        outcome_range: The lowest and highest possible outcome. Default priors and bounds are scaled to it.
+        start: The start value: a number, or "first_estimate" of each block. By default the middle of the range.
+        covariates: Numeric columns that a model of your own reads as `trial.covariates[0]` and so on.
+        payoffs: For simulation, what each option pays: a table by label, or a list by position. Each entry is a
+            number, {"values": [...], "probabilities": [...]} or {"mean": ..., "sd": ...}, and a column name can
+            stand for any number. {"deck": [...]} deals those outcomes in a random order, again and again.
+    """
+
+    participant: str = ""
+    trial: str | Sequence[str] = ""
+    outcome: str = ""
+    choice: str | None = None
+    options: Sequence[str] = ()
+    choices: Sequence[Any] = ()
+    choice_coding: str | Sequence[Any] | None = None
+    estimate: str | None = None
+    cue: str | None = None
+    forced: str | None = None
+    reset: str | Sequence[str] = ()
+    outcome_range: Sequence[float] = (0.0, 1.0)
+    start: float | str | None = None
+    covariates: Sequence[str] = ()
+    payoffs: Mapping[Any, Any] | Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        for role in ("participant", "outcome", "choice", "estimate", "cue", "forced"):
+            name = getattr(self, role)
+            if not (isinstance(name, str) and name) and (name is not None or role in ("participant", "outcome")):
+                raise RlmemError(f"task.{role} must name one column, not {name!r}.")
+        for role in ("trial", "options", "reset", "covariates"):
+            given = getattr(self, role)
+            names = (given,) if isinstance(given, str) else given
+            if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name for name in names):
+                order = " Give [] if the rows are in order." if role == "trial" else ""
+                raise RlmemError(f"task.{role} must name a column or a list of columns, not {given!r}.{order}")
+            object.__setattr__(self, role, tuple(dict.fromkeys(names)))
+        if len(self.covariates) > MOST_COVARIATES:
+            raise RlmemError(f"task.covariates can name at most {MOST_COVARIATES} columns.")
+        self._check_responses()
+        self._check_scale()
+
+    def _check_responses(self) -> None:
+        if (self.choice is None) == (self.estimate is None):
+            raise RlmemError("A task needs either choice or estimate, the column of responses, and not both.")
+        object.__setattr__(self, "choices", _distinct("choices", self.choices))
+        for setting in _CHOICE_SETTINGS:
+            if self.estimate and getattr(self, setting):
+                raise RlmemError(f"task.{setting} has no meaning in an estimation task. Remove it, or use cue.")
+        if self.options and self.choices:
+            raise RlmemError("Give task.options (columns of offers) or task.choices (a fixed set), not both.")
+        if 1 in (len(self.options), len(self.choices)):
+            raise RlmemError("task.options or task.choices must list at least two options.")
+        if self.choice_coding not in (None, "label"):
+            codes = () if isinstance(self.choice_coding, str) else _distinct("choice_coding", self.choice_coding)
+            if len(codes) != len(self.options) or not codes:
+                raise RlmemError('task.choice_coding must be "label", or a code for each of task.options, like [1, 2].')
+            object.__setattr__(self, "choice_coding", codes)
+
+    def _check_scale(self) -> None:
+        low, high = number_pair("task.outcome_range", self.outcome_range)
+        if low == high:
+            raise RlmemError("task.outcome_range must have two different ends.")
+        object.__setattr__(self, "outcome_range", (low, high))
+        if self.start is None or (self.start == FIRST_ESTIMATE and self.estimate):
+            return
+        if not is_number(self.start):
+            raise RlmemError(f'task.start must be a number or, for estimates, "{FIRST_ESTIMATE}", not {self.start!r}.')
+        if not low <= self.start_value <= high:
+            raise RlmemError(
+                f"task.start, {self.start_value:g}, lies outside task.outcome_range, {low:g} to {high:g}. "
+                "Give both in the units of the outcomes."
+            )
+
+    @property
+    def span(self) -> float:
+        return self.outcome_range[1] - self.outcome_range[0]
+
+    @property
+    def start_value(self) -> float:
+        return sum(self.outcome_range) / 2 if self.start is None or self.start == FIRST_ESTIMATE else float(self.start)
+
+    @property
+    def response(self) -> str:
+        """The column of choices or estimates."""
+        return self.choice or self.estimate or ""
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that together name a trial."""
+        return list(dict.fromkeys([self.participant, *self.reset, *self.trial]))
+
+    def outside(self, outcomes: Floats) -> NDArray[np.bool_]:
+        """Which outcomes leave the range by more than rounding."""
+        return np.abs(outcomes - sum(self.outcome_range) / 2) > self.span * (0.5 + 1e-6)
+
+    def describe(self) -> str:
+        """The scale, start value and resets, as a sentence."""
+        start = "each block's first estimate" if self.start == FIRST_ESTIMATE else f"{self.start_value:g}"
+        reset = f" and restarted whenever {' or '.join(self.reset)} changed" if self.reset else " and were never reset"
+        low, high = self.outcome_range
+        return f"Outcomes could run from {low:g} to {high:g}; values started at {start}{reset}."
+
+
+def as_task(task: Task | Mapping[str, Any]) -> Task:
+    """The task itself, or one built from the keys of a study's `[task]`."""
+    if isinstance(task, Task):
+        return task
+    if not isinstance(task, Mapping):
+        raise RlmemError(f"task must be an rlmem.Task or a dict of its settings, not {type(task).__name__}.")
+    for key in task:
+        require_choice("task", key, [field.name for field in fields(Task)])
+    return Task(**task)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def number_pair(argument: str, pair: Any) -> tuple[float, float]:
+    """A range given as [low, high]."""
+    if not (isinstance(pair, list | tuple) and len(pair) == 2 and all(map(is_number, pair)) and pair[0] <= pair[1]):
+        raise RlmemError(f"{argument} must be two finite numbers, [low, high], not {pair!r}.")
+    return float(pair[0]), float(pair[1])
+
+
+def _distinct(setting: str, values: Any) -> tuple[Any, ...]:
+    if not isinstance(values, list | tuple) or len({label(value).strip() for value in values}) < len(values):
+        raise RlmemError(f"task.{setting} must be a list of different values, not {values!r}.")
+    return tuple(values)

@@ -1,0 +1,143 @@
+"""The likelihood of a linear mixed model, with the coefficients and the residual variance profiled out.
+
+With V = R + ZΛΛ'Z' in units of σ², r² = min (y - Xβ)'V⁻¹(y - Xβ) and ν = n (ML) or n - p (REML),
+
+    -2 log L = log det V + ν (1 + log(2π r² / ν))   [+ log det X'V⁻¹X for REML].
+
+It needs only the cross-products of Z, X and y. R is the identity, or AR(1) within each series; then the rows are
+first transformed to have independent errors.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rlmem.core.array_types import Floats, Integers
+from rlmem.mixed.engine.factorise import cholesky, invert_triangle
+from rlmem.mixed.engine.objective import Point, covariance_slope
+from rlmem.mixed.engine.penalised_system import System
+from rlmem.mixed.engine.random_matrix import Gram, RandomMatrix
+
+AUTOCORRELATION_STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class CrossProducts:
+    """Z'R⁻¹Z, [X y]'R⁻¹Z, [X y]'R⁻¹[X y] and log det R."""
+
+    gram: Gram
+    mixed: Floats
+    fixed: Floats
+    logdet: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The best fit at given Λ and R. `solved` is H⁻¹Λ'Z'R⁻¹[X y], and `root` the Cholesky factor of [X y]'V⁻¹[X y]."""
+
+    products: CrossProducts
+    system: System
+    solved: Floats
+    root: Floats
+    variance: float
+    value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearPoint(Point):
+    """`tracked` is the covariance of the coefficients."""
+
+    coefficients: Floats
+    variance: float
+    second_derivative: Floats
+
+
+class Linear:
+    """The objective for uncorrelated predictors `x` (p, n). Its one free parameter, if any, is atanh(φ).
+
+    `gaps` gives each row's distance in time from the row before, and 0 where a series begins.
+    """
+
+    central = True
+
+    def __init__(self, y: Floats, x: Floats, z: RandomMatrix, reml: bool, gaps: Integers | None) -> None:
+        self.z, self.layout, self.reml = z, z.layout, reml
+        self.freedom = len(y) - len(x) * reml
+        # Cross-products of the least-squares residuals lose fewer digits than those of y.
+        self.baseline = x @ y / len(y)
+        self.columns = np.vstack([x, y - self.baseline @ x])
+        self.gaps = None if gaps is None else np.unique(gaps, return_inverse=True)
+        self.start = np.empty(0) if self.gaps is None else np.arctanh([0.2 ** (1 / self.gaps[0][1])])
+
+    def evaluate(self, free: Floats, factor: Floats, near: Point | None, tolerance: float) -> LinearPoint:
+        layout, profile = self.layout, self._profile(free, factor)
+        system, products = profile.system, profile.products
+        inverse_root = invert_triangle(profile.root)
+        # The last row is a multiple of (-β, 1), the weights that turn [X y] into the residual.
+        to_residual = inverse_root[-1] * profile.root[-1, -1]
+        weighted = products.mixed - products.gram.times(layout.transform(factor, profile.solved))
+        parts = layout.by_factor(inverse_root @ weighted)
+        scores, information = [part[-1] * math.sqrt(self.freedom) for part in parts], system.information()
+        if self.reml:
+            used = [np.einsum("kig,kjg->ijg", part[:-1], part[:-1]) for part in parts]
+            information = [blocks - lost for blocks, lost in zip(information, used, strict=True)]
+        gradient, second_derivative = self._differences(free, factor, profile.value) if len(free) else (free, free)
+        return LinearPoint(
+            free=free,
+            system=system,
+            value=profile.value,
+            gradient=gradient,
+            slope=covariance_slope(layout, information, scores, scores),
+            scores=scores,
+            information=information,
+            modes=to_residual @ profile.solved,
+            tracked=profile.variance * inverse_root[:-1, :-1].T @ inverse_root[:-1, :-1],
+            coefficients=self.baseline - to_residual[:-1],
+            variance=profile.variance,
+            second_derivative=second_derivative,
+        )
+
+    def curvature(self, point: LinearPoint) -> Floats:
+        return np.diag(np.abs(point.second_derivative))
+
+    def _differences(self, free: Floats, factor: Floats, value: float) -> tuple[Floats, Floats]:
+        """The first and second derivative in atanh(φ)."""
+        step = AUTOCORRELATION_STEP
+        ahead, behind = (self._profile(free + change, factor).value for change in (step, -step))
+        return np.array([(ahead - behind) / (2 * step)]), np.array([(ahead + behind - 2 * value) / step**2])
+
+    def _profile(self, free: Floats, factor: Floats) -> Profile:
+        products = self.products_at(math.tanh(free[0]) if len(free) else 0.0)
+        system = System(products.gram, factor)
+        scaled = self.layout.transform(factor.T, products.mixed)
+        solved = system.solve(scaled)
+        root = cholesky(products.fixed - solved @ scaled.T)
+        variance = root[-1, -1] ** 2 / self.freedom
+        logdet = system.logdet + products.logdet + (2 * np.log(root.diagonal()[:-1]).sum() if self.reml else 0)
+        value = (logdet + self.freedom * (1 + math.log(2 * math.pi * variance))) / 2
+        return Profile(products, system, solved, root, float(variance), float(value))
+
+    def products_at(self, phi: float) -> CrossProducts:
+        """Rows k trials apart correlate by φ^k, so (e - φ^k e_before) / sqrt(1 - φ^2k) are independent."""
+        if self.gaps is None:
+            return self._independent
+        distinct, which = self.gaps
+        correlation = np.where(distinct > 0, phi**distinct, 0)
+        scale = 1 / np.sqrt(1 - correlation**2)
+        own, previous = scale.take(which), (-correlation * scale).take(which)
+        columns = own * self.columns
+        columns[:, 1:] += previous[1:] * self.columns[:, :-1]
+        logdet = -2 * float(np.log(scale) @ np.bincount(which))
+        return self._cross_products(self.z.mixed_with_previous(own, previous), columns, logdet)
+
+    @cached_property
+    def _independent(self) -> CrossProducts:
+        return self._cross_products(self.z, self.columns, 0.0)
+
+    @staticmethod
+    def _cross_products(z: RandomMatrix, columns: Floats, logdet: float) -> CrossProducts:
+        return CrossProducts(z.gram(np.ones(columns.shape[1])), z.collect(columns), columns @ columns.T, logdet)

@@ -1,0 +1,62 @@
+"""What the optimiser asks of a likelihood, whatever the family."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from rlmem.core.array_types import Floats
+from rlmem.mixed.engine.penalised_system import System
+from rlmem.mixed.engine.random_matrix import Layout
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """The negative log-likelihood at one value of the parameters, with its derivatives.
+
+    Attributes:
+        free: The parameters other than the covariance: thresholds and coefficients, or the autocorrelation.
+        gradient: The derivative in `free`.
+        slope: The derivative G in the covariance Σ = ΛΛ' of all random terms. The derivative in Λ is 2GΛ.
+        scores: For each factor, Z'V⁻¹(y - Xβ) of each level (terms, slots).
+        information: For each factor, each level's block of Z'V⁻¹Z (terms, terms, slots).
+        modes: The conditional modes u of the spherical random effects.
+        tracked: Values whose derivatives are wanted at the optimum.
+    """
+
+    free: Floats
+    system: System
+    value: float
+    gradient: Floats
+    slope: Floats
+    scores: list[Floats]
+    information: list[Floats]
+    modes: Floats
+    tracked: Floats = field(default_factory=lambda: np.empty(0))
+
+
+class Objective(Protocol):
+    layout: Layout
+    # Whether the Hessian is worth central differences, at twice the cost.
+    central: bool
+    # Starting values of the free parameters.
+    start: Floats
+
+    def evaluate(self, free: Floats, factor: Floats, near: Any, tolerance: float) -> Point:
+        """The point at `free` and Λ, found from an earlier point `near` (or None) with modes within `tolerance`.
+
+        Raises `np.linalg.LinAlgError` where the likelihood cannot be computed.
+        """
+
+    def curvature(self, point: Any) -> Floats:
+        """An approximate Hessian in the free parameters."""
+
+
+def covariance_slope(layout: Layout, information: list[Floats], scores: list[Floats], pulls: list[Floats]) -> Floats:
+    """G = Σ over levels of (T - αγ') / 2, made symmetric, with scores α and pulls γ (α again in a linear model)."""
+    slope = np.zeros((layout.spans[-1].stop,) * 2)
+    for span, blocks, score, pull in zip(layout.spans, information, scores, pulls, strict=True):
+        slope[span, span] = blocks.sum(axis=2) - score @ pull.T
+    return (slope + slope.T) / 4

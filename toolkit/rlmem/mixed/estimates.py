@@ -1,0 +1,83 @@
+"""The raw numbers that an engine returns. `fitted.fit_model` turns them into a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rlmem.core.array_types import Flags, Floats
+from rlmem.core.numerics.p_values import term_columns
+
+
+@dataclass(frozen=True)
+class RandomEstimates:
+    """For one random term: its covariance (terms, terms), and each level's effects and their SDs (levels, terms)."""
+
+    covariance: Floats
+    effects: Floats
+    effect_sds: Floats
+
+    @cached_property
+    def sds(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal())
+
+    @cached_property
+    def correlations(self) -> Floats:
+        """Blank for a term whose variance is 0."""
+        units = np.where(self.sds > 0, self.sds, np.nan)
+        return np.clip(self.covariance / np.outer(units, units), -1, 1)
+
+    @cached_property
+    def factor(self) -> Floats:
+        """A matrix Λ with ΛΛ' = covariance, which may be singular."""
+        variances, axes = np.linalg.eigh(np.nan_to_num(self.correlations))
+        return self.sds[:, None] * (axes * np.sqrt(np.maximum(variances, 0)) @ axes.T)
+
+    def row_variances(self, matrix: Floats) -> Floats:
+        """The variance z'Σz that the term adds to each row z of `matrix`."""
+        return np.einsum("ni,ni->n", matrix @ self.covariance, matrix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimates:
+    """A fit in the units of the data.
+
+    Attributes:
+        coefficients, covariance: Over `Model.names`, with 0 for those that are not estimated.
+        random: One for each of `design.random`.
+        loglik: For REML, the REML criterion over -2.
+        variation: For a linear model, matrices V (k, names, names) such that the sampling variance of the estimated
+            c'·covariance·c is Σ (c'Vc)². They are the covariance's derivatives in uncorrelated, standardised
+            variance parameters.
+        notes: What the engine has to say, such as the evidence against convergence.
+    """
+
+    coefficients: Floats
+    covariance: Floats
+    random: tuple[RandomEstimates, ...]
+    loglik: float
+    converged: bool
+    singular: bool
+    sigma: float | None = None
+    phi: float | None = None
+    variation: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+    def variances(self, weights: Floats) -> Floats:
+        """The variance of each combination of coefficients (k, names)."""
+        return np.maximum(np.einsum("ki,ki->k", weights @ self.covariance, weights), 0)
+
+    def df(self, weights: Floats) -> Floats:
+        """Satterthwaite's degrees of freedom for each combination (k, names); infinite unless the model is linear."""
+        if self.variation is None:
+            return np.full(len(weights), np.inf)
+        spread = sum(np.einsum("ki,ki->k", weights @ change, weights) ** 2 for change in self.variation)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * self.variances(weights) ** 2 / spread
+
+    def tests(self, terms: Sequence[str], weights: Floats, lost: Flags | bool = False) -> dict:
+        """The `TERM_COLUMNS` of each combination (k, names), blank for those that are `lost`."""
+        parts = weights @ self.coefficients, np.sqrt(self.variances(weights)), self.df(weights)
+        estimate, se, df = np.where(lost, np.nan, parts)
+        return term_columns(terms, estimate, se, df)

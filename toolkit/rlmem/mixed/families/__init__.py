@@ -1,0 +1,1 @@
+"""The distributions of an outcome, one object each."""

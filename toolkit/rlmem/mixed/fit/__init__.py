@@ -1,0 +1,1 @@
+"""A fitted model: its tables, predictions and simulated outcomes."""

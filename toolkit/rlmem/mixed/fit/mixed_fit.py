@@ -1,0 +1,208 @@
+"""A fitted mixed model, and the step from an engine's raw estimates to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from rlmem.core.arguments import as_floats, as_list
+from rlmem.core.array_types import Floats
+from rlmem.core.columns import numeric_column
+from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.result import Result
+from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.formula import Design
+from rlmem.formula.values import read_categories
+from rlmem.mixed import native
+from rlmem.mixed.estimates import Estimates
+from rlmem.mixed.fit import fit_tables as tables
+from rlmem.mixed.fit import prediction
+from rlmem.mixed.model.model import Model, Settings, specify
+
+# Settings that change how a model is fitted, but nothing that was prepared from the data.
+_FITTING_ONLY = {"reml", "link", "engine"}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MixedFit(Result):
+    """The result of `mixed_model`, which describes its tables.
+
+    Attributes:
+        model: The settings, design and coded outcome.
+        estimates: The raw numbers: coefficients and their covariance, and each random term's covariance and effects.
+    """
+
+    model: Model
+    estimates: Estimates
+
+    @property
+    def design(self) -> Design:
+        return self.model.design
+
+    def predict(
+        self,
+        data: pd.DataFrame | None = None,
+        *,
+        scale: str = "response",
+        conditional: bool | Sequence[str] = False,
+        interval: str = "confidence",
+    ) -> pd.DataFrame:
+        """`estimate`, `se`, `ci_low` and `ci_high` for each row of `data` (by default the fitted table), on its index.
+
+        An ordinal model gives each row once for every `level`, with that level's probability. A row is blank if it
+        lacks a predictor, or lies in a cell that has no estimate.
+
+        Args:
+            scale: "response" (a mean, probability or rate) or "link".
+            conditional: By default the random effects are 0, as for a typical participant. True adds the estimated
+                effects of each row's groups, with their uncertainty; a list of groups adds only theirs.
+            interval: "confidence" for the mean. For a linear model, "prediction" covers a new observation, from new
+                levels of the groups that are not conditioned on.
+        """
+        if data is not None:
+            return prediction.predict(self.model, self.estimates, data, scale, conditional, interval)
+        table = prediction.predict(self.model, self.estimates, self.design.data, scale, conditional, interval)
+        table.index = self.design.rows[table.index]
+        repeats, n = len(table) // self.design.n, len(self.model.index)
+        table = table.set_axis(table.index * repeats + np.arange(len(table)) % repeats).reindex(range(n * repeats))
+        if "level" in table:
+            table["level"] = list(self.model.outcome.cells) * n
+        return table.set_axis(self.model.index.repeat(repeats))
+
+    def contrast(self, weights: ArrayLike, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """Test combinations of coefficients, in the columns of `table`. One that has no estimate is blank.
+
+        `weights` has a row for each combination, and a column for each of `model.names`: ordinal thresholds, then
+        every column of the design, whether or not it was aliased.
+        """
+        matrix = as_floats(weights)
+        if matrix.shape[1:] != (len(self.model.names),):
+            raise RlmemError(f"weights: give a number for each of {', '.join(self.model.names)}.")
+        labels = [str(number + 1) for number in range(len(matrix))] if names is None else as_list(names)
+        if len(labels) != len(matrix):
+            raise RlmemError(f"names: give one for each of the {len(matrix)} rows of weights.")
+        return pd.DataFrame(self.estimates.tests(labels, matrix, prediction.is_lost(self.model, matrix)))
+
+    def fitted(self) -> pd.Series:
+        """Each row's mean given its random effects, on the caller's index; blank where the row was dropped.
+
+        It is a probability for a binomial outcome, and the expected rank (from 1) for an ordinal one.
+        """
+        expected = prediction.expected_outcome(self.model, self.estimates)
+        return self._by_row(self._per_trial(expected) + bool(self.model.outcome.levels), "fitted")
+
+    def residuals(self, kind: str = "response") -> pd.Series:
+        """Observed minus `fitted()`; with `kind="pearson"`, in units of the row's SD."""
+        require_choice("kind", kind, ("response", "pearson"))
+        missed = self.model.outcome.values - prediction.expected_outcome(self.model, self.estimates)
+        if kind == "response":
+            return self._by_row(self._per_trial(missed), "residual")
+        sd = np.sqrt(prediction.outcome_variance(self.model, self.estimates))
+        return self._by_row(np.divide(missed, sd, out=np.zeros(len(sd)), where=sd > 0), "residual")
+
+    def simulate(self, *, seed: int = DEFAULT_SEED, conditional: bool | Sequence[str] = False) -> pd.Series:
+        """A new outcome for the fitted rows. Groups that are `conditional`, as in `predict`, keep their effects.
+
+        A binomial outcome comes as the number of successes, and an ordinal one in its own levels.
+        """
+        outcome = self.model.outcome
+        values = prediction.draw(self.model, self.estimates, stream(seed, "simulate"), conditional)
+        simulated = self._by_row(values, outcome.name)
+        if not outcome.levels:
+            return simulated
+        codes = simulated.fillna(-1).to_numpy(dtype=int)
+        levels = pd.Categorical.from_codes(codes, list(outcome.cells), ordered=True)
+        return pd.Series(levels, simulated.index, name=outcome.name)
+
+    def refit(self, response: ArrayLike | None = None, *, data: pd.DataFrame | None = None, **changes: Any) -> MixedFit:
+        """Fit again with other arguments of `mixed_model`, or to a `response` like those of `simulate`.
+
+        Without `data`, only the columns that this fit read are at hand.
+        """
+        for name in changes:
+            require_choice("refit", name, [setting.name for setting in fields(Settings)])
+        settings = replace(self.model.settings, **changes)
+        if data is None and set(changes) <= _FITTING_ONLY:
+            model = replace(self.model, settings=settings)
+        else:
+            model = specify(settings, self.design.source.set_axis(self.model.index) if data is None else data)
+            # A simulated outcome is not in the data, and must not turn back into the real one.
+            if response is None and data is None and self.model.has_new_response:
+                if model.outcome.name != self.model.outcome.name or "success" in changes:
+                    raise RlmemError("refit: this fit is to a given response, so its outcome cannot be redefined.")
+                response = self._response_by_row()
+        return fit_model(model if response is None else model.with_response(_coded(model, response)))
+
+    def displayed_tables(self) -> dict[str, pd.DataFrame]:
+        random = self.details["random"].merge(self.details["groups"].astype({"levels": "Int64"}), how="left")
+        shown = {"Fixed effects": self.table, "Random effects": random, "Correlations": self.details["correlations"]}
+        return {heading: table for heading, table in shown.items() if len(table)}
+
+    def _summary_line(self) -> str:
+        told = ("family", "link", "reml", "quadrature", "engine", "response", "formula", "sigma")
+        summary = {name: value for name, value in self.summary.items() if name not in told}
+        return Result(table=self.table, summary=summary)._summary_line()
+
+    def _per_trial(self, values: Floats) -> Floats:
+        trials = self.model.outcome.trials
+        return values if trials is None else values / np.where(trials > 0, trials, np.nan)
+
+    def _by_row(self, values: Floats, name: str) -> pd.Series:
+        column = np.full(len(self.model.index), np.nan)
+        column[self.design.rows] = values
+        return pd.Series(column, self.model.index, name=name)
+
+    def _response_by_row(self) -> pd.Series:
+        outcome = self.model.outcome
+        coded = self._by_row(outcome.values, outcome.name)
+        return coded.map(dict(enumerate(outcome.cells))) if outcome.levels else coded
+
+
+def _coded(model: Model, response: ArrayLike) -> Floats:
+    if np.shape(response) != (len(model.index),):
+        raise RlmemError(f"response: give one value for each of the {len(model.index):,} rows of the data.")
+    if isinstance(response, pd.Series) and not response.index.equals(model.index):
+        raise RlmemError("response: its index differs from that of the data. Give the rows in the data's order.")
+    column = pd.Series(response).reset_index(drop=True)
+    if model.outcome.levels:
+        return read_categories(column, "response").with_levels(model.outcome.levels).data[model.design.rows]
+    return numeric_column(column.to_frame("response"), "response")[model.design.rows]
+
+
+def estimate(model: Model) -> Estimates:
+    """The raw estimates, from the engine that the model names. A bootstrap needs no more than this."""
+    if model.settings.engine == "native":
+        return native.estimate(model)
+    from rlmem.mixed.lme4.bridge import estimate_with_lme4
+
+    return estimate_with_lme4(model)
+
+
+def fit_model(model: Model) -> MixedFit:
+    estimates = estimate(model)
+    coefficients = tables.coefficient_columns(model, estimates)
+    return MixedFit(
+        table=pd.DataFrame(coefficients),
+        summary=tables.summary_of(model, estimates),
+        details=tables.detail_tables(model, estimates, coefficients),
+        method=tables.method_of(model),
+        notes=(*model.notes, *tables.fit_notes(model, estimates)),
+        model=model,
+        estimates=estimates,
+    )
+
+
+def require_fit(fit: object) -> MixedFit:
+    if not isinstance(fit, MixedFit):
+        raise RlmemError(f"fit: expected a result of mixed_model, not {type(fit).__name__}.")
+    return fit
+
+
+def convergence_notes(fit: MixedFit, name: str = "The model") -> list[str]:
+    """Whatever is computed from a fit inherits its doubts."""
+    return [] if fit.estimates.converged else [f"{name} has not converged (see its notes), so do not rely on this."]

@@ -1,0 +1,1 @@
+"""From estimates to tests and intervals."""

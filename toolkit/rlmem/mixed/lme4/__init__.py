@@ -1,0 +1,1 @@
+"""The same models, fitted in R."""

@@ -1,0 +1,1 @@
+"""What is computed from finished fits: marginal means, comparisons and R-squared."""

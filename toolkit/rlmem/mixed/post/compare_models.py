@@ -1,0 +1,191 @@
+"""Fits side by side: different models by their likelihoods, and one model from both engines."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from rlmem.core.arguments import named_fits
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError
+from rlmem.core.result import Result
+from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.formula.design import shared_rows
+from rlmem.mixed.fit.mixed_fit import MixedFit, convergence_notes, require_fit
+from rlmem.mixed.model.model import Model
+from rlmem.mixed.model.nesting import is_nested, random_inside
+from rlmem.mixed.native import quiet_arithmetic
+from rlmem.mixed.refit.bootstrap import simulate_and_measure
+from rlmem.mixed.refit.refits import converged_estimates
+
+# Within these, two fits are the same: in log-likelihood, in standard errors of an estimate, and as a share of an SE.
+SAME_LOGLIK = 0.01
+SAME_ESTIMATE = 0.02
+SAME_SE = 0.01
+
+
+@quiet_arithmetic()
+def compare_models(
+    fits: Mapping[str, MixedFit] | Sequence[MixedFit],
+    *,
+    resamples: int | None = None,
+    seed: int = DEFAULT_SEED,
+    jobs: int | None = None,
+) -> Result:
+    """Likelihood-ratio tests, AIC and BIC of mixed models of one outcome, as R's `anova`.
+
+    REML fits are refitted by maximum likelihood, and fits that blanks gave different rows are refitted to the rows
+    that they share. Every figure comes from those refits. Each model is tested against the largest one that is nested
+    in it; where none is, there is no test and only AIC and BIC compare.
+
+    Args:
+        resamples: Take p from this many simulations of the smaller model, in place of the chi-square distribution.
+
+    Returns:
+        A row for each model, smallest first: `term` (its name, or its formula if `fits` is a list), `parameters`,
+        `loglik`, `aic`, `bic`, the model that it was tested `against`, the chi-square `statistic`, `df` and `p`.
+        `summary` has `n`, `best_by_aic` and `best_by_bic`.
+    """
+    named, notes = _comparable(named_fits(fits, MixedFit, "mixed_model"))
+    named.sort(key=lambda pair: _parameters(pair[1]))
+    rows = []
+    for place, (name, fit) in enumerate(named):
+        row = {"term": name, **{key: fit.summary[key] for key in ("parameters", "loglik", "aic", "bic")}, "against": ""}
+        rows.append(row)
+        notes += convergence_notes(fit, f'"{name}"')
+        smaller = (pair for pair in reversed(named[:place]) if _parameters(pair[1]) < _parameters(fit))
+        against, null = next((pair for pair in smaller if is_nested(pair[1].model, fit.model)), ("", None))
+        if null is None:
+            notes += [f'No smaller model is nested in "{name}", so it has no test: use AIC or BIC.'] if place else []
+            continue
+        gain, df = fit.estimates.loglik - null.estimates.loglik, _parameters(fit) - _parameters(null)
+        if gain < -SAME_LOGLIK:
+            notes.append(f'"{name}" fits worse than "{against}", which it contains: it missed its optimum. No test.')
+            continue
+        statistic = 2 * max(gain, 0)
+        if resamples is None:
+            p = special.chdtrc(df, statistic)
+            if not random_inside(fit.model, null.model):
+                notes.append(
+                    f'"{name}" adds random effects. A variance cannot fall below 0, so a chi-square p for one is too '
+                    "large, by a factor of up to about 2. Set resamples for a simulated p."
+                )
+        else:
+            measure = partial(_likelihood_ratio, null.model, fit.model)
+            simulated, failures = simulate_and_measure(null.model, null.estimates, measure, resamples, seed, jobs)
+            # Under a zero variance many statistics are exactly 0, but for the optimiser's tolerance.
+            p = (1 + np.sum(simulated >= statistic - 1e-4)) / (1 + len(simulated))
+            notes += [f'For "{name}", {failure}' for failure in failures]
+        row |= {"against": against, "statistic": statistic, "df": df, "p": p}
+    table = pd.DataFrame(rows).reindex(columns=[*rows[0], "statistic", "df", "p"])
+    best = {f"best_by_{key}": table["term"][table[key].idxmin()] for key in ("aic", "bic")}
+    source = "the chi-square distribution" if resamples is None else f"{resamples:,} simulations (seed {seed})"
+    return Result(
+        table=table,
+        summary={"n": named[0][1].design.n, "statistic_name": "χ²", **best},
+        method=f"Likelihood-ratio tests of nested mixed models, fitted by maximum likelihood; p from {source}.",
+        notes=tuple(notes),
+    )
+
+
+def _parameters(fit: MixedFit) -> int:
+    return int(fit.summary["parameters"] or 0)
+
+
+def _likelihood_ratio(smaller: Model, larger: Model, outcome: Floats) -> Floats:
+    low, high = (converged_estimates(model.with_response(outcome)).loglik for model in (smaller, larger))
+    return np.array([2 * max(high - low, 0)])
+
+
+def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, MixedFit]], list[str]]:
+    """Maximum-likelihood fits to the same observations, and notes on what was refitted."""
+    (first_name, first), notes = named[0], []
+    for name, fit in named:
+        for setting in ("family", "quadrature"):
+            if fit.summary.get(setting) != first.summary.get(setting):
+                raise RlmemError(
+                    f'fits: "{first_name}" and "{name}" differ in {setting}, so their likelihoods cannot be compared.'
+                )
+    if any(fit.model.reml for _, fit in named):
+        notes.append("REML fits were refitted by maximum likelihood, on which the tests, AIC and BIC all rest.")
+    shared = shared_rows(fit.design for _, fit in named)
+    trim = any(fit.design.n > len(shared) for _, fit in named) and all(_same_table(first, fit) for _, fit in named)
+    if trim:
+        counts = ", ".join(f'{fit.design.n:,} for "{name}"' for name, fit in named)
+        notes.append(f"Blanks gave the fits different rows ({counts}), so all now use the {len(shared):,} they share.")
+    refits = []
+    for name, fit in named:
+        changes = {"reml": False} if fit.model.reml else {}
+        try:
+            if trim:
+                fit = fit.refit(data=fit.design.source.iloc[shared], **changes)
+            elif changes:
+                fit = fit.refit(reml=False)
+        except RlmemError as error:
+            raise RlmemError(f'fits: "{name}" cannot be refitted for the comparison. {error}') from None
+        refits.append((name, fit))
+        if not _same_outcome(refits[0][1].model, fit.model):
+            raise RlmemError(
+                f'fits: "{first_name}" and "{name}" do not model the same values of the same outcome, so their '
+                "likelihoods cannot be compared. Fit both to one table, with its rows in one order."
+            )
+    return refits, notes
+
+
+def _same_table(first: MixedFit, second: MixedFit) -> bool:
+    """Whether both come from one table, as far as the outcome's columns show."""
+    outcome, tables = first.design.formula.response, (first.design.source, second.design.source)
+    if outcome is None or first.model.has_new_response or second.model.has_new_response:
+        return False
+    return all(
+        name in tables[1] and tables[0][name].equals(tables[1][name]) for name in outcome.columns if name in tables[0]
+    )
+
+
+def _same_outcome(first: Model, second: Model) -> bool:
+    a, b = first.outcome, second.outcome
+    if len(a.values) != len(b.values) or not np.array_equal(a.trials, b.trials):  # type: ignore[arg-type]
+        return False
+    return bool(np.abs(a.values - b.values).max() <= 1e-10 * np.ptp(a.values))
+
+
+def compare_engines(fit: MixedFit) -> Result:
+    """The same model from rlmem's own engine and from R's lme4, side by side. It needs R and pymer4.
+
+    Returns:
+        A row for each term with `estimate_native`, `estimate_lme4`, their `difference` in native standard errors, and
+        `se_` and `p_` for each engine. `details["random"]` has both engines' SDs. `summary` has both log-likelihoods,
+        and `agree`: these are within 0.01, the estimates within 0.02 standard errors and the standard errors within 1%.
+    """
+    own = require_fit(fit).model.settings.engine
+    native, lme4 = (fit if engine == own else fit.refit(engine=engine) for engine in ("native", "lme4"))
+    table = native.table[["term"]].copy()
+    for column in ("estimate", "se", "p"):
+        table[f"{column}_native"], table[f"{column}_lme4"] = native.table[column], lme4.table[column]
+    table.insert(3, "difference", (table["estimate_native"] - table["estimate_lme4"]) / table["se_native"])
+    spreads = native.details["random"].rename(columns={"sd": "sd_native"}).assign(sd_lme4=lme4.details["random"]["sd"])
+    gain = native.estimates.loglik - lme4.estimates.loglik
+    apart, se_apart = table["difference"].abs().max(), (table["se_lme4"] / table["se_native"] - 1).abs().max()
+    agree = bool(abs(gain) <= SAME_LOGLIK and not (apart > SAME_ESTIMATE or se_apart > SAME_SE))
+    notes = [
+        f"The engines {'agree' if agree else 'differ'}: estimates are up to {apart:.3f} standard errors apart, "
+        f"standard errors up to {se_apart:.1%}, and the log-likelihoods {abs(gain):.3f}."
+    ]
+    if abs(gain) > SAME_LOGLIK:
+        better, worse = ("The native engine", "lme4") if gain > 0 else ("lme4", "the native engine")
+        notes.append(f"{better} reached the higher likelihood, so {worse} stopped short of the optimum.")
+    notes += [*convergence_notes(native, "The native fit"), *lme4.estimates.notes]
+    return Result(
+        table=table,
+        summary={
+            "agree": agree,
+            "loglik_native": float(native.estimates.loglik),
+            "loglik_lme4": float(lme4.estimates.loglik),
+            "n": fit.design.n,
+        },
+        details={"random": spreads},
+        method=f"The mixed model {fit.design.formula}, fitted by rlmem's own engine and by lme4 in R.",
+        notes=tuple(notes),
+    )

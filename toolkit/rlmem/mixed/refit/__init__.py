@@ -1,0 +1,1 @@
+"""Checks that refit a model many times."""

@@ -1,0 +1,122 @@
+"""The parametric bootstrap: refitting a model to outcomes simulated from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError, require_count
+from rlmem.core.numerics.resampling import FEWEST_RESAMPLES, bootstrap_interval
+from rlmem.core.result import TERM_COLUMNS, Result
+from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.core.wording import count
+from rlmem.mixed.estimates import Estimates
+from rlmem.mixed.fit.mixed_fit import MixedFit
+from rlmem.mixed.fit.prediction import draw, is_lost
+from rlmem.mixed.model.model import Model
+from rlmem.mixed.refit.refits import MOST_REFITS, converged_estimates, failure_notes, sound_fit, try_each
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Bootstrap(Result):
+    """`draws` has a row for each simulation that could be refitted, and a column for each row of `table`."""
+
+    draws: pd.DataFrame
+
+
+def parametric_bootstrap(
+    fit: MixedFit, *, resamples: int = 1000, seed: int = DEFAULT_SEED, jobs: int | None = None
+) -> Bootstrap:
+    """Percentile intervals for every parameter of a mixed model, as lme4's `bootMer`.
+
+    Each resample draws new random effects and a new outcome for the fitted rows, and refits. One that cannot be
+    fitted, does not converge or shows new separation is counted and left out; above 10% the bootstrap is refused.
+    Singular refits are valid and are kept. The numbers depend on `seed`, never on `jobs` (None: every core).
+
+    Returns:
+        `table` has a row for each coefficient, each `sd(term | group)` and `cor(a, b | group)`, and `sigma` and `phi`
+        where they apply: the fit's estimate, the SD of the draws as `se`, the interval, and `bias`, the mean of the
+        draws less the estimate. `p` is the level at which the interval would reach 0; an SD has none. `summary` has
+        resamples, failed, singular and seed.
+    """
+    model, estimates = sound_fit(fit).model, fit.estimates
+    names, values = (list(part) for part in zip(*_parameters(model, estimates), strict=True))
+    results, notes = simulate_and_measure(model, estimates, partial(_refit, model), resamples, seed, jobs)
+    draws, singular = results[:, :-1], int(results[:, -1].sum())
+    rows, bounded = [], []
+    for name, value, column in zip(names, values, draws.T, strict=True):
+        defined = column[~np.isnan(column)]
+        if not len(defined):
+            rows.append((name, value, *[np.nan] * 7))
+            continue
+        se, p, low, high, p_is_bound = bootstrap_interval(defined, value)
+        is_spread = len(rows) >= model.estimated.sum() and name.startswith(("sd(", "sigma"))
+        rows.append((name, value, se, np.nan, np.nan, np.nan if is_spread else p, low, high, defined.mean() - value))
+        bounded += [name] if p_is_bound and not is_spread else []
+        if len(defined) < len(column):
+            notes.append(f"{name} rests on the {len(defined):,} resamples in which neither SD was 0.")
+    if bounded:
+        notes.append(f"No resample crossed 0 for {', '.join(bounded)}, so p is less than the value shown.")
+    if singular:
+        notes.append(f"Kept {count(singular, 'singular refit')}: a variance of 0 is a valid estimate.")
+    if estimates.singular:
+        notes.append("The fit itself is singular, so the intervals of its SDs and correlations may be too narrow.")
+    return Bootstrap(
+        table=pd.DataFrame(rows, columns=[*TERM_COLUMNS, "bias"]),
+        summary={
+            "resamples": int(resamples),
+            "failed": int(resamples - len(draws)),
+            "singular": singular,
+            "seed": int(seed),
+        },
+        method=f"Parametric bootstrap of the mixed model for {model.outcome.name}, with {resamples:,} resamples "
+        f"(seed {seed}); 95% percentile intervals and the p values that match them.",
+        notes=tuple(notes),
+        draws=pd.DataFrame(draws, columns=names),
+    )
+
+
+def simulate_and_measure(
+    model: Model, estimates: Estimates, measure: Callable[[Floats], Floats], resamples: int, seed: int, jobs: int | None
+) -> tuple[Floats, list[str]]:
+    """`measure` of simulated outcomes (resamples, measures), less those that it refuses, and a note on these."""
+    require_count("resamples", resamples, MOST_REFITS, least=FEWEST_RESAMPLES)
+    stream(seed)
+
+    def simulated(number: int) -> Floats:
+        return measure(draw(model, estimates, stream(seed, "parametric bootstrap", number)))
+
+    answers = try_each(simulated, range(resamples), jobs, "Bootstrap")
+    notes = failure_notes(
+        [answer for answer in answers if isinstance(answer, str)], resamples, "resamples", "were left out"
+    )
+    return np.array([answer for answer in answers if not isinstance(answer, str)]), notes
+
+
+def _refit(model: Model, outcome: Floats) -> Floats:
+    """The parameters for a new outcome, and whether the refit is singular."""
+    simulated = model.with_response(outcome)
+    if (_unbounded(simulated) & ~_unbounded(model)).any():
+        raise RlmemError("The simulated outcome showed separation.")
+    estimates = converged_estimates(simulated)
+    values = np.array([value for _, value in _parameters(model, estimates)])
+    return np.append(values, estimates.singular)
+
+
+def _unbounded(model: Model) -> np.ndarray:
+    return is_lost(model, np.eye(len(model.names)), aliased=False)
+
+
+def _parameters(model: Model, estimates: Estimates) -> list[tuple[str, float]]:
+    coefficients = np.where(_unbounded(model), np.nan, estimates.coefficients)
+    named = [(model.names[index], coefficients[index]) for index in np.flatnonzero(model.estimated)]
+    for block, term in zip(model.design.random, estimates.random, strict=True):
+        named += [(f"sd({name} | {block.group})", sd) for name, sd in zip(block.names, term.sds, strict=True)]
+        for i, j in block.pairs:
+            named.append((f"cor({block.names[i]}, {block.names[j]} | {block.group})", term.correlations[i, j]))
+    return named + [
+        (name, value) for name, value in (("sigma", estimates.sigma), ("phi", estimates.phi)) if value is not None
+    ]

@@ -1,0 +1,119 @@
+"""Leave-one-participant-out influence."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.array_types import Floats, Integers
+from rlmem.core.errors import RlmemError
+from rlmem.core.numerics.p_values import ALPHA
+from rlmem.core.wording import count, format_number, name_values, p_text
+from rlmem.mixed.fit.mixed_fit import MixedFit
+from rlmem.mixed.model.autocorrelation import Series
+from rlmem.mixed.model.model import Model
+from rlmem.mixed.model.other_rows import fitted_series, on_rows, participant_block
+from rlmem.mixed.refit.refits import (
+    Check,
+    Terms,
+    amount,
+    by_term,
+    chosen_terms,
+    run_refits,
+    sound_fit,
+    tally,
+    term_tests,
+    units,
+)
+
+
+def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = None, jobs: int | None = None) -> Check:
+    """Refit a mixed model without each participant in turn.
+
+    Predictors keep the scaling of the full fit, so the estimates are comparable. A participant's `dfbetas` is the full
+    estimate less the estimate without them, in the latter's standard errors, as in R's influence.ME.
+
+    Args:
+        term: A term or a list. By default, those of the highest order.
+        participant: The grouping whose levels are left out. It is needed if the model has several.
+
+    Returns:
+        `table`: for each term the full fit's `estimate` and `p_model`; the `min` and `max` estimate, `p_min`,
+        `p_max` and `largest_dfbetas` over the refits; and `decisive`, the number of participants without whom the
+        test's verdict at .05 changes. `details["participants"]`: every refit, with `dfbetas`, `decisive` and any
+        `failure`. `summary`: participants, failed, singular, conclusion.
+    """
+    model, terms = sound_fit(fit).model, chosen_terms(fit, term)
+    block = participant_block(fit.design, participant)
+    people = len(block.levels)
+    refit = partial(_without, model, terms, block.codes, fitted_series(model))
+    refits = run_refits(refit, range(people), terms, jobs, "Influence")
+    counts, notes = tally(refits, "refits", "those participants' influence is unknown", limit=1)
+
+    full = fit.table.set_index("term").loc[refits.term].reset_index()
+    worked = refits.failure == ""
+    flipped = ((refits.p < ALPHA) != (full.p < ALPHA)) | ((full.p < ALPHA) & (refits.estimate * full.estimate < 0))
+    refits = refits.assign(dfbetas=(full.estimate - refits.estimate) / refits.se, decisive=flipped & worked)
+    for column in (column for column in block.keys if column in refits):
+        raise RlmemError(f'The results have their own "{column}". Rename your column of that name.')
+    keys = pd.DataFrame({column: np.repeat(values, len(terms)) for column, values in block.keys.items()})
+
+    def named(rows: pd.Series) -> str:
+        return "; ".join(name_values(str(column), values[rows]) for column, values in keys.items())
+
+    notes += [f"No refit was possible without {named(~worked)}."] if counts["failed"] else []
+    rows, sentences = [], {}
+    for name, part in refits.groupby("term", sort=False):
+        row = {
+            "term": name,
+            "estimate": full.estimate[part.index[0]],
+            "min": part.estimate.min(),
+            "max": part.estimate.max(),
+            "p_model": full.p[part.index[0]],
+            "p_min": part.p.min(),
+            "p_max": part.p.max(),
+            "largest_dfbetas": part.dfbetas[part.dfbetas.abs().idxmax()],
+            "decisive": int(part.decisive.sum()),
+        }
+        rows.append(row)
+        sentences[str(name)] = _in_words(model, pd.Series(row), people, counts["failed"])
+        own = refits.term == name
+        about = f" of {name}" if len(terms) > 1 else ""
+        notes.append(
+            f"The estimate{about} moves most without {named(own & (refits.dfbetas == row['largest_dfbetas']))}."
+        )
+        if row["decisive"]:
+            notes.append(f"The verdict{about} changes without any one of {named(own & refits.decisive)}.")
+    notes.append("Influence is no reason to exclude anyone, and people who matter only together are not found.")
+    return Check(
+        table=pd.DataFrame(rows),
+        summary={"participants": people, **counts, **units(model), "conclusion": by_term(sentences)},
+        details={"participants": pd.concat([keys, refits], axis=1)},
+        method=f"The mixed model for {model.outcome.name} was refitted without each of the {people:,} levels of "
+        f"{block.group} in turn, with predictors scaled as in the full fit.",
+        notes=tuple(notes),
+    )
+
+
+def _without(model: Model, terms: list[str], people: Integers, series: Series | None, person: int) -> Floats:
+    rows = np.flatnonzero(people != person)
+    series = None if series is None else replace(series, codes=series.codes[rows], time=series.time[rows])
+    rest = on_rows(model, rows, [block.codes[rows] for block in model.design.random], series)
+    return term_tests(model, terms, rest.with_response(rest.outcome.values))
+
+
+def _in_words(model: Model, row: pd.Series, people: int, failed: int) -> str:
+    estimate, low, high = amount(row.estimate, model), format_number(row["min"]), format_number(row["max"])
+    significant = row.p_model < ALPHA
+    if row.decisive:
+        change = "no longer holds" if significant else "becomes significant"
+        verdict = f"The effect {change} in {row.decisive:,} of the {people:,} refits"
+    else:
+        verdict = f"The effect is significant in {'every' if significant else 'no'} refit"
+    edge = f"at worst {p_text(row.p_max)}" if significant else f"at best {p_text(row.p_min)}"
+    unknown = f" This leaves out {count(failed, 'refit')} that failed." if failed else ""
+    return (
+        f"Leaving one person out gives estimates from {low} to {high}, against {estimate} from everyone. "
+        f"{verdict} ({edge}).{unknown}"
+    )

@@ -1,0 +1,130 @@
+"""How a mixed model's estimate moves over the posterior of the learning parameters."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.array_types import Floats
+from rlmem.core.errors import RlmemError, require_count
+from rlmem.core.numerics.p_values import ALPHA, TAILS, term_columns
+from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.core.wording import format_number, p_text
+from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
+from rlmem.learning.learning_fit import LearningFit
+from rlmem.learning.map.own_posterior import RHAT_BELOW, own_posterior_draws
+from rlmem.mixed.model.model import Model, specify
+from rlmem.mixed.refit.refits import (
+    Check,
+    Terms,
+    amount,
+    by_term,
+    chosen_terms,
+    run_refits,
+    tally,
+    term_tests,
+    units,
+)
+from rlmem.pipeline.pipeline_model import PipelineFit, columns_note, held_columns, repeatable
+from rlmem.pipeline.recipe import Recipe
+
+FEWEST_DRAWS, MOST_DRAWS = 10, 2000
+READING = (
+    "The draws know nothing of the outcome, so they add noise to the predictors and pull a true effect towards 0. Read "
+    "this as a check of how much the result depends on the fitted values, not as a corrected estimate or interval."
+)
+
+
+def parameter_uncertainty(
+    fit: PipelineFit, term: Terms = None, *, draws: int = 100, seed: int = DEFAULT_SEED, jobs: int | None = None
+) -> Check:
+    """Repeat a model's joins, derived columns and fit for posterior draws of everyone's learning parameters.
+
+    A hierarchical fit gives its joint draws. For any other, each person's own posterior is sampled, under the fit's
+    priors. The m refits are pooled by Rubin's rules: the estimate is their mean, and its variance is the mean of their
+    squared standard errors plus (1 + 1/m) times the variance of their estimates.
+
+    Args:
+        fit: A result of `pipeline_model`. In a study, the name of any mixed model that uses a learning fit.
+        term: A term or a list. By default those of the highest order that depend on the learning fit.
+
+    Returns:
+        `table`: the pooled test of each term; the fit's own estimate and p, as `plug_in` and `p_plug_in`; and
+        `share_significant`, of the draws, in the direction of `plug_in`. `details["refits"]`: every draw.
+        `details["estimates"]`: the plug-in and pooled intervals, and the middle 95% of the draws. `summary`: draws,
+        failed, singular, seed, conclusion.
+    """
+    fit, moving = repeatable(fit)
+    terms, draws = chosen_terms(fit, term, moving), require_count("draws", draws, MOST_DRAWS, least=FEWEST_DRAWS)
+    parameters, source, notes = _posterior(fit.recipe.learning, draws, seed, jobs)
+    refits = run_refits(partial(_refit, fit.recipe, fit.model, terms), list(parameters), terms, jobs, "Posterior draws")
+    refits.insert(0, "draw", np.repeat(np.arange(draws) + 1, len(terms)))
+    counts, failures = tally(refits, "refits", "were left out of the pooled test")
+
+    own = fit.table.set_index("term").loc[terms]
+    worked = refits[refits.failure == ""]
+    estimate, se, df, p = (worked[name].to_numpy().reshape(-1, len(terms)) for name in ("estimate", "se", "df", "p"))
+    table = pd.DataFrame(term_columns(terms, *pooled(estimate, se, df))).assign(
+        plug_in=own.estimate.to_numpy(),
+        p_plug_in=own.p.to_numpy(),
+        share_significant=((p < ALPHA) & (estimate * own.estimate.to_numpy() > 0)).mean(axis=0),
+    )
+    low, high = np.quantile(estimate, TAILS, axis=0)
+    middle = pd.DataFrame({"term": terms, "estimate": np.median(estimate, axis=0), "ci_low": low, "ci_high": high})
+    parts = {"Plug-in": own.reset_index(), "Pooled over draws": table, "Middle 95% of draws": middle}
+    estimates = pd.concat([part.assign(approach=name) for name, part in parts.items()], ignore_index=True)
+    sentences = {row.term: _in_words(fit.model, row) for _, row in table.iterrows()}
+    return Check(
+        table=table,
+        summary={"draws": draws, **counts, "seed": int(seed), **units(fit.model), "conclusion": by_term(sentences)},
+        details={"estimates": estimates[["approach", "term", "estimate", "ci_low", "ci_high"]], "refits": refits},
+        method=f"The joins, derived columns and mixed model for {fit.model.outcome.name} were repeated for {draws:,} "
+        f"draws from {source}, and pooled by Rubin's rules. The plug-in estimate takes the fitted parameters as known.",
+        notes=(*failures, *notes, READING, columns_note(moving, held_columns(fit, moving))),
+    )
+
+
+def pooled(estimate: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats, Floats]:
+    """Rubin's estimate and standard error from (draws, terms), with the df of Barnard and Rubin (1999)."""
+    draws = len(estimate)
+    between = (1 + 1 / draws) * estimate.var(axis=0, ddof=1)
+    total = (se**2).mean(axis=0) + between
+    share, complete = between / total, df.mean(axis=0)
+    observed = complete * (1 - 2 / (complete + 3)) * (1 - share)
+    with np.errstate(divide="ignore"):
+        return estimate.mean(axis=0), np.sqrt(total), 1 / (share**2 / (draws - 1) + 1 / observed)
+
+
+def _posterior(learning: LearningFit, draws: int, seed: int, jobs: int | None) -> tuple[Floats, str, list[str]]:
+    """The draws, where they come from, and notes."""
+    model = learning.specification.model.name
+    if isinstance(learning, HierarchicalFit):
+        if not learning.summary["converged"]:
+            raise RlmemError(
+                "The hierarchical fit has not converged, so its draws are not its posterior. See its notes."
+            )
+        return learning.draws(draws), f"the joint posterior of the hierarchical {model} model", []
+    parameters, unsettled = own_posterior_draws(learning, draws, seed, jobs)
+    notes = []
+    if unsettled.any():
+        notes.append(
+            f"The chains disagreed (R-hat above {RHAT_BELOW}) for {learning.trials.name(unsettled)}, whose draws are "
+            "therefore approximate. A posterior with several peaks does this."
+        )
+    if "starts" not in learning.summary:
+        notes.append("The plug-in parameters were fitted elsewhere, but the draws follow this fit's task and priors.")
+    return parameters, f"each participant's own posterior under the {model} model (seed {seed})", notes
+
+
+def _refit(recipe: Recipe, original: Model, terms: list[str], parameters: Floats) -> Floats:
+    return term_tests(original, terms, specify(original.settings, recipe.data_at(recipe.learning, parameters, {})))
+
+
+def _in_words(model: Model, row: pd.Series) -> str:
+    own = amount(row.plug_in, model)
+    mean, low, high = (format_number(row[key]) for key in ("estimate", "ci_low", "ci_high"))
+    return (
+        f"With the fitted parameters taken as known, the estimate is {own} ({p_text(row.p_plug_in)}). Over their "
+        f"posterior it averages {mean} (95% CI {low} to {high}, {p_text(row.p)}), and {row.share_significant:.0%} "
+        "of the draws are significant in that direction. Some shrinkage is expected even if the effect is real."
+    )

@@ -1,0 +1,166 @@
+"""The HTML page: one file with no outside references, drawn from a Report."""
+
+import base64
+import functools
+import re
+import string
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from rlmem.core.wording import format_cell, true_minus
+from rlmem.report.document import Entry, Report
+from rlmem.report.figures.panel import Figure, Panel
+from rlmem.report.privacy import Mask
+from rlmem.report.text import tables
+from rlmem.report.text.labels import labelled
+from rlmem.report.text.sentences import judge
+
+VERDICTS = {
+    "match": "rounds to the printed value, or satisfies the printed bound",
+    "close": "within one unit of the last printed digit, or within Monte Carlo error",
+    "explained": "differs for a reason that was investigated",
+    "differs": "differs, and no known reason accounts for it",
+    "no_data": "the files at hand cannot give it",
+    "not_computed": "not computed",
+}
+TALL_PANEL_ROWS = 7
+OPEN_DETAILS = ("random", "correlations", "winners", "differences")
+# Already in the main table, or there only to be drawn.
+HIDDEN_DETAILS = ("odds_ratios", "points", "lines", "smooth", "trials", "refits", "curves", "densities")
+
+
+def picture_name(name: str, index: int, figure: Figure) -> str:
+    return name if len(figure.panels) == 1 else f"{name}.{panel_letter(index).lower()}"
+
+
+def panel_letter(index: int) -> str:
+    return string.ascii_uppercase[index % 26] * (index // 26 + 1)
+
+
+def render(report: Report, pictures: Mapping[str, bytes]) -> str:
+    """The page. `pictures` holds each panel's SVG under its `picture_name`."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rlmem.report.export"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    view = _View(report, pictures)
+    environment.filters |= {"masked": view.mask.text, "named": view.named, "true_minus": true_minus}
+    return environment.get_template("page.html").render(report=report, view=view, verdicts=VERDICTS)
+
+
+class _View:
+    """What the template shows, as text, with pseudonyms and labels applied."""
+
+    def __init__(self, report: Report, pictures: Mapping[str, bytes]) -> None:
+        self.report = report
+        self.pictures = pictures
+        self.mask = Mask(report.id_columns, report.pseudonyms)
+        self.name_of = functools.cache(lambda name: self.mask.text(labelled(name, report.labels)))
+
+    def findings(self) -> list[dict[str, Any]]:
+        return [
+            {"finding": finding, "judgement": judge(finding, self.report[finding.analysis])}
+            for finding in self.report.findings
+        ]
+
+    def has_posterior_finding(self) -> bool:
+        return any("differences" in self.report[finding.analysis].details for finding in self.report.findings)
+
+    def named(self, sentence: str) -> str:
+        """With labels for the names that it quotes. This comes after masking, which finds IDs by their quotes."""
+        return re.sub(r'"([^"]+)"', lambda name: f"“{self.report.labels.get(name[1], name[1])}”", sentence)
+
+    def doubts(self) -> dict[str, str]:
+        """The titles of the fits that did not converge."""
+        return {
+            name: entry.title
+            for name, entry in self.report.entries.items()
+            if entry.result.summary.get("converged") is False
+        }
+
+    def entry(self, entry: Entry) -> dict[str, Any]:
+        result = entry.result
+        details = {
+            name: self.table(table)
+            for name, table in result.details.items()
+            if name not in HIDDEN_DETAILS and 0 < len(table) <= tables.MOST_ROWS
+        }
+        summary = [
+            (tables.heading(name, str), self._summary_value(name, value))
+            for name, value in result.summary.items()
+            if not name.endswith(("_name", "conclusion")) and value is not None and value == value and value != ""
+        ]
+        return {
+            "table": tables.main_table(replace(result, table=self.mask.table(result.table)), self.name_of),
+            "open": {name: table for name, table in details.items() if name in OPEN_DETAILS},
+            "folded": {name: table for name, table in details.items() if name not in OPEN_DETAILS},
+            "summary": summary,
+            "method": tables.table_note(result, self.report.labels),
+        }
+
+    def table(self, table: pd.DataFrame) -> tables.Printed:
+        return tables.printed(self.mask.table(table), self.name_of)
+
+    def panels(self, name: str) -> list[dict[str, Any]]:
+        figure = self.report.figures[name]
+        return [
+            {
+                "source": base64.b64encode(self.pictures[picture_name(name, index, figure)]).decode(),
+                "tall": len(panel.y_ticks) >= TALL_PANEL_ROWS,
+                "alt": _described(panel, self.mask.text(figure.title)),
+            }
+            for index, panel in enumerate(figure.panels)
+        ]
+
+    def tally(self) -> dict[str, int]:
+        counts = self._compared["verdict"].value_counts()
+        return {verdict: int(counts.get(verdict, 0)) for verdict in VERDICTS}
+
+    def known(self) -> list[dict[str, str]]:
+        """The printed values whose counterpart in a simulation is known."""
+        return [row for row in self._rows if row["true"]]
+
+    def compared(self, verdict: str | None = None, analysis: str | None = None) -> list[dict[str, str]]:
+        """Rows of the comparison with the paper: all of them, or those of one verdict or one analysis."""
+        return [row for row in self._rows if verdict in (None, row["verdict"]) and analysis in (None, row["owner"])]
+
+    @property
+    def _compared(self) -> pd.DataFrame:
+        return pd.DataFrame({"verdict": []}) if self.report.comparison is None else self.report.comparison
+
+    @functools.cached_property
+    def _rows(self) -> list[dict[str, str]]:
+        rows = self._compared.to_dict("records")
+        for row in rows:
+            decimals = int(row["decimals"] or len(row["printed"].partition(".")[2]))
+            row["owner"] = row["analysis"].split("|")[0].strip().partition(".")[0]
+            row["printed"] = row["printed"] if row["relation"] == "=" else f"{row['relation']} {row['printed']}"
+            row["true"] = _beside_printed(row.get("true"), decimals)
+            row["computed"] = _beside_printed(row["computed"], decimals)
+        return rows
+
+    def _summary_value(self, name: str, value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return self.mask.text(value) if isinstance(value, str) else format_cell(name, value)
+
+
+def _described(panel: Panel, figure_title: str) -> str:
+    axes = " against ".join(filter(None, [panel.y_label, panel.x_label]))
+    return ". ".join(filter(None, [figure_title, panel.title, axes]))
+
+
+def _beside_printed(value: float, decimals: int) -> str:
+    """One digit more than the paper prints, so that the rounding can be seen."""
+    if pd.isna(value):
+        return ""
+    if value == round(value):
+        return f"{value:.0f}"
+    return f"{value:.1e}" if abs(value) < 1e-4 else f"{value:.{decimals + 1}f}"

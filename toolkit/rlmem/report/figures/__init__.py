@@ -1,0 +1,1 @@
+"""Plots make panels, which are plain data; drawing turns them into pictures."""

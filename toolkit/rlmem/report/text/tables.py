@@ -1,0 +1,167 @@
+"""Result tables as a journal prints them: text cells under readable headings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.result import Result
+from rlmem.core.wording import COUNT_COLUMNS, P_COLUMNS, SHARE_COLUMNS, format_cell, format_number, true_minus
+from rlmem.report.text.labels import SCALED
+from rlmem.report.text.sentences import has_log_odds, odds_ratios, statistic_name
+
+MOST_ROWS = 100
+# With these, a hierarchical fit's tables would be wider than the page.
+LEFT_FOR_CSV = ["dic_difference", "waic_penalty", "share_below_zero"]
+# These keep their decimals even where every value happens to be whole.
+MEASURED = ("estimate", "se", "odds_ratio", "ci_low", "ci_high", "mean", "sd", "r")
+HEADINGS = {
+    "se": "SE",
+    "sd": "SD",
+    "ci": "95% CI",
+    "f2": "f²",
+    "rmse": "RMSE",
+    "aic": "AIC",
+    "bic": "BIC",
+    "dic": "DIC",
+    "waic": "WAIC",
+    "pv": "pV",
+    "hdi": "95% HDI",
+    "rhat": "R‑hat",
+    "waic_difference": "ΔWAIC",
+    "waic_difference_se": "Its SE",
+    "dic_weight": "Weight",
+    "ess": "ESS",
+    "mcse": "MCSE",
+    "wins_bic": "People fitted best (BIC)",
+    "wins_aic": "People fitted best (AIC)",
+    "p_model": "Model’s p",
+    "p_min": "Lowest p",
+    "p_max": "Highest p",
+    "plug_in": "Plug-in estimate",
+    "p_plug_in": "Plug-in p",
+    "loglik": "Log-likelihood",
+    "r2": "R²",
+    "adjusted_r2": "Adjusted R²",
+}
+
+
+@dataclass(frozen=True)
+class Printed:
+    """A table ready to be set. `numeric` marks the columns to align right; `omitted` counts rows left for the CSV."""
+
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    omitted: int
+
+
+def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
+    """The result's own table. A logit model shows odds ratios, with the interval on that scale."""
+    table = result.table
+    headings = {"statistic": statistic_name(result), "estimate": str(result.summary.get("estimate_name", ""))}
+    derived = [name for name in map(str, table) if name.endswith("_statistic")]
+    headings |= {name: heading(name, name_of).replace("statistic", headings["statistic"]) for name in derived}
+    if has_log_odds(result):
+        # An ordinal model's thresholds are cut points, not effects.
+        ratios = odds_ratios(
+            table[["estimate", "ci_low", "ci_high"]].mask(table.term.str.contains("|", regex=False), axis=0)
+        )
+        table = table.assign(ci_low=ratios.ci_low, ci_high=ratios.ci_high)
+        table.insert(table.columns.get_loc("se") + 1, "odds_ratio", ratios.estimate)
+        headings |= {"estimate": "Log odds", "ci": "95% CI of OR"}
+    return printed(table, name_of, headings, "odds_ratio" if has_log_odds(result) else "")
+
+
+def table_note(result: Result, labels: Mapping[str, str]) -> str:
+    """The method, and what the table leaves unsaid: a model's number of rows, and which labels stand for z scores."""
+    sentences = [result.method]
+    if "term" in result.table and "loglik" in result.summary and "n" in result.summary and "n" not in result.table:
+        sentences.append(f"Observations: {result.summary['n']:,}.")
+    terms = " ".join(map(str, result.table.get("term", ())))
+    if scaled := dict.fromkeys(labels[name] for name in SCALED.findall(terms) if name in labels):
+        sentences.append(f"In units of one SD: {', '.join(scaled)}.")
+    return " ".join(filter(None, sentences))
+
+
+def printed(
+    table: pd.DataFrame,
+    name_of: Callable[[object], str],
+    headings: Mapping[str, str] | None = None,
+    interval_of: str = "",
+) -> Printed:
+    """Intervals become one column after their estimate, and columns with nothing in them are left out."""
+    spelt_out = any(
+        set(table) >= columns for columns in ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
+    )
+    top = without_sides(table.head(MOST_ROWS)).drop(columns=["term"] * spelt_out + LEFT_FOR_CSV, errors="ignore")
+    if {"dic", "weight"} <= set(top):
+        top = top.rename(columns={"weight": "dic_weight"}).drop(columns="mean_probability", errors="ignore")
+    sampled = bool({"rhat", "dic", "waic"}.intersection(top))
+    cells = {str(name): _cells(str(name), column, name_of, sampled) for name, column in top.items()}
+    numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
+    for stem in [name.removesuffix("_low") for name in cells if name.endswith("_low") and f"{name[:-3]}high" in cells]:
+        if stem == "ci":
+            name, anchors = stem, [interval_of, "se", "estimate", "r"]
+        elif stem.rpartition("_")[2] in ("ci", "hdi"):
+            name, anchors = stem, [stem.rpartition("_")[0] or "median"]
+        elif stem in cells:
+            name, anchors = f"{stem}_interval", [stem]
+        else:
+            continue
+        lows, highs = cells.pop(f"{stem}_low"), cells.pop(f"{stem}_high")
+        intervals = [f"[{low}, {high}]" if low else "" for low, high in zip(lows, highs, strict=True)]
+        order = list(cells)
+        order.insert(next((order.index(anchor) + 1 for anchor in anchors if anchor in order), len(order)), name)
+        cells = {column: cells.get(column, intervals) for column in order}
+        numeric.add(name)
+    cells = {name: column for name, column in cells.items() if any(column)}
+    return Printed(
+        headings=[(headings or {}).get(name) or heading(name, name_of) for name in cells],
+        numeric=[name in numeric for name in cells],
+        rows=[list(row) for row in zip(*cells.values(), strict=True)],
+        omitted=len(table) - len(top),
+    )
+
+
+def without_sides(table: pd.DataFrame) -> pd.DataFrame:
+    """A contrast's term already names the two levels that it compares."""
+    factors = [name for name in table if "term" in table and f"{name}_against" in table]
+    return table.drop(columns=[side for name in factors for side in (name, f"{name}_against")])
+
+
+def heading(name: str, name_of: Callable[[object], str]) -> str:
+    if (text := name_of(name)) != name:
+        return text
+    if name.endswith("_ci"):
+        return f"95% CI of {heading(name.removesuffix('_ci'), name_of)}"
+    if name.endswith("_interval"):
+        return "Its 95% interval"
+    if name.endswith("_hdi"):
+        return f"95% HDI of {heading(name.removesuffix('_hdi'), name_of)}"
+    words = " ".join(HEADINGS.get(word, word) for word in name.split("_"))
+    return HEADINGS.get(name) or (
+        words if len(name) <= 3 and name not in ("min", "max", "sum") else words[:1].upper() + words[1:]
+    )
+
+
+def _cells(name: str, column: pd.Series, name_of: Callable[[object], str], sampled: bool) -> list[str]:
+    """Only in a table of a `sampled` fit is "ess" a count of draws, and not a questionnaire."""
+    if column.dtype.kind == "b":
+        return ["" if pd.isna(value) else "yes" if value else "no" for value in column]
+    if column.dtype.kind not in "iuf":
+        return ["" if pd.isna(value) else name_of(format_cell(name, value)) for value in column]
+    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    if name.endswith("statistic"):
+        texts = ["" if np.isnan(number) else f"{number:z.2f}" for number in numbers]
+    elif name in (*P_COLUMNS, *SHARE_COLUMNS, *COUNT_COLUMNS):
+        texts = [format_cell(name, number) for number in numbers]
+    elif (sampled and name.partition("_")[0] in ("ess", "dic", "waic", "pv")) or (
+        name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all()
+    ):
+        texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
+    else:
+        decimals = 2 if np.nanmax(np.abs(numbers), initial=0) >= 100 else 3
+        texts = [format_number(number, decimals) for number in numbers]
+    return list(map(true_minus, texts))

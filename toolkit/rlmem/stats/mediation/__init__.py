@@ -1,5 +1,0 @@
-"""Mediation: how much of the effect of x on y passes through m."""
-
-from rlmem.stats.mediation.analysis import mediation
-
-__all__ = ["mediation"]

@@ -1,0 +1,1 @@
+"""Specification curves: a study's test under every combination of its alternatives."""
