@@ -2,6 +2,9 @@
 
 from contextlib import contextmanager
 
+from rlmem.report.export.html import render
+from rlmem.report.figures.pictures import draw_figures
+
 PHONE = {"width": 360, "height": 740}
 
 
@@ -23,3 +26,7 @@ def opened(browser, file):
     assert errors == []
     assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
     page.close()
+
+
+def page_of(report):
+    return render(report, draw_figures(report, jobs=1, manuscript=False)[0])

@@ -6,10 +6,9 @@ import pytest
 
 import rlmem
 from lab import append, edit
-from pages import opened
+from pages import opened, page_of
 from rlmem.core.wording import format_cell, format_p
 from rlmem.report.document import Finding
-from rlmem.report.outputs import page_of
 from rlmem.report.text import tables
 from rlmem.report.text.sentences import judge
 

@@ -16,7 +16,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
 
 if TYPE_CHECKING:
-    from rlmem.report.document import Report
+    from rlmem.report.report import Report
 
 DIFFERS, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

@@ -15,6 +15,7 @@ from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.numerics.fisher import fisher_interval
 from rlmem.core.numerics.least_squares import ALIAS_TOLERANCE, ROUNDING, centre, independent_columns, residualise
 from rlmem.core.numerics.p_values import term_columns
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
 from rlmem.formula.variables import beside, covariate_columns, is_text, ranks_of, split_rows, usable_rows
@@ -23,6 +24,7 @@ from rlmem.formula.variables import beside, covariate_columns, is_text, ranks_of
 MOST_PERMUTED, MOST_BY_SERIES = 9, 1290
 
 
+@analysis(columns=("x", "y", "covariates", "by"), quick=True)
 def correlation(
     data: pd.DataFrame,
     x: str,
@@ -128,6 +130,7 @@ def _share_at_least(n: int) -> Floats:
     return counts[::-1].cumsum()[::-1] / len(orders)
 
 
+@analysis(columns=("x", "y"), quick=True)
 def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str]) -> Result:
     """Whether `x` correlates more with the first of the two columns `y` than with the second, as `psych::r.test`.
 

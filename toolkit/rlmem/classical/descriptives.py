@@ -7,6 +7,7 @@ from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.array_types import Floats
 from rlmem.core.columns import complete_rows, is_blank
 from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
 from rlmem.formula.variables import beside, finite_column, is_text, level_codes, split_rows
@@ -15,6 +16,7 @@ STATISTICS = ["n", "mean", "sd", "se", "median", "min", "max", "sum"]
 MOST_CELLS = 1_000_000
 
 
+@analysis(columns=("columns", "by"), quick=True)
 def describe(data: pd.DataFrame, columns: Names, *, by: Names | None = None) -> Result:
     """Summarise columns, overall or within the groups of `by`.
 

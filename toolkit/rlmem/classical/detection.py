@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from rlmem.core.arguments import Names, as_list
 from rlmem.core.array_types import Flags
 from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, label, name_values
 from rlmem.formula.variables import beside, group_codes, level_codes, split_rows, usable_rows
@@ -20,6 +21,7 @@ CORRECTIONS = {
 YES, NO = ("1", "true", "old"), ("0", "false", "new")
 
 
+@analysis(columns=("participant", "item", "response", "by"), participants=("participant",), quick=True)
 def d_prime(
     data: pd.DataFrame,
     *,

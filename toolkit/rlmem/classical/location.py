@@ -14,6 +14,7 @@ from rlmem.core.errors import RlmemError, require_flag
 from rlmem.core.numerics.least_squares import ROUNDING
 from rlmem.core.numerics.p_values import TAILS, t_noncentrality_limits, term_columns
 from rlmem.core.numerics.resampling import bootstrap, redrawn_notes
+from rlmem.core.registry import analysis
 from rlmem.core.result import TERM_COLUMNS, Result
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count
@@ -23,6 +24,7 @@ from rlmem.formula.variables import ranks_of
 EXACT_BELOW = 50
 
 
+@analysis(columns=("columns", "group", "participant"), participants=("participant",), quick=True)
 def t_test(
     data: pd.DataFrame,
     columns: Names,
@@ -120,6 +122,7 @@ def _bootstrap_d(parts: list[Floats], shares: Floats, shift: float, resamples: i
     return np.quantile((shift + means[0] - sum(means[1:])) / np.sqrt(shares @ np.array(variances)), TAILS), failed
 
 
+@analysis(columns=("columns", "group", "participant"), participants=("participant",), quick=True)
 def signed_rank_test(
     data: pd.DataFrame,
     columns: Names,
@@ -170,6 +173,7 @@ def signed_rank_test(
     )
 
 
+@analysis(columns=("columns", "group", "participant"), participants=("participant",), quick=True)
 def rank_test(
     data: pd.DataFrame, columns: Names, *, group: str, levels: Sequence | None = None, participant: str | None = None
 ) -> Result:

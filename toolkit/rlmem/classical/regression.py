@@ -20,6 +20,7 @@ from rlmem.core.numerics.least_squares import (
     residualise,
 )
 from rlmem.core.numerics.p_values import f_columns, f_noncentrality_limits, term_columns
+from rlmem.core.registry import analysis, highest_order_headline
 from rlmem.core.result import Result
 from rlmem.formula import Design, build_design
 from rlmem.formula.coding import Contrasts, Reference
@@ -61,6 +62,7 @@ class Regression(Result):
         return {"": self.table} | ({"Terms, added in order": sequential} if (sequential["df1"] > 1).any() else {})
 
 
+@analysis(quick=True, has_terms=True, plots=("predictions",), headline=highest_order_headline)
 def regression(
     formula: str,
     data: pd.DataFrame,
@@ -132,7 +134,7 @@ def regression(
         table=pd.DataFrame(term_columns(design.names, estimate, se, df) | sizes),
         summary=_summary(design, squares, rss, df),
         details={"sequential": pd.DataFrame(sequential)},
-        method=f"Ordinary least squares, {design.formula.text}, with {robust}two-sided t tests. f2 is Cohen's partial "
+        method=f"Ordinary least squares, {design.formula}, with {robust}two-sided t tests. f2 is Cohen's partial "
         "f² from sequential (type I) sums of squares, so it depends on the order of the terms; its 95% interval is "
         "from the noncentral F distribution. f2_unique adjusts each coefficient for all others.",
         notes=tuple(notes),
@@ -175,6 +177,7 @@ def _summary(design: Design, squares: Floats, rss: float, df: int) -> dict:
     return {"n": n, "df1": df1, "df2": df} | {k: None if np.isnan(v) else float(v) for k, v in measures.items()}
 
 
+@analysis(fit_kinds=("regression",), quick=True)
 def compare_regressions(fits: Mapping[str, Result] | Sequence[Result]) -> Result:
     """F tests of nested regressions, each against the next smaller, as R's `anova`.
 

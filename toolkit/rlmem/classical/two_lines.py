@@ -1,5 +1,6 @@
 """The two-lines test of a U shape (Simonsohn, 2018)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.least_squares import fits_exactly, independent_columns, robust_fit
 from rlmem.core.numerics.p_values import ALPHA, critical_value, term_columns
+from rlmem.core.registry import Claim, UsualFigure, analysis
 from rlmem.core.result import Result
 from rlmem.formula import Design, build_design
 from rlmem.formula.variables import linear_outcome
@@ -30,6 +32,17 @@ class Line:
     n: int
 
 
+def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
+    x, y = (label(result.summary[role]) for role in "xy")
+    return [Claim(f"The slope of {y} on {x} changes sign (a U or an inverted U).")]
+
+
+@analysis(
+    quick=True,
+    figure=UsualFigure("two_lines", "The two fitted lines; the dashed rule is the breakpoint."),
+    headline=_headline,
+    hidden_details=("points", "lines", "smooth"),
+)
 def two_lines(formula: str, data: pd.DataFrame) -> Result:
     """Test whether y first falls and then rises with x, or the reverse, without assuming a quadratic.
 
@@ -85,7 +98,7 @@ def two_lines(formula: str, data: pd.DataFrame) -> Result:
                 {"x": grid, "y": curve, "se": se, "ci_low": curve - margin, "ci_high": curve + margin}
             ),
         },
-        method=f"Two-lines test (Simonsohn, 2018), {design.formula.text}: an interrupted regression at the Robin Hood "
+        method=f"Two-lines test (Simonsohn, 2018), {design.formula}: an interrupted regression at the Robin Hood "
         "breakpoint, with HC3 standard errors and z tests. Each line includes the rows at the breakpoint. A U shape "
         "needs two slopes of opposite sign, each with p < .05.",
         notes=tuple(notes),

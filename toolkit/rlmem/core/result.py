@@ -1,14 +1,16 @@
 """The one type that every analysis returns."""
 
-from __future__ import annotations
-
 import html
+import numbers
 import textwrap
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import pandas as pd
 
-from rlmem.core.wording import format_cell
+from rlmem.core.console import printable
+from rlmem.core.wording import format_cell, format_p
 
 Scalar = bool | int | float | str | None
 
@@ -16,17 +18,73 @@ TERM_COLUMNS = ["term", "estimate", "se", "statistic", "df", "p", "ci_low", "ci_
 MOST_ROWS_SHOWN = 60
 
 
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    """What the numbers of a result are.
+
+    Attributes:
+        link: The scale of `estimate`: "identity" for the units of the data, or "logit", "probit" or "log".
+        estimate, statistic: The symbols of those two columns, such as "r" and "H". With none, they are "estimate", and
+            t, z or F according to the degrees of freedom.
+        coefficients: The rows are a model's own coefficients, so that on the logit scale they are log odds ratios.
+        posterior: The numbers summarise posterior draws.
+        p_columns: The columns that hold p values, besides `p`.
+        share_columns: Those that hold shares of a sample of draws, which cannot show one to be exactly 0 or 1.
+    """
+
+    link: str = "identity"
+    estimate: str = ""
+    statistic: str = ""
+    coefficients: bool = False
+    posterior: bool = False
+    p_columns: tuple[str, ...] = ()
+    share_columns: tuple[str, ...] = ()
+
+    @property
+    def log_odds_ratios(self) -> bool:
+        return self.coefficients and self.link == "logit"
+
+    def cell(self, column: str, value: object) -> str:
+        """One value of the result as text."""
+        if column in self.share_columns and isinstance(value, numbers.Real):
+            return format_p(min(float(value), 0.9999))
+        return format_cell("p" if column in self.p_columns else column, value)
+
+
+class Mention(NamedTuple):
+    """A name or phrase that spells out values of a data column, so that a report can put pseudonyms there.
+
+    `parts` are text and values in turn: ("factor(id)", "7") for a term, or ("", "3", " - ", "7") for a contrast.
+    """
+
+    column: str
+    parts: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return self.parts[1::2]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
-    """A finished analysis.
+    """A finished analysis. One of your own needs only the first five fields.
 
     Attributes:
         table: The main tidy table. A table of tests starts with `TERM_COLUMNS`; intervals are 95%, and `df` is
             infinite where the statistic is a z.
         summary: Single values, such as `n` and `loglik`.
-        details: Further named tables. Participant IDs stand only in a column named as in the data.
+        details: Further named tables.
         method: A sentence fit for a Methods section.
         notes: Sentences on rows dropped, convergence and anything else that a reader must know.
+        kind: The analysis that made it, such as "t_test".
+        id_columns: The columns, of the data and of these tables, that hold participant IDs.
+        scale: What its numbers are.
+        caveats: Those of the notes that also hold for whatever is computed from it.
+        mentions: Where its terms and formulas spell out values of the data. Notes do so through `name_values`.
     """
 
     table: pd.DataFrame
@@ -34,6 +92,29 @@ class Result:
     details: dict[str, pd.DataFrame] = field(default_factory=dict)
     method: str = ""
     notes: tuple[str, ...] = ()
+    kind: str = ""
+    id_columns: tuple[str, ...] = ()
+    scale: Scale = Scale()
+    caveats: tuple[str, ...] = ()
+    mentions: tuple[Mention, ...] = ()
+
+    @property
+    def unconverged(self) -> bool:
+        return self.summary.get("converged") is False
+
+    def inheriting(self, sources: Iterable["Result"]) -> Self:
+        """This result, with the caveats of the results that it was computed from."""
+        limited = [source for source in sources if source.caveats]
+        if not limited:
+            return self
+        inherited = [caveat for source in limited for caveat in source.caveats]
+        doubt = {"converged": False} if any(source.unconverged for source in limited) else {}
+        return replace(
+            self,
+            summary=self.summary | doubt,
+            notes=tuple(dict.fromkeys([*inherited, *self.notes])),
+            caveats=tuple(dict.fromkeys([*inherited, *self.caveats])),
+        )
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         """The tables that printing shows, by heading."""
@@ -42,24 +123,24 @@ class Result:
     def __repr__(self) -> str:
         blocks = [textwrap.fill(self.method, 100)]
         for heading, table in self.displayed_tables().items():
-            blocks.append(f"{heading}\n{_as_text(table).to_string(index=False, max_rows=MOST_ROWS_SHOWN)}".strip("\n"))
+            text = self._as_text(table).to_string(index=False, max_rows=MOST_ROWS_SHOWN)
+            blocks.append(f"{heading}\n{text}".strip("\n"))
         blocks.append(textwrap.fill(self._summary_line(), 100, break_long_words=False))
         blocks.append("\n".join(textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in self.notes))
-        return "\n\n".join(block for block in blocks if block)
+        return printable("\n\n".join(block for block in blocks if block))
 
     def _repr_html_(self) -> str:
         blocks = [f"<p>{html.escape(self.method)}</p>"]
         for heading, table in self.displayed_tables().items():
             blocks.append(f"<p><b>{html.escape(heading)}</b></p>" if heading else "")
-            blocks.append(_as_text(table).to_html(index=False, border=0, max_rows=MOST_ROWS_SHOWN))
+            blocks.append(self._as_text(table).to_html(index=False, border=0, max_rows=MOST_ROWS_SHOWN))
         blocks.append(f"<p>{html.escape(self._summary_line())}</p>")
         blocks += [f"<p><b>Note:</b> {html.escape(note)}</p>" for note in self.notes]
         return "".join(blocks)
 
     def _summary_line(self) -> str:
-        return ", ".join(f"{name}={format_cell(name, value)}" for name, value in self.summary.items())
+        return ", ".join(f"{name}={self.scale.cell(name, value)}" for name, value in self.summary.items())
 
-
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    cells = {name: [format_cell(str(name), value) for value in column] for name, column in table.items()}
-    return pd.DataFrame({name: column for name, column in cells.items() if any(column) or not column})
+    def _as_text(self, table: pd.DataFrame) -> pd.DataFrame:
+        cells = {name: [self.scale.cell(str(name), value) for value in column] for name, column in table.items()}
+        return pd.DataFrame({name: column for name, column in cells.items() if any(column) or not column})

@@ -7,21 +7,6 @@ import re
 from collections.abc import Callable, Iterable
 
 MOST_VALUES_NAMED = 10
-# By name, not by prefix: a user's "p_risky" is a share, and 0 there is not "< .001".
-P_COLUMNS = (
-    "p",
-    "p_adjusted",
-    "p_ci_low",
-    "p_ci_high",
-    "p_min",
-    "p_max",
-    "p_model",
-    "p_plug_in",
-    "p_native",
-    "p_lme4",
-)
-# Shares of a posterior, which a sample cannot show to be exactly 0 or 1.
-SHARE_COLUMNS = ("share_above_zero", "share_below_zero", "dic_weight")
 COUNT_COLUMNS = ("df", "df1", "df2", "n")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 
@@ -88,14 +73,12 @@ def true_minus(text: str) -> str:
 
 
 def format_cell(column: str, value: object) -> str:
-    """One cell of a result table. The column's name says whether it is a p value or degrees of freedom."""
+    """One cell of a table. The usual columns of a test are written as a p value or as degrees of freedom."""
     if isinstance(value, numbers.Integral) or not isinstance(value, numbers.Real):
         return "" if value is None or str(value) == "<NA>" else str(value)
     number = float(value)
-    if column in P_COLUMNS and not (number < 0 or number > 1):
+    if column == "p" and not (number < 0 or number > 1):
         return format_p(number)
-    if column in SHARE_COLUMNS and 0 <= number <= 1:
-        return format_p(min(number, 0.9999))
     if column in COUNT_COLUMNS:
         return f"{number:.1f}".removesuffix(".0") if math.isfinite(number) else ""
     return format_number(number)

@@ -11,10 +11,12 @@ import pandas as pd
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.columns import complete_rows, is_blank
 from rlmem.core.errors import RlmemError
+from rlmem.core.result import Mention
 from rlmem.formula.coding import Coding, Contrasts, Reference, check_lookalikes, check_numerals, choose_codings
 from rlmem.formula.evaluation import check_spelling, value_of
 from rlmem.formula.groups import RandomBlock, check_blocks, group_values, match_block, random_block
 from rlmem.formula.matrices import model_matrix
+from rlmem.formula.mentions import formula_mentions
 from rlmem.formula.operators import by_row
 from rlmem.formula.scope import Scope
 from rlmem.formula.syntax import Node
@@ -70,6 +72,11 @@ class Design:
     def data(self) -> pd.DataFrame:
         """`source` in the kept rows."""
         return self.source.iloc[self.rows].reset_index(drop=True)
+
+    @cached_property
+    def mentions(self) -> tuple[Mention, ...]:
+        """For the result of any model of this design."""
+        return formula_mentions(self.formula, self.codings, self._columns)
 
     def for_new(self, data: pd.DataFrame, random: bool = True) -> NewRows:
         """The matrices for other rows, with the scaling, polynomials and levels of the fitted ones."""

@@ -111,9 +111,7 @@ def _value(node: Node, scope: Scope) -> Value:
 
 
 def _call(node: Node, scope: Scope) -> Value:
-    if node.value not in FUNCTIONS:
-        advice = _INSTEAD.get(node.value) or suggest(node.value.rpartition(".")[2], sorted(FUNCTIONS))
-        raise RlmemError(f"{node.value}() is not available here. {advice}")
+    _require_call(node)
     function = FUNCTIONS[node.value]
     unnamed, named, faults = [], dict[str, Value](), {}
     for keyword, part in zip(node.keywords, node.parts, strict=True):
@@ -125,14 +123,9 @@ def _call(node: Node, scope: Scope) -> Value:
         faults[id(value)] = range(earlier, len(scope.faults))
         if not keyword:
             unnamed.append(value)
-        elif named.setdefault(keyword.replace(".", "_"), value) is not value:
-            raise RlmemError(f"{node.text} gives {keyword} twice.")
-    signature = _signature(node.value)
-    try:
-        arguments = signature.bind(scope, *unnamed, **named).arguments
-    except TypeError:
-        takes = [_in_r(parameter) for parameter in list(signature.parameters.values())[1:]]
-        raise RlmemError(f"{node.text} does not fit {node.value}({', '.join(takes)}).") from None
+        else:
+            named[keyword.replace(".", "_")] = value
+    arguments = _signature(node.value).bind(scope, *unnamed, **named).arguments
     scope.call = node.text
     value = function(scope, *unnamed, **named)
     if function is _choose:
@@ -143,6 +136,29 @@ def _call(node: Node, scope: Scope) -> Value:
                 rows = fault.rows if fault.rows.shape == value.data.shape else fault.rows.any()
                 scope.faults[index] = fault._replace(rows=rows & (as_truth(arguments["test"]) == taken))
     return value
+
+
+def require_functions(tree: Node) -> None:
+    """Refuse, without any data, a call of a function that does not exist or does not take those arguments."""
+    for node in tree.walk():
+        if node.kind == "call":
+            _require_call(node)
+
+
+def _require_call(node: Node) -> None:
+    if node.value not in FUNCTIONS:
+        advice = _INSTEAD.get(node.value) or suggest(node.value.rpartition(".")[2], sorted(FUNCTIONS))
+        raise RlmemError(f"{node.value}() is not available here. {advice}")
+    keywords = [keyword.replace(".", "_") for keyword in node.keywords]
+    for at, keyword in enumerate(keywords):
+        if keyword and keyword in keywords[:at]:
+            raise RlmemError(f"{node.text} gives {node.keywords[at]} twice.")
+    signature = _signature(node.value)
+    try:
+        signature.bind(None, *[None] * keywords.count(""), **dict.fromkeys(filter(None, keywords)))
+    except TypeError:
+        takes = [_in_r(parameter) for parameter in list(signature.parameters.values())[1:]]
+        raise RlmemError(f"{node.text} does not fit {node.value}({', '.join(takes)}).") from None
 
 
 @cache

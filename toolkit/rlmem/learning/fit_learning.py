@@ -9,6 +9,7 @@ import pandas as pd
 from rlmem.core.array_types import Flags, Floats
 from rlmem.core.errors import RlmemError, require_choice, require_count
 from rlmem.core.parallel.workers import run_locally, run_tasks
+from rlmem.core.registry import analysis
 from rlmem.core.result import Scalar
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count
@@ -30,6 +31,12 @@ PEOPLE_PER_TASK = 16
 LONG_SEARCH = 2_000_000  # rows times starts: worth a progress bar, and a cluster
 
 
+@analysis(
+    in_study=False,
+    plots=("posteriors", "differences", "curves"),
+    open_details=("differences",),
+    hidden_details=("trials", "curves", "densities"),
+)
 def fit_learning(
     data: pd.DataFrame,
     model: str | LearningModel,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.columns import complete_rows, is_blank, numeric_column
 from rlmem.core.errors import RlmemError, require_choice, require_columns, require_flag
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
 
@@ -27,6 +28,12 @@ RULES = {
 ROUNDING = 1e-12
 
 
+@analysis(
+    columns=("participant", "estimate", "outcome", "trial", "block", "by"),
+    participants=("participant",),
+    quick=True,
+    hidden_details=("trials", "curves"),
+)
 def trial_learning_rates(
     data: pd.DataFrame,
     *,

@@ -4,11 +4,20 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from rlmem.core.registry import UsualFigure, analysis, highest_order_headline
 from rlmem.mixed.fit.mixed_fit import MixedFit, fit_model
 from rlmem.mixed.model.model import Settings, specify
 from rlmem.mixed.native import quiet_arithmetic
 
 
+@analysis(
+    has_terms=True,
+    figure=UsualFigure("coefficients", "Estimates with 95% intervals; a filled point's interval excludes no effect."),
+    plots=("predictions",),
+    headline=highest_order_headline,
+    open_details=("random", "correlations"),
+    hidden_details=("odds_ratios",),
+)
 def mixed_model(
     formula: str,
     data: pd.DataFrame,

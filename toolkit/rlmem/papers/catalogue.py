@@ -7,7 +7,7 @@ from pathlib import Path
 from rlmem.core.errors import require_choice
 from rlmem.data.download import download_folder, fetch
 from rlmem.data.read import PathLike
-from rlmem.report.document import Report
+from rlmem.report.report import Report
 from rlmem.study.run import run_study
 
 FOLDER = Path(__file__).parent

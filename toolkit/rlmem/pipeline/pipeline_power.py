@@ -9,6 +9,7 @@ import pandas as pd
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.p_values import ALPHA
+from rlmem.core.registry import analysis
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.data.join import partners
 from rlmem.learning.checks.simulate import simulate_learning
@@ -19,7 +20,7 @@ from rlmem.learning.models.contract import RESPONSES
 from rlmem.mixed.model.model import specify
 from rlmem.mixed.model.other_rows import participant_block, with_matrices
 from rlmem.mixed.refit.planned_design import cells_of, even_sample
-from rlmem.mixed.refit.power import Effects, PowerPlan, Scenario, Sizes, draw_with_effect
+from rlmem.mixed.refit.power import POWER_FIGURE, Effects, PowerPlan, Scenario, Sizes, draw_with_effect
 from rlmem.mixed.refit.refits import Check, term_tests
 from rlmem.pipeline.pipeline_model import (
     PipelineFit,
@@ -37,6 +38,7 @@ from rlmem.pipeline.simulated_people import Cohort, Template
 TELLING_REPEATS = 4
 
 
+@analysis(fit_kinds=("mixed_model",), repeats_pipeline=True, figure=POWER_FIGURE, hidden_details=("refits",))
 def pipeline_power(
     fit: PipelineFit,
     term: str | None = None,

@@ -8,6 +8,7 @@ import pandas as pd
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.numerics.p_values import ALPHA, TAILS, term_columns
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import format_number, p_text
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
@@ -35,6 +36,16 @@ READING = (
 )
 
 
+@analysis(
+    fit_kinds=("mixed_model",),
+    repeats_pipeline=True,
+    figure=UsualFigure(
+        "posterior_draws",
+        "The estimate in each posterior draw, with the plug-in estimate dashed. Beside it, two 95% confidence "
+        "intervals, and the spread of the draws, which is not one.",
+    ),
+    hidden_details=("refits",),
+)
 def parameter_uncertainty(
     fit: PipelineFit, term: Terms = None, *, draws: int = 100, seed: int = DEFAULT_SEED, jobs: int | None = None
 ) -> Check:

@@ -1,23 +1,22 @@
 """Everything that a run found, as plain data. results.json stores it, and the page is drawn from it alone."""
 
-import html
 from dataclasses import dataclass, field
 
 import pandas as pd
 
-from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.errors import require_choice
 from rlmem.core.result import Result
-from rlmem.report.figures.panel import Figure
+from rlmem.report.panel import Figure
+
+# The kinds of result that no analysis makes: a table that is shown as it is, and a step that could not be computed.
+# That has an empty table, and `summary["failure"]` says why.
+TABLE, FAILED = "table", "failed"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A result under its title. `kind` is the function that made it, or "table" for a table that is shown as it is.
+    """A result under its title."""
 
-    A step that could not be computed is of the kind "failed". Its table is empty, and `summary["failure"]` says why.
-    """
-
-    kind: str
     title: str
     result: Result
 
@@ -52,8 +51,8 @@ class Provenance:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
-    """A finished study. `report["memory"]` is the Result of that analysis or fit; `tables` has those it built."""
+class Document:
+    """What a study found, and how the page is to show it."""
 
     title: str
     description: str
@@ -71,26 +70,8 @@ class Report:
 
     @property
     def failed(self) -> dict[str, Entry]:
-        return {name: entry for name, entry in self.entries.items() if entry.kind == "failed"}
+        return {name: entry for name, entry in self.entries.items() if entry.result.kind == FAILED}
 
     def __getitem__(self, name: str) -> Result:
         require_choice("results", name, self.entries)
         return self.entries[name].result
-
-    def _repr_html_(self) -> str:
-        from rlmem.report.outputs import page_of
-
-        return f'<iframe srcdoc="{html.escape(page_of(self))}" style="width: 100%; height: 40rem; border: 0"></iframe>'
-
-    def __repr__(self) -> str:
-        return f"<Report {self.title!r}: {', '.join(self.entries)}>"
-
-
-class UnfinishedError(RlmemError):
-    """Something failed after a fit or analysis had finished. `report` has everything else, and so has the folder."""
-
-    def __init__(self, faults: list[str], report: Report, out: object) -> None:
-        kept = "in this error's `report`" if out is None else f"saved in {out}"
-        outcome = f"Everything else is {kept}." if report.failed else f"Every fit and analysis finished, and is {kept}."
-        super().__init__("\n".join([*faults, outcome]))
-        self.report, self.outcome = report, outcome

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from rlmem.core.errors import RlmemError
@@ -16,6 +17,16 @@ FAILURES_FILE = "failures.txt"
 UNFINISHED = "unfinished"
 # Windows keeps some names for devices, whatever follows them: con.csv cannot exist there.
 _UNSAFE = re.compile(r"[^\w.-]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)\.).", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The run that made a report: its study file and data folder, if it had them, and every file that it read."""
+
+    study: Path | None = None
+    data: Path | None = None
+    robustness: bool = False
+    inputs: Collection[Path] = ()
 
 
 def file_name(name: str) -> str:

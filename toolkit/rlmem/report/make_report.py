@@ -7,8 +7,9 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
-from rlmem.report.document import Entry, Provenance, Report, Section
+from rlmem.report.document import Entry, Provenance, Section
 from rlmem.report.privacy import Mask
+from rlmem.report.report import Report
 from rlmem.study import id_columns as identity
 from rlmem.study import outline as layout
 from rlmem.study.run import library_versions
@@ -37,7 +38,7 @@ def make_report(
     ):
         raise RlmemError('results must be a dict of results by heading, such as {"Memory": fit}.')
     entries = {
-        f"result{number}": _entry(str(heading), result) for number, (heading, result) in enumerate(results.items(), 1)
+        f"result{number}": Entry(str(heading), result) for number, (heading, result) in enumerate(results.items(), 1)
     }
     columns = {*([participant] if isinstance(participant, str) else participant)}
     columns.update(column for result in results.values() for column in _id_columns(result))
@@ -46,13 +47,13 @@ def make_report(
     labels = dict(labels or {})
     figures = {
         usual_figure_name(name): labelled_figure(
-            usual_figure(name, entry.kind, entry.title),
+            usual_figure(name, entry.result.kind, entry.title),
             lambda _, fit=entry.result: {"fit": fit},
             labels,
             Mask(columns, key),
         )
         for name, entry in entries.items()
-        if entry.kind in USUAL_PLOTS
+        if entry.result.kind in USUAL_PLOTS
     }
     shown = [item for name in entries for item in (name, usual_figure_name(name)) if item in entries or item in figures]
     return Report(
@@ -68,14 +69,6 @@ def make_report(
         id_columns=sorted(columns),
         pseudonyms=key,
     )
-
-
-def _entry(title: str, result: Result) -> Entry:
-    telltales = {"family": "mixed_model", "breakpoint": "two_lines", "m": "mediation", "r2": "regression"}
-    checks = {"permutations": "permutation_test", "draws": "parameter_uncertainty", "alpha": "power"}
-    if "conclusion" in result.summary:
-        telltales = checks | ({"participants": "influence"} if "decisive" in result.table else {})
-    return Entry(next((kind for key, kind in telltales.items() if key in result.summary), "result"), title, result)
 
 
 def _id_columns(result: Any) -> list[str]:

@@ -3,29 +3,21 @@
 import io
 import os
 import re
-from collections.abc import Collection
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.csv
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.parallel.workers import run_locally
-from rlmem.report.document import Report, UnfinishedError
-from rlmem.report.export.html import picture_name, render
+from rlmem.report.export.html import render
 from rlmem.report.export.manuscript import manuscript_files
-from rlmem.report.figures.panel import Figure
-from rlmem.report.folder import FAILURES_FILE, PAGE_FILE, file_name, install, require_writable
+from rlmem.report.figures.pictures import Pictures, draw_figures
+from rlmem.report.folder import FAILURES_FILE, PAGE_FILE, Origin, file_name, install, require_writable
+from rlmem.report.panel import panel_letter
+from rlmem.report.report import Report, UnfinishedError
 from rlmem.report.storage import RESULTS_FILE, to_json
 
 KEY_FILE = "pseudonyms.key"
-SIMULATED_STAMP = "Simulated data"
-PANELS_WORTH_A_WORKER = 30
-
-# A figure's panels, each by itself so that the page can rearrange them to fit a phone; and the whole, by format.
-Drawn = tuple[list[bytes], dict[str, bytes]]
 
 
 def save_report(report: Report, out: str | os.PathLike[str], *, jobs: int | None = None) -> None:
@@ -37,18 +29,14 @@ def save_report(report: Report, out: str | os.PathLike[str], *, jobs: int | None
     faults += [
         f"figures.{name}: it could not be drawn." for name, figure in report.figures.items() if not figure.panels
     ]
-    write_outputs(report, Path(out), faults, jobs=jobs, manuscript=True)
-
-
-def page_of(report: Report) -> str:
-    return _page(report, _drawings(report, 1, manuscript=False)[0])
+    write_outputs(report, Path(out), faults, Origin(), jobs=jobs, manuscript=True)
 
 
 def write_outputs(
-    report: Report, out: Path, faults: list[str], inputs: Collection[Path] = (), *, jobs: int | None, manuscript: bool
+    report: Report, out: Path, faults: list[str], origin: Origin, *, jobs: int | None, manuscript: bool
 ) -> None:
     """If there are `faults`, or a figure cannot be drawn, everything else is written, and then the error raised."""
-    drawn, undrawn = _drawings(report, jobs, manuscript)
+    drawn, undrawn = draw_figures(report, jobs, manuscript)
     faults = faults + undrawn
     tables = dict(report.tables)
     for name, entry in report.entries.items():
@@ -57,7 +45,7 @@ def write_outputs(
         tables[KEY_FILE] = pd.DataFrame({"pseudonym": report.pseudonyms.values(), "id": report.pseudonyms.keys()})
     whole = {f"{name}.{kind}": picture for name, (_, by_kind) in drawn.items() for kind, picture in by_kind.items()}
     folders = {
-        "figures": {f"{name}.svg": picture for name, picture in _panels(report, drawn).items()},
+        "figures": _panel_files(drawn),
         "manuscript": manuscript_files(report) | whole if manuscript else {},
         "tables": {f"{name}.csv": as_csv(table) for name, table in tables.items() if table.size},
     }
@@ -66,9 +54,9 @@ def write_outputs(
         files["comparison.csv"] = as_csv(report.comparison[["id", "printed", "computed", "verdict", "note"]])
     if faults:
         files[FAILURES_FILE] = "".join(f"{fault}\n" for fault in faults).encode(errors="replace")
-    files[PAGE_FILE] = _page(report, drawn).encode()
+    files[PAGE_FILE] = render(report, drawn).encode()
     files[RESULTS_FILE] = to_json(report, [*files, RESULTS_FILE])
-    folder = install(files, out, inputs)
+    folder = install(files, out, origin.inputs)
     if faults:
         raise UnfinishedError(faults, report, folder if folder == out else f"{folder}, beside the last complete report")
 
@@ -97,39 +85,10 @@ def _inert(value: object) -> str:
     return f"'{text}" if risky else text
 
 
-def _page(report: Report, drawn: dict[str, Drawn]) -> str:
-    figures = {name: figure if name in drawn else replace(figure, panels=[]) for name, figure in report.figures.items()}
-    return render(replace(report, figures=figures), _panels(report, drawn))
-
-
-def _panels(report: Report, drawn: dict[str, Drawn]) -> dict[str, bytes]:
-    return {
-        picture_name(name, index, report.figures[name]): picture
-        for name, (pictures, _) in drawn.items()
-        for index, picture in enumerate(pictures)
-    }
-
-
-def _drawings(report: Report, jobs: int | None, manuscript: bool) -> tuple[dict[str, Drawn], list[str]]:
-    figures = {name: figure for name, figure in report.figures.items() if figure.panels}
-    work = sum(len(figure.panels) for figure in figures.values()) * (3 if manuscript else 1)
-    task = partial(_draw, stamp=SIMULATED_STAMP if report.simulated else "", manuscript=manuscript)
-    answers = run_locally(
-        task, list(figures.values()), jobs=jobs if work >= PANELS_WORTH_A_WORKER else 1, label="Drawing"
-    )
-    by_name = dict(zip(figures, answers, strict=True))
-    faults = [f"figures.{name}: {answer}" for name, answer in by_name.items() if isinstance(answer, str)]
-    return {name: answer for name, answer in by_name.items() if not isinstance(answer, str)}, faults
-
-
-def _draw(figure: Figure, stamp: str, manuscript: bool) -> Drawn | str:
-    """The pictures, or why there are none."""
-    from rlmem.report.figures.drawing import draw
-
-    try:
-        whole = draw(figure.panels, ["svg", "pdf"], stamp) if manuscript else {}
-        if whole and len(figure.panels) == 1:
-            return [whole["svg"]], whole
-        return [draw([panel], ["svg"], stamp)["svg"] for panel in figure.panels], whole
-    except Exception as error:  # whatever matplotlib makes of the values, the fits behind them are worth more
-        return f"it could not be drawn ({type(error).__name__}: {error})."
+def _panel_files(drawn: dict[str, Pictures]) -> dict[str, bytes]:
+    files = {}
+    for name, pictures in drawn.items():
+        for index, picture in enumerate(pictures.panels):
+            stem = name if len(pictures.panels) == 1 else f"{name}.{panel_letter(index).lower()}"
+            files[f"{stem}.svg"] = picture
+    return files

@@ -16,7 +16,7 @@ import pydantic_core
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
-from rlmem.report.document import Report
+from rlmem.report.report import Report
 
 FORMAT = 1
 RESULTS_FILE = "results.json"

@@ -8,7 +8,8 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
-from rlmem.report.document import Entry, UnfinishedError
+from rlmem.report.document import Entry
+from rlmem.report.report import UnfinishedError
 from rlmem.study.file.schema import FigureSpec
 from rlmem.study.graph import Made, Steps
 from rlmem.study.problems import failure_text
@@ -45,7 +46,7 @@ class Run(Steps):
         else:
             failure = f"{self.study.address(name)}: not computed, as it needs {self.study.address(origin)}."
             note = f'This was not computed, as it needs "{origin}", which failed.'
-        return Entry("failed", title, Result(table=pd.DataFrame(), summary={"failure": failure}, notes=(note,)))
+        return Entry(title, Result(kind="failed", table=pd.DataFrame(), summary={"failure": failure}, notes=(note,)))
 
     def raise_unexpected(self, unfinished: UnfinishedError) -> None:
         """An error that is no fault of the user's keeps its traceback."""

@@ -100,7 +100,7 @@ class Steps:
         names = [str(name).partition(".")[0]]
         for reader in names:  # grows as it is read
             names += [read for read in self._reads.get(reader, ()) if read not in names]
-        return [self.results[read] for read in names[not own :] if hasattr(self.results.get(read), "caveats")]
+        return [self.results[read] for read in names[not own :] if read in self.results and self.results[read].caveats]
 
     def resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, with the table, result or task in place of each name of one."""

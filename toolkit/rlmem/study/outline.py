@@ -71,11 +71,11 @@ def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Findin
         tested = [result.summary["term"]] if "term" in result.summary else list(result.table.get("term", []))
         about = f" ({labelled(tested[0], labels)})" if len(tested) == 1 else ""
         return [Finding(f"{entry.title}{about}", name)]
-    if entry.kind == "two_lines":
+    if entry.result.kind == "two_lines":
         return [Finding(f"The slope of {word('y')} on {word('x')} changes sign (a U or an inverted U).", name)]
-    if entry.kind == "mediation":
+    if entry.result.kind == "mediation":
         return [Finding(f"{word('x')} has an indirect effect on {word('y')} through {word('m')}.", name, "ab")]
-    if entry.kind not in ("mixed_model", "regression"):
+    if entry.result.kind not in ("mixed_model", "regression"):
         return []
     terms = [str(term) for term in result.table.term if term != "(Intercept)" and "|" not in term]
     highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]

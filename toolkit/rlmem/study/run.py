@@ -13,11 +13,12 @@ import rlmem
 from rlmem.core.parallel.workers import progress_bar
 from rlmem.core.result import Result
 from rlmem.data.read import PathLike, joint_checksum
-from rlmem.report.document import Entry, Provenance, Report, UnfinishedError
-from rlmem.report.figures.panel import Figure
-from rlmem.report.folder import require_writable
+from rlmem.report.document import Entry, Provenance
+from rlmem.report.folder import Origin, require_writable
 from rlmem.report.outputs import write_outputs
+from rlmem.report.panel import Figure
 from rlmem.report.privacy import Mask
+from rlmem.report.report import Report, UnfinishedError
 from rlmem.study import grading as printed
 from rlmem.study import id_columns as identity
 from rlmem.study import outline as layout
@@ -112,7 +113,14 @@ def run_study(
     try:
         if out is not None:
             read = [*study_files, *(file for source in steps.sources.values() for file in source.checksums)]
-            write_outputs(report, Path(out), faults, read, jobs=jobs, manuscript=spec.manuscript)
+            write_outputs(
+                report,
+                Path(out),
+                faults,
+                Origin(study=path, data=folder, robustness=robustness, inputs=read),
+                jobs=jobs,
+                manuscript=spec.manuscript,
+            )
         elif faults:
             raise UnfinishedError(faults, report, None)
     except UnfinishedError as unfinished:
@@ -137,10 +145,10 @@ def _entries(steps: Run, shown: set[str]) -> dict[str, Entry]:
             continue
         result = steps.results[name]
         result = replace(result, notes=(*steps.notes[name], *result.notes)) if steps.notes[name] else result
-        entries[name] = Entry(getattr(spec, "kind", "fit_learning"), spec.title or name, result)
+        entries[name] = Entry(spec.title or name, result)
     for name, table in study.all_tables.items():
         if name in shown and name not in steps.errors:
-            entries[name] = Entry("table", table.title or name, Result(table=steps.tables[name]))
+            entries[name] = Entry(table.title or name, Result(table=steps.tables[name], kind="table"))
     specs = study.all_tables | study.all_calls
     return {
         name: replace(entry, result=_with_caveats(entry.result, steps.sampled_behind(name)))

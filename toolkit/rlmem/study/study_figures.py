@@ -11,9 +11,8 @@ from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.result import Result
 from rlmem.core.wording import label
 from rlmem.formula import parse_formula
-from rlmem.report.export.html import panel_letter
 from rlmem.report.figures import data_plots, posterior_plots, resampling_plots, result_plots
-from rlmem.report.figures.panel import Figure, Layer, Panel
+from rlmem.report.panel import Figure, Layer, Panel, panel_letter
 from rlmem.report.privacy import Mask
 from rlmem.report.text.labels import labelled
 from rlmem.study.file.schema import FigureSpec, PlotSpec, Study

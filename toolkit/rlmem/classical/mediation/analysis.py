@@ -1,5 +1,6 @@
 """The public `mediation`: checks the arguments, prepares the rows, and hands them to one of the two levels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -14,6 +15,7 @@ from rlmem.core.array_types import Flags, Floats
 from rlmem.core.columns import complete_rows, is_blank, numeric_column
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.numerics.least_squares import is_constant
+from rlmem.core.registry import Claim, UsualFigure, analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import label, name_values
@@ -23,6 +25,19 @@ DEFAULT_RESAMPLES = 10_000
 MOST_COVARIATES = 40
 
 
+def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
+    x, m, y = (label(result.summary[role]) for role in "xmy")
+    return [Claim(f"{x} has an indirect effect on {y} through {m}.", "ab")]
+
+
+@analysis(
+    columns=("x", "m", "y", "group", "covariates", "moderator"),
+    participants=("group",),
+    figure=UsualFigure(
+        "paths", "Path coefficients, with the 95% interval of the indirect effect. A dashed path's interval includes 0."
+    ),
+    headline=_headline,
+)
 def mediation(
     data: pd.DataFrame,
     x: str,

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
 from rlmem.learning.fit_quality import ONE_ANSWER
@@ -18,6 +19,7 @@ CRITERIA = ("bic", "aic")
 TIED_SUMS = 0.05  # a smaller margin would be printed as 0.0
 
 
+@analysis(fit_kinds=("fit_learning",), plots=("criteria",), open_details=("winners",))
 def compare_learning(fits: Fits) -> Result:
     """Compare models that were fitted to the same people and responses. Lower criteria are better.
 

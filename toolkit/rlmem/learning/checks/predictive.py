@@ -9,6 +9,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError, require_choice, require_count
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import count, label, name_values
@@ -25,6 +26,7 @@ ROWS_AT_ONCE = 200_000
 Statistic = Callable[[Batch, Integers], Floats]
 
 
+@analysis(fit_kinds=("fit_learning",), hidden_details=("trials", "curves"))
 def predictive_check(
     fit: LearningFit,
     *,

@@ -9,6 +9,7 @@ import pandas as pd
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.parallel.workers import run_tasks
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count
@@ -29,6 +30,7 @@ PEOPLE_PER_TASK = 50
 PASSES_PER_START = 30  # over a person's trials, in a typical search
 
 
+@analysis(fit_kinds=("fit_learning",))
 def simulate_recovery(
     fits: Fits,
     people: int = 500,

@@ -7,12 +7,14 @@ from rlmem.core.array_types import Floats
 from rlmem.core.columns import complete_rows, numeric_column
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.numerics.fisher import fisher_interval
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, label
 from rlmem.learning.checks.compare_learning import CRITERIA, sole_winners
 from rlmem.learning.task.trials import true_or_false
 
 
+@analysis(columns=("by",), quick=True)
 def parameter_recovery(data: pd.DataFrame | Result, *, by: str | None = None) -> Result:
     """How closely fitted parameters follow the values that generated the data.
 
@@ -57,6 +59,7 @@ def parameter_recovery(data: pd.DataFrame | Result, *, by: str | None = None) ->
     )
 
 
+@analysis(quick=True)
 def model_recovery(data: pd.DataFrame | Result, *, criterion: str | None = None) -> Result:
     """How often the model that generated the data also fits them best.
 

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.columns import with_columns
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count, label
@@ -50,6 +51,7 @@ class Simulator:
         return [stream(seed, purpose, *(label(value).strip() for value in key)) for key in keys]
 
 
+@analysis()
 def simulate_learning(
     data: pd.DataFrame,
     model: str | LearningModel,

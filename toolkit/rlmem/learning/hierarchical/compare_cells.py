@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, label
 from rlmem.learning.hierarchical.caveats import SHRUNKEN
@@ -121,13 +122,17 @@ def _winners_text(winners: pd.DataFrame, column: str, criterion: str) -> str:
 class Comparison(Result):
     """A result that also prints its winners or differences."""
 
-    caveats: tuple[str, ...] = ()
-
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         shown = [name for name in ("winners", "differences") if name in self.details]
         return {"": self.table} | {name.capitalize(): self.details[name] for name in shown}
 
 
+@analysis(
+    fit_kinds=("fit_learning",),
+    plots=("posteriors", "differences", "curves"),
+    open_details=("winners", "differences"),
+    hidden_details=("trials", "curves", "densities"),
+)
 def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Result:
     """Describe and contrast cells, each under its own model.
 

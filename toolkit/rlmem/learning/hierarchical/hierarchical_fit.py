@@ -32,7 +32,6 @@ class HierarchicalFit(LearningFit):
     """A learning model fitted to groups: see `fit_learning`. `estimates` holds people's posterior medians."""
 
     cells: tuple[FittedCell, ...]
-    caveats: tuple[str, ...]
     sampling: Sampling
 
     @property

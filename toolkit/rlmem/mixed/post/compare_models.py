@@ -10,6 +10,7 @@ from scipy import special
 from rlmem.core.arguments import named_fits
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.formula.design import shared_rows
@@ -27,6 +28,7 @@ SAME_SE = 0.01
 
 
 @quiet_arithmetic()
+@analysis(fit_kinds=("mixed_model",), hidden_details=("refits",))
 def compare_models(
     fits: Mapping[str, MixedFit] | Sequence[MixedFit],
     *,
@@ -151,6 +153,7 @@ def _same_outcome(first: Model, second: Model) -> bool:
     return bool(np.abs(a.values - b.values).max() <= 1e-10 * np.ptp(a.values))
 
 
+@analysis(fit_kinds=("mixed_model",))
 def compare_engines(fit: MixedFit) -> Result:
     """The same model from rlmem's own engine and from R's lme4, side by side. It needs R and pymer4.
 

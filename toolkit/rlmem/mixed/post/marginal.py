@@ -7,6 +7,7 @@ import pandas as pd
 
 from rlmem.core.arguments import Names
 from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count
 from rlmem.formula.values import as_numbers, read_column
@@ -39,6 +40,7 @@ At = Mapping[str, object] | None
 
 
 @quiet_arithmetic()
+@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"))
 def marginal_means(
     fit: MixedFit,
     factors: Names | None = None,
@@ -91,6 +93,7 @@ def marginal_means(
 
 
 @quiet_arithmetic()
+@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"))
 def marginal_contrasts(
     fit: MixedFit,
     factors: Names,
@@ -133,6 +136,7 @@ def marginal_contrasts(
 
 
 @quiet_arithmetic()
+@analysis(fit_kinds=("mixed_model",), fit_columns=("predictor", "by"))
 def simple_slopes(
     fit: MixedFit,
     predictor: str,

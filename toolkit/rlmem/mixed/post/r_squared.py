@@ -8,6 +8,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.formula import Design
 from rlmem.formula.matrices import INTERCEPT
@@ -16,6 +17,7 @@ from rlmem.mixed.fit.mixed_fit import MixedFit, convergence_notes, estimate, req
 from rlmem.mixed.model.arrays import build_arrays
 
 
+@analysis(fit_kinds=("mixed_model",))
 def explained_variance(fit: MixedFit) -> Result:
     """Marginal and conditional R² and the ICC (Nakagawa, Johnson and Schielzeth, 2017), as R's performance package.
 

@@ -10,6 +10,7 @@ import pandas as pd
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.numerics.resampling import FEWEST_RESAMPLES, bootstrap_interval
+from rlmem.core.registry import analysis
 from rlmem.core.result import TERM_COLUMNS, Result
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count
@@ -27,6 +28,7 @@ class Bootstrap(Result):
     draws: pd.DataFrame
 
 
+@analysis(fit_kinds=("mixed_model",), hidden_details=("refits",), open_details=("random", "correlations"))
 def parametric_bootstrap(
     fit: MixedFit, *, resamples: int = 1000, seed: int = DEFAULT_SEED, jobs: int | None = None
 ) -> Bootstrap:

@@ -9,6 +9,7 @@ import pandas as pd
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.p_values import ALPHA
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.wording import count, format_number, name_values, p_text
 from rlmem.mixed.fit.mixed_fit import MixedFit
 from rlmem.mixed.model.autocorrelation import Series
@@ -28,6 +29,13 @@ from rlmem.mixed.refit.refits import (
 )
 
 
+@analysis(
+    fit_kinds=("mixed_model",),
+    figure=UsualFigure(
+        "influence", "The estimate without each participant in turn, and the band of their 95% intervals."
+    ),
+    hidden_details=("refits",),
+)
 def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = None, jobs: int | None = None) -> Check:
     """Refit a mixed model without each participant in turn.
 

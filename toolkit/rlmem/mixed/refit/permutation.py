@@ -10,6 +10,7 @@ from rlmem.core.array_types import Floats, Integers
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError, require_choice, require_count
 from rlmem.core.numerics.p_values import ALPHA
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.result import TERM_COLUMNS
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import format_p, p_text
@@ -45,6 +46,11 @@ TIE = 1e-4
 EXACT = 1e-6
 
 
+@analysis(
+    fit_kinds=("mixed_model",),
+    figure=UsualFigure("permutations", "The test statistic in each permutation; the dashed rule is the real one."),
+    hidden_details=("refits",),
+)
 def permutation_test(
     fit: MixedFit,
     predictor: str,

@@ -15,6 +15,7 @@ from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.numerics.p_values import ALPHA
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count
 from rlmem.mixed.estimates import Estimates
@@ -50,6 +51,12 @@ class Scenario(NamedTuple):
     effect: float
 
 
+POWER_FIGURE = UsualFigure(
+    "power", "The share of simulated studies with a significant test, with 95% Monte Carlo intervals."
+)
+
+
+@analysis(fit_kinds=("mixed_model",), figure=POWER_FIGURE, hidden_details=("refits",))
 def power(
     fit: MixedFit,
     term: str | None = None,

@@ -1,9 +1,8 @@
-"""The HTML page: one file with no outside references, drawn from a Report."""
+"""The HTML page: one file with no outside references, drawn from a Document."""
 
 import base64
 import functools
 import re
-import string
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,8 +11,9 @@ import jinja2
 import pandas as pd
 
 from rlmem.core.wording import format_cell, true_minus
-from rlmem.report.document import Entry, Report
-from rlmem.report.figures.panel import Figure, Panel
+from rlmem.report.document import Document, Entry
+from rlmem.report.figures.pictures import Pictures
+from rlmem.report.panel import Panel
 from rlmem.report.privacy import Mask
 from rlmem.report.text import tables
 from rlmem.report.text.labels import labelled
@@ -33,16 +33,12 @@ OPEN_DETAILS = ("random", "correlations", "winners", "differences")
 HIDDEN_DETAILS = ("odds_ratios", "points", "lines", "smooth", "trials", "refits", "curves", "densities")
 
 
-def picture_name(name: str, index: int, figure: Figure) -> str:
-    return name if len(figure.panels) == 1 else f"{name}.{panel_letter(index).lower()}"
-
-
-def panel_letter(index: int) -> str:
-    return string.ascii_uppercase[index % 26] * (index // 26 + 1)
-
-
-def render(report: Report, pictures: Mapping[str, bytes]) -> str:
-    """The page. `pictures` holds each panel's SVG under its `picture_name`."""
+def render(report: Document, pictures: Mapping[str, Pictures]) -> str:
+    """The page. A figure without `pictures` is marked as missing."""
+    figures = {
+        name: figure if name in pictures else replace(figure, panels=[]) for name, figure in report.figures.items()
+    }
+    report = replace(report, figures=figures)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rlmem.report.export"),
         autoescape=True,
@@ -58,7 +54,7 @@ def render(report: Report, pictures: Mapping[str, bytes]) -> str:
 class _View:
     """What the template shows, as text, with pseudonyms and labels applied."""
 
-    def __init__(self, report: Report, pictures: Mapping[str, bytes]) -> None:
+    def __init__(self, report: Document, pictures: Mapping[str, Pictures]) -> None:
         self.report = report
         self.pictures = pictures
         self.mask = Mask(report.id_columns, report.pseudonyms)
@@ -112,7 +108,7 @@ class _View:
         figure = self.report.figures[name]
         return [
             {
-                "source": base64.b64encode(self.pictures[picture_name(name, index, figure)]).decode(),
+                "source": base64.b64encode(self.pictures[name].panels[index]).decode(),
                 "tall": len(panel.y_ticks) >= TALL_PANEL_ROWS,
                 "alt": _described(panel, self.mask.text(figure.title)),
             }

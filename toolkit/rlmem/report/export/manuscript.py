@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rlmem.core.numerics.p_values import ALPHA
-from rlmem.report.document import Report
+from rlmem.report.document import Document
 from rlmem.report.privacy import Mask
 from rlmem.report.text import tables
 from rlmem.report.text.labels import labelled
@@ -45,7 +45,7 @@ class _Exhibit:
     sentences: list[str]
 
 
-def manuscript_files(report: Report) -> dict[str, bytes]:
+def manuscript_files(report: Document) -> dict[str, bytes]:
     """Each result's main table as LaTeX, all of them in one Word file, and a sentence for each test."""
     exhibits = _exhibits(report)
     sentences = "\n\n".join("\n".join([exhibit.title, *exhibit.sentences]) for exhibit in exhibits if exhibit.sentences)
@@ -53,7 +53,7 @@ def manuscript_files(report: Report) -> dict[str, bytes]:
     return files | {"tables.docx": _word(exhibits), "sentences.txt": f"{sentences}\n".encode()}
 
 
-def _exhibits(report: Report) -> list[_Exhibit]:
+def _exhibits(report: Document) -> list[_Exhibit]:
     mask = Mask(report.id_columns, report.pseudonyms)
 
     def name_of(name: object) -> str:

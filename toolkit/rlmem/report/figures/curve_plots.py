@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.numerics.p_values import ALPHA
-from rlmem.report.figures.panel import Figure, Layer, Panel
+from rlmem.report.panel import Figure, Layer, Panel
 from rlmem.report.text.curve_summary import Curve, words
 
 CAPTION = (

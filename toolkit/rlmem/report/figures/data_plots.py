@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from rlmem.core.columns import complete_rows, numeric_column, with_columns
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.wording import label
-from rlmem.report.figures.panel import Layer, Panel
+from rlmem.report.panel import Layer, Panel
 
 GRID_POINTS = 40
 POWERS = np.linspace(-5, 5, 1000)  # an even number of them, which leaves out 0

@@ -15,7 +15,7 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullL
 
 from rlmem.report.figures.curve_marks import CURVE_HEIGHT
 from rlmem.report.figures.marks import GREY, MARKS, Look
-from rlmem.report.figures.panel import Panel
+from rlmem.report.panel import Panel
 
 WIDTH, PLOT_HEIGHT, LINE = 4.2, 2.2, 0.16
 # Without a date, the same results give the same bytes.

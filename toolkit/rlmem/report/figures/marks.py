@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from rlmem.report.figures import curve_marks
-from rlmem.report.figures.panel import Mark
+from rlmem.report.panel import Mark
 
 # Okabe and Ito's palette, without its yellow.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]

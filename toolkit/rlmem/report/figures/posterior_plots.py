@@ -7,7 +7,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.result import Result
-from rlmem.report.figures.panel import Layer, Panel
+from rlmem.report.panel import Layer, Panel
 
 NOT_CONVERGED = " (not converged)"
 MEASURES = {"rate": "Model learning rate", "inverse_temperature": "Inverse temperature"}

@@ -6,7 +6,7 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.core.wording import format_number
-from rlmem.report.figures.panel import Layer, Panel
+from rlmem.report.panel import Layer, Panel
 from rlmem.report.text.sentences import statistic_name
 
 MOST_PANELS = 12

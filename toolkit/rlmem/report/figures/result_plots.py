@@ -12,7 +12,7 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.result import Result
 from rlmem.core.wording import format_number, label, p_text
 from rlmem.report.figures.data_plots import GRID_POINTS
-from rlmem.report.figures.panel import Layer, Panel
+from rlmem.report.panel import Layer, Panel
 from rlmem.report.text.sentences import has_log_odds
 
 Value = bool | int | float | str

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
+from rlmem.core.registry import analysis
 from rlmem.core.result import TERM_COLUMNS, Result
 from rlmem.core.wording import format_number, p_text
 from rlmem.report.text.sentences import statistic_name
 
 
+@analysis(quick=True)
 def side_by_side(fits: Mapping[str, Result] | Sequence[Result]) -> Result:
     """A column for each model and a row for each term, matched by name; blank where a model lacks the term.
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.result import Result
-from rlmem.core.wording import COUNT_COLUMNS, P_COLUMNS, SHARE_COLUMNS, format_cell, format_number, true_minus
+from rlmem.core.wording import COUNT_COLUMNS, format_cell, format_number, true_minus
 from rlmem.report.text.labels import SCALED
 from rlmem.report.text.sentences import has_log_odds, odds_ratios, statistic_name
 
+P_COLUMNS, SHARE_COLUMNS = ("p",), ()
 MOST_ROWS = 100
 # With these, a hierarchical fit's tables would be wider than the page.
 LEFT_FOR_CSV = ["dic_difference", "waic_penalty", "share_below_zero"]

@@ -10,9 +10,10 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.data.read import PathLike, joint_checksum
-from rlmem.report.document import Entry, Finding, Report, Section
+from rlmem.report.document import Entry, Finding, Section
 from rlmem.report.figures.curve_plots import curve_figure
 from rlmem.report.privacy import Mask
+from rlmem.report.report import Report
 from rlmem.report.text.curve_summary import (
     CAUTION,
     CURVE_COLUMN,
@@ -118,8 +119,8 @@ class Robustness:
         for name, curve in curves.items():
             spec, key = self.study.robustness[name], f"{TABLE_NAME}.{name}"
             title = spec.title or name
-            entries[key] = Entry(KIND, f"{title}: the range of results", overview(curve))
-            entries[f"{key}.choices"] = Entry(KIND, f"{title}: which choices matter", by_alternative(curve))
+            entries[key] = Entry(f"{title}: the range of results", overview(curve))
+            entries[f"{key}.choices"] = Entry(f"{title}: which choices matter", by_alternative(curve))
             if curve.rows.estimate.notna().any():
                 figure = curve_figure(curve, f"{title}: specification curve")
                 panels = [replace(panel, y_ticks=list(map(mask.text, panel.y_ticks))) for panel in figure.panels]

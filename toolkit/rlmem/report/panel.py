@@ -1,5 +1,6 @@
 """A figure as plain data: plots make panels, results.json stores them, and `drawing` turns them into pictures."""
 
+import string
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -54,3 +55,7 @@ class Figure:
     title: str
     caption: str
     panels: list[Panel]
+
+
+def panel_letter(index: int) -> str:
+    return string.ascii_uppercase[index % 26] * (index // 26 + 1)

@@ -1,0 +1,195 @@
+"""Each analysis is registered once, where it is defined. Checking, running, robustness and reports read that entry."""
+
+import functools
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import pandas as pd
+
+from rlmem.core.arguments import as_list
+from rlmem.core.errors import require_choice
+from rlmem.core.result import Result
+
+Function = TypeVar("Function", bound=Callable[..., Result])
+
+# In every analysis, a user's own included, these arguments are tables and results. A study file gives their names.
+TABLE_ARGUMENTS = ("data", "other", "schedule", "parameters")
+RESULT_ARGUMENTS = ("fit", "fits")
+MOST_HEADLINES = 8
+
+
+class Claim(NamedTuple):
+    """What an analysis is usually run to show, and the term that tests it."""
+
+    text: str
+    term: str | None = None
+
+
+def conclusion_headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
+    """The headline of a check or comparison, whose `summary["conclusion"]` says what it found."""
+    if "conclusion" not in result.summary:
+        return []
+    tested = [result.summary["term"]] if "term" in result.summary else list(result.table.get("term", []))
+    return [Claim(f"{title} ({label(tested[0])})" if len(tested) == 1 else title)]
+
+
+def highest_order_headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
+    """The headline of a model: its terms of the highest order."""
+    terms = [str(term) for term in result.table.term if term != "(Intercept)" and "|" not in term]
+    highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]
+    if len(highest) > MOST_HEADLINES:
+        return []
+    return [Claim(f"{title}: there is an effect of {label(term)}.", term) for term in highest]
+
+
+class UsualFigure(NamedTuple):
+    plot: str
+    caption: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rehearsal:
+    """What is known about a result before anything is fitted.
+
+    Attributes:
+        tables: Any of its tables ("table", or a name in `details`) whose rows and columns are known.
+        pending: Their columns that await the fit. These hold 1 wherever they will have a value.
+        problems: Why its task would be refused. Any other fault is raised.
+    """
+
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    pending: frozenset[str] = frozenset()
+    problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """What the rest of rlmem needs to know about an analysis. A function of the user's own gets the defaults.
+
+    Attributes:
+        columns: The arguments that name columns of `data`.
+        participants: Those that name its column of participant IDs.
+        fit_kinds: The kinds of result that `fit` or `fits` may be. With none, any.
+        fit_columns: The arguments that name columns in the formula of `fit`.
+        check: Refuses bad settings. It is passed the arguments that it names, none of them a table or a result, before
+            every call and by `rlmem check`. An argument that is annotated `Literal` is checked without it.
+        quick: It takes no longer than a look at the data, so `rlmem check` runs it.
+        rehearse: For any other, what `rlmem check` can tell from the data. It is passed all the arguments, with the
+            table `data` but no result, and the columns of `data` that await a fit.
+        has_terms: Its rows are the coefficients of its `formula`.
+        repeats_pipeline: It repeats the steps that lead from a learning fit to its `fit`.
+        in_study: It can be the `kind` of an analysis in a study file.
+        figure: The figure that a report draws of it unasked.
+        plots: Further kinds of plot that can be drawn from it.
+        headline: Its claims, from the result, its title and the function that gives a name's label.
+        open_details, hidden_details: The details that the page shows unfolded, and those that it leaves to the files.
+    """
+
+    function: Callable[..., Any]
+    columns: tuple[str, ...] = ()
+    participants: tuple[str, ...] = ()
+    fit_kinds: tuple[str, ...] = ()
+    fit_columns: tuple[str, ...] = ()
+    check: Callable[..., object] | None = None
+    quick: bool = False
+    rehearse: Callable[[dict[str, Any], Collection[str]], Rehearsal] | None = None
+    has_terms: bool = False
+    repeats_pipeline: bool = False
+    in_study: bool = True
+    figure: UsualFigure | None = None
+    plots: tuple[str, ...] = ()
+    headline: Callable[[Result, str, Callable[[object], str]], list[Claim]] = conclusion_headline
+    open_details: tuple[str, ...] = ()
+    hidden_details: tuple[str, ...] = ()
+
+    def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return _defaults(self.function) | dict(arguments)
+
+    def require_choices(self, arguments: Mapping[str, Any]) -> None:
+        for name, choices in _choices(self.function).items():
+            if name in arguments and not (arguments[name] is None and None in choices):
+                require_choice(name, arguments[name], [choice for choice in choices if choice is not None])
+
+    def require_settings(self, arguments: Mapping[str, Any]) -> None:
+        """Refuse whatever is wrong with the arguments, as far as can be told without tables and results."""
+        if self.check is not None:
+            given = self.with_defaults(arguments)
+            self.check(**{name: given[name] for name in parameters_of(self.check)})
+        self.require_choices(arguments)
+
+
+ANALYSES: dict[str, Analysis] = {}
+
+
+def analysis(**facts: Any) -> Callable[[Function], Function]:
+    """Register a function under its name, with the `facts` of an `Analysis`.
+
+    Each call then has its settings checked. Its result gets its kind and ID columns, and inherits from its `fit`.
+    """
+
+    def register(function: Function) -> Function:
+        kind, names = function.__name__, list(parameters_of(function))
+
+        @functools.wraps(function)
+        def call(*positional: Any, **named: Any) -> Result:
+            arguments = dict(zip(names, positional, strict=False)) | named
+            entry.require_settings(arguments)
+            result = function(*positional, **named)
+            fits = [fit for key in RESULT_ARGUMENTS for fit in _results_in(arguments.get(key))]
+            ids = [*result.id_columns, *(column for fit in fits for column in fit.id_columns)]
+            ids += [column for key in entry.participants for column in as_list(arguments.get(key))]
+            mentions = [mention for source in (result, *fits) for mention in source.mentions]
+            stated = {"id_columns": tuple(dict.fromkeys(ids)), "mentions": tuple(dict.fromkeys(mentions))}
+            return replace(result, kind=kind, **stated).inheriting(fits)
+
+        entry = ANALYSES[kind] = Analysis(function=call, **facts)
+        if unknown := {*entry.columns, *entry.participants, *entry.fit_columns}.difference(names):
+            raise TypeError(f"{kind} has no argument {unknown.pop()}")
+        return typing.cast(Function, call)
+
+    return register
+
+
+@functools.cache
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
+
+
+def declared_type(function: Callable[..., Any], name: str) -> Any:
+    """One annotation at a time, since others may name types that are imported for type checking only."""
+    declared = inspect.get_annotations(function).get(name, Any)
+    if not isinstance(declared, str):
+        return declared
+    holder = type("Holder", (), {"__annotations__": {name: declared}})
+    return typing.get_type_hints(holder, {"pd": pd} | vars(sys.modules[function.__module__]))[name]
+
+
+@functools.cache
+def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
+    return {name: each.default for name, each in parameters_of(function).items() if each.default is not each.empty}
+
+
+@functools.cache
+def _choices(function: Callable[..., Any]) -> dict[str, list[Any]]:
+    """The values allowed for each argument that is annotated `Literal[...]` or `Literal[...] | None`."""
+    found = {}
+    for name, parameter in parameters_of(function).items():
+        declared, optional = parameter.annotation, []
+        if typing.get_args(declared)[1:] == (type(None),):
+            declared, optional = typing.get_args(declared)[0], [None]
+        if typing.get_origin(declared) is Literal:
+            found[name] = [*typing.get_args(declared), *optional]
+    return found
+
+
+def _results_in(value: object) -> list[Result]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    members = value if isinstance(value, list | tuple) else [value]
+    return [member for member in members if isinstance(member, Result)]
