@@ -1,4 +1,4 @@
-"""The raw numbers that an engine returns. `fitted.fit_model` turns them into a result."""
+"""The raw numbers that an engine returns. `fit_model` turns them into a result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,19 +50,23 @@ class Estimates:
         variation: For a linear model, matrices V (k, names, names) such that the sampling variance of the estimated
             c'·covariance·c is Σ (c'Vc)². They are the covariance's derivatives in uncorrelated, standardised
             variance parameters.
-        notes: What the engine has to say, such as the evidence against convergence.
+        doubts: The evidence against convergence, and `notes` whatever else the engine has to say.
     """
 
     coefficients: Floats
     covariance: Floats
     random: tuple[RandomEstimates, ...]
     loglik: float
-    converged: bool
     singular: bool
     sigma: float | None = None
     phi: float | None = None
     variation: Floats | None = None
+    doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def converged(self) -> bool:
+        return not self.doubts
 
     def variances(self, weights: Floats) -> Floats:
         """The variance of each combination of coefficients (k, names)."""

@@ -6,11 +6,14 @@ import pandas as pd
 
 from rlmem.core.registry import UsualFigure, analysis, highest_order_headline
 from rlmem.mixed.fit.mixed_fit import MixedFit, fit_model
-from rlmem.mixed.model.model import Settings, specify
+from rlmem.mixed.model.model import Engine, Settings, specify
+from rlmem.mixed.model.rehearsal import rehearse_model
 from rlmem.mixed.native import quiet_arithmetic
 
 
 @analysis(
+    check=Settings,
+    rehearse=rehearse_model,
     has_terms=True,
     figure=UsualFigure("coefficients", "Estimates with 95% intervals; a filled point's interval excludes no effect."),
     plots=("predictions",),
@@ -31,7 +34,7 @@ def mixed_model(
     order: Sequence[object] | None = None,
     reference: Mapping[str, object] | None = None,
     contrasts: str | Mapping[str, str] | None = None,
-    engine: str = "native",
+    engine: Engine = "native",
 ) -> MixedFit:
     """Fit a mixed model, written as for R's lme4: `old ~ ai * abs_pe + (1 + abs_pe || subject)`.
 

@@ -65,18 +65,17 @@ def _linear(model: Model) -> Estimates:
     # With σ² profiled out, what is left of its uncertainty is independent of θ, with relative variance 2/ν.
     through_theta = np.tensordot(_inverse_root(optimum.hessian), optimum.jacobian, axes=1)
     variation = np.concatenate([through_theta, [point.tracked * math.sqrt(2 / objective.freedom)]])
-    notes = _doubts(optimum, optimum.hessian)
+    doubts = _doubts(optimum, optimum.hessian)
     return Estimates(
         coefficients=transform @ point.coefficients,
         covariance=transform @ point.tracked @ transform.T,
         random=_random(arrays, optimum, point.system.information(), math.sqrt(point.variance)),
         loglik=-point.value + (arrays.basis.logdet if model.reml else 0),
-        converged=not notes,
         singular=optimum.singular,
         sigma=math.sqrt(point.variance),
         phi=math.tanh(point.free[0]) if len(point.free) else None,
         variation=transform @ variation @ transform.T,
-        notes=notes,
+        doubts=doubts,
     )
 
 
@@ -100,10 +99,10 @@ def _generalised(model: Model) -> Estimates:
     point, hessian, free = optimum.point, optimum.hessian, len(optimum.point.free)
     through_theta = _inverse_root(hessian[free:, free:]) @ hessian[free:, :free]
     precision = hessian[:free, :free] - through_theta.T @ through_theta
-    notes = _doubts(optimum, hessian[free:, free:])
-    if notes and np.linalg.eigvalsh(precision)[0] < FLAT:
+    doubts = _doubts(optimum, hessian[free:, free:])
+    if doubts and np.linalg.eigvalsh(precision)[0] < FLAT:
         precision = objective.curvature(point)  # type: ignore[arg-type]
-        notes += ("The standard errors treat the variances as known, and may be too small.",)
+        doubts += ("The standard errors treat the variances as known, and may be too small.",)
     curvatures, axes = np.linalg.eigh(precision)
     if curvatures[0] < FLAT or np.abs(optimum.factor).max() > LARGEST_LATENT_SD:
         _refuse_unbounded(model, transform @ axes[:, curvatures < FLAT])
@@ -112,9 +111,8 @@ def _generalised(model: Model) -> Estimates:
         covariance=transform @ np.linalg.inv(precision) @ transform.T,
         random=_random(arrays, optimum, point.information, 1.0),
         loglik=-point.value,
-        converged=not notes,
         singular=optimum.singular,
-        notes=notes,
+        doubts=doubts,
     )
 
 

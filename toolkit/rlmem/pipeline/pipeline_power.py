@@ -20,7 +20,7 @@ from rlmem.learning.models.contract import RESPONSES
 from rlmem.mixed.model.model import specify
 from rlmem.mixed.model.other_rows import participant_block, with_matrices
 from rlmem.mixed.refit.planned_design import cells_of, even_sample
-from rlmem.mixed.refit.power import POWER_FIGURE, Effects, PowerPlan, Scenario, Sizes, draw_with_effect
+from rlmem.mixed.refit.power import POWER_FIGURE, Effects, PowerPlan, PowerSettings, Scenario, Sizes, draw_with_effect
 from rlmem.mixed.refit.refits import Check, term_tests
 from rlmem.pipeline.pipeline_model import (
     PipelineFit,
@@ -38,7 +38,13 @@ from rlmem.pipeline.simulated_people import Cohort, Template
 TELLING_REPEATS = 4
 
 
-@analysis(fit_kinds=("mixed_model",), repeats_pipeline=True, figure=POWER_FIGURE, hidden_details=("refits",))
+@analysis(
+    fit_kinds=("mixed_model",),
+    check=PowerSettings,
+    repeats_pipeline=True,
+    figure=POWER_FIGURE,
+    hidden_details=("refits",),
+)
 def pipeline_power(
     fit: PipelineFit,
     term: str | None = None,
@@ -76,7 +82,10 @@ def pipeline_power(
         raise RlmemError("trials: the task has no column of trial numbers, so its trials cannot be cut or repeated.")
     study = _Study(fit)
     usual = len(study.pool), round(np.diff(learning.trials.batch.edges)[study.pool].mean())
-    plan = PowerPlan.stated(fit, term, people, trials, effect, alpha, simulations, seed, usual, learnt)
+    settings = PowerSettings(
+        people=people, trials=trials, effect=effect, alpha=alpha, simulations=simulations, seed=seed
+    )
+    plan = PowerPlan.stated(fit, term, settings, usual, learnt)
     moving = list(dict.fromkeys([*learnt, *study.simulated_columns(fit, stream(seed, "columns"))]))
     study.term = plan.term
     notes = [columns_note(moving, held_columns(fit, moving))]

@@ -23,8 +23,8 @@ from rlmem.mixed.refit.refits import (
     chosen_terms,
     run_refits,
     tally,
+    term_scale,
     term_tests,
-    units,
 )
 from rlmem.pipeline.pipeline_model import PipelineFit, columns_note, held_columns, repeatable
 from rlmem.pipeline.recipe import Recipe
@@ -87,11 +87,12 @@ def parameter_uncertainty(
     sentences = {row.term: _in_words(fit.model, row) for _, row in table.iterrows()}
     return Check(
         table=table,
-        summary={"draws": draws, **counts, "seed": int(seed), **units(fit.model), "conclusion": by_term(sentences)},
+        summary={"draws": draws, **counts, "seed": int(seed), "conclusion": by_term(sentences)},
         details={"estimates": estimates[["approach", "term", "estimate", "ci_low", "ci_high"]], "refits": refits},
         method=f"The joins, derived columns and mixed model for {fit.model.outcome.name} were repeated for {draws:,} "
         f"draws from {source}, and pooled by Rubin's rules. The plug-in estimate takes the fitted parameters as known.",
         notes=(*failures, *notes, READING, columns_note(moving, held_columns(fit, moving))),
+        scale=term_scale(fit.model, "p_plug_in"),
     )
 
 

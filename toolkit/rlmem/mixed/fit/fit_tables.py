@@ -8,6 +8,7 @@ import pandas as pd
 from rlmem.core.result import Scalar
 from rlmem.formula import RandomBlock
 from rlmem.formula.matrices import INTERCEPT
+from rlmem.formula.mentions import literal_mentions
 from rlmem.mixed.estimates import Estimates, RandomEstimates
 from rlmem.mixed.fit.prediction import expected_outcome, is_lost, outcome_variance
 from rlmem.mixed.model.model import Model
@@ -97,12 +98,18 @@ def summary_of(model: Model, estimates: Estimates) -> dict[str, Scalar]:
         **({} if model.family == "gaussian" else {"quadrature": int(model.settings.quadrature)}),
         "engine": model.settings.engine,
         "response": model.outcome.name,
-        "formula": model.settings.formula,
+        "formula": _formula_text(model),
     }
 
 
+def _formula_text(model: Model) -> str:
+    """The formula as typed. One that names values of the data is spelt as R prints it, and as its mentions are."""
+    formula = model.design.formula
+    return str(formula) if any(literal_mentions(formula.tree)) else formula.text
+
+
 def method_of(model: Model) -> str:
-    formula, points = " ".join(model.settings.formula.split()), model.settings.quadrature
+    formula, points = " ".join(_formula_text(model).split()), model.settings.quadrature
     criterion = "REML" if model.reml else "maximum likelihood"
     engine = " in R" if model.settings.engine == "lme4" else ""
     if model.family == "gaussian":
@@ -120,7 +127,7 @@ def method_of(model: Model) -> str:
 
 
 def fit_notes(model: Model, estimates: Estimates) -> list[str]:
-    notes = list(estimates.notes)
+    notes = [*estimates.notes, *estimates.doubts]
     if estimates.singular:
         notes.append(_singular_note(model, estimates))
     fewest = min(model.design.random, key=lambda block: len(block.levels))

@@ -14,7 +14,7 @@ from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.result import Result
+from rlmem.core.result import Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.formula import Design
 from rlmem.formula.values import read_categories
@@ -43,6 +43,11 @@ class MixedFit(Result):
     @property
     def design(self) -> Design:
         return self.model.design
+
+    @property
+    def predicted_levels(self) -> tuple[str, ...]:
+        """The outcome's levels if `predict` gives a probability for each, and otherwise none."""
+        return self.model.outcome.levels
 
     def predict(
         self,
@@ -192,6 +197,11 @@ def fit_model(model: Model) -> MixedFit:
         details=tables.detail_tables(model, estimates, coefficients),
         method=tables.method_of(model),
         notes=(*model.notes, *tables.fit_notes(model, estimates)),
+        kind="mixed_model",
+        id_columns=tuple(dict.fromkeys(column for block in model.design.random for column in block.keys)),
+        scale=Scale(link=model.link, estimate="b", coefficients=True),
+        caveats=estimates.doubts,
+        mentions=(*model.design.mentions, *model.outcome.mentions),
         model=model,
         estimates=estimates,
     )
@@ -201,8 +211,3 @@ def require_fit(fit: object) -> MixedFit:
     if not isinstance(fit, MixedFit):
         raise RlmemError(f"fit: expected a result of mixed_model, not {type(fit).__name__}.")
     return fit
-
-
-def convergence_notes(fit: MixedFit, name: str = "The model") -> list[str]:
-    """Whatever is computed from a fit inherits its doubts."""
-    return [] if fit.estimates.converged else [f"{name} has not converged (see its notes), so do not rely on this."]

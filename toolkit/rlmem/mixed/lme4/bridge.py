@@ -46,7 +46,7 @@ def estimate_with_lme4(model: Model) -> Estimates:
         variances, axes = np.linalg.eigh(answer["parameter_covariance"].reshape(len(jacobian), -1))
         variation = transform @ np.tensordot((axes * np.sqrt(np.maximum(variances, 0))).T, jacobian, 1) @ transform.T
     warnings = [f"lme4 warned: {' '.join(text.split())}" for text in answer["said"]]
-    notes = [f"Fitted by {answer['versions'][0]}, through pymer4.", *warnings]
+    notes = [f"Fitted by {answer['versions'][0]}, through pymer4."]
     if not answer["has_hessian"][0]:
         notes.append(
             "For a singular fit lme4 treats the variances as known, so its standard errors can be smaller than those "
@@ -57,7 +57,7 @@ def estimate_with_lme4(model: Model) -> Estimates:
         covariance=transform @ answer["covariance"].reshape(size, size) @ transform.T,
         random=_random_estimates(model, parts, answer),
         loglik=float(answer["loglik"][0]) + (basis.logdet if model.reml else 0) + _omitted_constant(model),
-        converged=not warnings,
+        doubts=tuple(warnings),
         singular=bool(answer["singular"][0]),
         sigma=float(answer["sigma"][0]) if is_linear else None,
         variation=variation,

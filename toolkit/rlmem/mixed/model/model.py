@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.formula import Design, build_design, parse_formula
 from rlmem.formula.matrices import INTERCEPT
+from rlmem.formula.terms import Formula
 from rlmem.mixed.families.likelihoods import LINKS
 from rlmem.mixed.model.arrays import Arrays, build_arrays
 from rlmem.mixed.model.autocorrelation import read_ar1, series_of
@@ -20,7 +22,7 @@ from rlmem.mixed.model.identifiability import check_design, check_outcome
 from rlmem.mixed.model.outcome import Outcome, code_outcome, with_values
 from rlmem.mixed.model.separation import Separation, find_separation
 
-ENGINES = ("native", "lme4")
+Engine = Literal["native", "lme4"]
 MOST_QUADRATURE_POINTS = 200
 
 
@@ -38,11 +40,11 @@ class Settings:
     order: Sequence[object] | None
     reference: Mapping[str, object] | None
     contrasts: str | Mapping[str, str] | None
-    engine: str
+    engine: Engine
 
     def __post_init__(self) -> None:
         require_choice("family", self.family, LINKS)
-        require_choice("engine", self.engine, ENGINES)
+        require_choice("engine", self.engine, get_args(Engine))
         if self.link is not None:
             require_choice(f"link (for the {self.family} family)", self.link, LINKS[self.family])
         if not isinstance(self.reml, bool | np.bool_ | None):
@@ -56,6 +58,25 @@ class Settings:
             raise RlmemError(f"quadrature: {points!r} must be a number of points from 1 to {MOST_QUADRATURE_POINTS}.")
         if points > 1 and self.family == "gaussian":
             raise RlmemError("quadrature: a linear model's likelihood is exact, so leave this out.")
+        if self.order is not None and self.family != "ordinal":
+            raise RlmemError(
+                'order: this lists the levels of an ordinal outcome. Set family="ordinal", or leave it out.'
+            )
+        if self.ar1 is not None:
+            read_ar1(self.ar1)
+        formula = parse_formula(self.formula)
+        if not formula.random:
+            raise RlmemError("The formula has no random term. Add one such as (1 | subject), or use rlmem.regression.")
+        if formula.response is None:
+            raise RlmemError('The formula needs an outcome on the left of "~".')
+
+    @property
+    def series_columns(self) -> list[str]:
+        """The columns that `ar1` names."""
+        if self.ar1 is None:
+            return []
+        time, groups = read_ar1(self.ar1)
+        return [time, *groups]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,13 +139,19 @@ class Model:
         return replace(self, outcome=outcome, separation=separation)
 
 
-def specify(settings: Settings, data: pd.DataFrame) -> Model:
-    formula, ar1 = parse_formula(settings.formula), None if settings.ar1 is None else read_ar1(settings.ar1)
-    needed = [] if ar1 is None else [ar1[0], *ar1[1]]
-    require_columns(data, needed)
-    if not formula.random:
-        raise RlmemError("The formula has no random term. Add one such as (1 | subject), or use rlmem.regression.")
-    design = build_design(formula, data, reference=settings.reference, contrasts=settings.contrasts, also_needed=needed)
+def specify(
+    settings: Settings, data: pd.DataFrame, formula: Formula | None = None, also_needed: Sequence[str] = ()
+) -> Model:
+    """The model for `data`. A rehearsal gives a part of the `formula`, and the other columns that a row must have."""
+    ar1 = None if settings.ar1 is None else read_ar1(settings.ar1)
+    require_columns(data, settings.series_columns)
+    design = build_design(
+        formula or settings.formula,
+        data,
+        reference=settings.reference,
+        contrasts=settings.contrasts,
+        also_needed=[*settings.series_columns, *also_needed],
+    )
     outcome = code_outcome(design, settings.family, settings.success, settings.order)
     if settings.family == "ordinal" and INTERCEPT not in design.names:
         raise RlmemError('An ordinal model always has thresholds in place of an intercept. Remove the "0 +" or "- 1".')

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.numerics.least_squares import is_constant
+from rlmem.core.result import Mention
 from rlmem.core.wording import count, name_values
 from rlmem.formula import Design
 from rlmem.formula.values import level_numbers, level_text, read_categories, read_column
@@ -35,6 +37,7 @@ class Outcome:
     levels: tuple[str, ...] = ()
     cells: tuple[object, ...] = ()
     notes: tuple[str, ...] = ()
+    mentions: tuple[Mention, ...] = ()
 
     @property
     def is_categorical(self) -> bool:
@@ -68,7 +71,16 @@ def code_outcome(design: Design, family: str, success: object, order: Sequence[o
         outcome = _ordinal(name, response, order)
     else:
         outcome = _numeric(name, response, design.rows, family)
-    return _varying(outcome)
+    spelt = [Mention(column, parts) for column in design.formula.response.columns for parts in _phrases(outcome.levels)]
+    return _varying(replace(outcome, mentions=tuple(spelt)))
+
+
+def _phrases(levels: Sequence[str]) -> list[tuple[str, ...]]:
+    """The thresholds, and the order of the levels, as the parts of mentions."""
+    if not levels:
+        return []
+    in_order = ["are ordered ", levels[0], *(part for level in levels[1:] for part in (" < ", level))]
+    return [tuple(in_order), *(("", low, "|", high) for low, high in pairwise(levels))]
 
 
 def with_values(outcome: Outcome, family: str, values: Floats, rows: Integers) -> Outcome:

@@ -122,5 +122,5 @@ def _culprits(design: Design, outcome: Outcome, shares: Floats, settled: Flags) 
 
 def _extreme(outcome: Outcome, share: float) -> str:
     if outcome.levels:
-        return f'is rated "{outcome.levels[-1 if share else 0]}"'
+        return f"has {name_values(outcome.name, [outcome.levels[-1 if share else 0]])}"
     return "has a count of 0" if outcome.trials is None else "is a success" if share else "is a failure"

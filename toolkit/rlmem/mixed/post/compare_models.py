@@ -11,14 +11,14 @@ from rlmem.core.arguments import named_fits
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.registry import analysis
-from rlmem.core.result import Result
+from rlmem.core.result import Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.formula.design import shared_rows
-from rlmem.mixed.fit.mixed_fit import MixedFit, convergence_notes, require_fit
+from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.model.nesting import is_nested, random_inside
 from rlmem.mixed.native import quiet_arithmetic
-from rlmem.mixed.refit.bootstrap import simulate_and_measure
+from rlmem.mixed.refit.bootstrap import check_resamples, simulate_and_measure
 from rlmem.mixed.refit.refits import converged_estimates
 
 # Within these, two fits are the same: in log-likelihood, in standard errors of an estimate, and as a share of an SE.
@@ -27,8 +27,13 @@ SAME_ESTIMATE = 0.02
 SAME_SE = 0.01
 
 
+def _check_comparison(resamples: int | None, seed: int) -> None:
+    if resamples is not None:
+        check_resamples(resamples, seed)
+
+
+@analysis(fit_kinds=("mixed_model",), check=_check_comparison)
 @quiet_arithmetic()
-@analysis(fit_kinds=("mixed_model",), hidden_details=("refits",))
 def compare_models(
     fits: Mapping[str, MixedFit] | Sequence[MixedFit],
     *,
@@ -56,7 +61,7 @@ def compare_models(
     for place, (name, fit) in enumerate(named):
         row = {"term": name, **{key: fit.summary[key] for key in ("parameters", "loglik", "aic", "bic")}, "against": ""}
         rows.append(row)
-        notes += convergence_notes(fit, f'"{name}"')
+        notes += _convergence_notes(fit, f'"{name}"')
         smaller = (pair for pair in reversed(named[:place]) if _parameters(pair[1]) < _parameters(fit))
         against, null = next((pair for pair in smaller if is_nested(pair[1].model, fit.model)), ("", None))
         if null is None:
@@ -86,10 +91,15 @@ def compare_models(
     source = "the chi-square distribution" if resamples is None else f"{resamples:,} simulations (seed {seed})"
     return Result(
         table=table,
-        summary={"n": named[0][1].design.n, "statistic_name": "χ²", **best},
+        summary={"n": named[0][1].design.n, **best},
         method=f"Likelihood-ratio tests of nested mixed models, fitted by maximum likelihood; p from {source}.",
         notes=tuple(notes),
+        scale=Scale(statistic="χ²"),
     )
+
+
+def _convergence_notes(fit: MixedFit, name: str) -> list[str]:
+    return [] if fit.estimates.converged else [f"{name} has not converged (see its notes), so do not rely on this."]
 
 
 def _parameters(fit: MixedFit) -> int:
@@ -179,7 +189,7 @@ def compare_engines(fit: MixedFit) -> Result:
     if abs(gain) > SAME_LOGLIK:
         better, worse = ("The native engine", "lme4") if gain > 0 else ("lme4", "the native engine")
         notes.append(f"{better} reached the higher likelihood, so {worse} stopped short of the optimum.")
-    notes += [*convergence_notes(native, "The native fit"), *lme4.estimates.notes]
+    notes += [*_convergence_notes(native, "The native fit"), *lme4.estimates.notes, *lme4.estimates.doubts]
     return Result(
         table=table,
         summary={
@@ -191,4 +201,5 @@ def compare_engines(fit: MixedFit) -> Result:
         details={"random": spreads},
         method=f"The mixed model {fit.design.formula}, fitted by rlmem's own engine and by lme4 in R.",
         notes=tuple(notes),
+        scale=Scale(link=fit.model.link, p_columns=("p_native", "p_lme4")),
     )

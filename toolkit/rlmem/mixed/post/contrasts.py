@@ -9,8 +9,8 @@ import numpy as np
 from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice, suggest
-from rlmem.formula.values import level_numbers, level_text
-from rlmem.mixed.post.reference_grid import Grid
+from rlmem.formula.values import level_text
+from rlmem.mixed.post.reference_grid import Grid, explains_itself
 
 # Each method, with what it is called and the adjustment that it gets by default.
 METHODS = {
@@ -36,12 +36,17 @@ class Contrasts:
     pairs: Sequence[tuple[int, int]] = ()
 
 
-def choose_contrasts(grid: Grid, factors: list[str], method: Method, reference: object = None) -> Contrasts:
-    """Contrasts among the combinations of `factors`, in the grid's order."""
+def check_method(method: Method, reference: object) -> None:
     if not isinstance(method, Mapping):
         require_choice("method", method, METHODS)
+    elif not method:
+        raise RlmemError('method: name each contrast with its weights, as in {"b vs a": {"a": -1, "b": 1}}.')
     if reference is not None and method != "reference":
         raise RlmemError('reference: this needs method="reference".')
+
+
+def choose_contrasts(grid: Grid, factors: list[str], method: Method, reference: object = None) -> Contrasts:
+    """Contrasts among the combinations of `factors`, in the grid's order."""
     cells = grid.combinations(factors)
     keys = [", ".join(grid.axes[name].labels[index] for name, index in cell.items()) for cell in cells]
     if len(cells) < 2:
@@ -49,8 +54,6 @@ def choose_contrasts(grid: Grid, factors: list[str], method: Method, reference: 
     if len(cells) * (len(cells) - 1 if method in ("pairwise", "interaction") else 2) > 2 * MOST_CONTRASTS:
         raise RlmemError(f"{len(cells):,} means give more than {MOST_CONTRASTS:,} contrasts. Move a factor to by.")
     if isinstance(method, Mapping):
-        if not method:
-            raise RlmemError('method: name each contrast with its weights, as in {"b vs a": {"a": -1, "b": 1}}.')
         weights = np.array([_custom(str(name), given, keys) for name, given in method.items()])
         return Contrasts([str(name) for name in method], weights, "Planned contrasts", "none")
     if method == "interaction":
@@ -87,8 +90,7 @@ def _label(grid: Grid, cell: dict[str, int]) -> str:
     parts = []
     for name, index in cell.items():
         level = grid.axes[name].labels[index]
-        is_word = np.isnan(level_numbers([level])[0]) and level not in ("TRUE", "FALSE")
-        parts.append(level if is_word else f"{name} = {level}")
+        parts.append(level if explains_itself(level) else f"{name} = {level}")
     label = ", ".join(parts)
     return f"({label})" if " " in label or "-" in label else label
 

@@ -1,6 +1,7 @@
 """Marginal means, their contrasts and simple slopes, as R's emmeans gives them (Searle, Speed and Milliken, 1980)."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,11 @@ import pandas as pd
 from rlmem.core.arguments import Names
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.registry import analysis
-from rlmem.core.result import Result
+from rlmem.core.result import Result, Scale
 from rlmem.core.wording import count
 from rlmem.formula.values import as_numbers, read_column
 from rlmem.mixed.families.likelihoods import inverse_link, inverse_link_slope
-from rlmem.mixed.fit.mixed_fit import MixedFit, convergence_notes, require_fit
+from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
 from rlmem.mixed.fit.prediction import probability_columns
 from rlmem.mixed.inference.delta_method import (
     Quantities,
@@ -24,8 +25,8 @@ from rlmem.mixed.inference.delta_method import (
 )
 from rlmem.mixed.inference.multiplicity import ADJUSTMENTS
 from rlmem.mixed.native import quiet_arithmetic
-from rlmem.mixed.post.contrasts import Contrasts, Method, choose_contrasts
-from rlmem.mixed.post.reference_grid import Grid, build_grid, interaction_notes, named_columns
+from rlmem.mixed.post.contrasts import Contrasts, Method, check_method, choose_contrasts
+from rlmem.mixed.post.reference_grid import Grid, Weights, build_grid, interaction_notes, named_columns
 
 MOST_SLOPES_COMPARED = 30
 _RESPONSES = {"binomial": "probability", "poisson": "rate", "gaussian": "geometric_mean"}
@@ -37,18 +38,36 @@ _RATIOS = {
 }
 
 At = Mapping[str, object] | None
+ScaleName = Literal["link", "response"]
 
 
+def _check_means(at: At, adjust: str) -> None:
+    require_choice("adjust", adjust, ADJUSTMENTS)
+    _check_contrasts(at, adjust, "mean", None)
+
+
+def _check_contrasts(at: At, adjust: str, method: Method, reference: object) -> None:
+    if not isinstance(at, Mapping | None):
+        raise RlmemError('at: give values by predictor, as in {"age": [10, 20]}.')
+    check_method(method, reference)
+    require_choice("adjust", adjust, ["auto", *ADJUSTMENTS])
+    needed = {"tukey": "pairwise", "dunnett": "reference"}.get(adjust, method)
+    if needed != method:
+        raise RlmemError(
+            f'adjust: "{adjust}" is valid only for contrasts with method="{needed}". Use "sidak" or "holm".'
+        )
+
+
+@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_means)
 @quiet_arithmetic()
-@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"))
 def marginal_means(
     fit: MixedFit,
     factors: Names | None = None,
     *,
     by: Names | None = None,
     at: At = None,
-    weights: str = "equal",
-    scale: str = "link",
+    weights: Weights = "equal",
+    scale: ScaleName = "link",
     adjust: str = "none",
 ) -> Result:
     """The model's mean for each combination of `factors`, as `emmeans(fit, ~ factors | by)`.
@@ -71,7 +90,6 @@ def marginal_means(
     """
     grid = _grid(fit, factors, by, at, weights)
     link, inverse = _link_asked(fit, scale), _link(fit)
-    _check_adjust(adjust, None)
     cells, is_ordinal = grid.combinations(grid.factors + grid.by), fit.model.family == "ordinal"
     terms = [grid.describe(cell) or "overall" for cell in cells]
     table = tested(fit, terms, _means(fit, grid, link if is_ordinal else None), adjust, len(grid.combinations(grid.by)))
@@ -92,8 +110,8 @@ def marginal_means(
     return _result(fit, grid, table, "Estimated marginal means", scale, adjust, notes, details)
 
 
+@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_contrasts)
 @quiet_arithmetic()
-@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"))
 def marginal_contrasts(
     fit: MixedFit,
     factors: Names,
@@ -102,8 +120,8 @@ def marginal_contrasts(
     method: Method = "pairwise",
     reference: object = None,
     at: At = None,
-    weights: str = "equal",
-    scale: str = "link",
+    weights: Weights = "equal",
+    scale: ScaleName = "link",
     adjust: str = "auto",
 ) -> Result:
     """Contrasts among `marginal_means`, within each level of `by`, as emmeans' `contrast`.
@@ -126,7 +144,6 @@ def marginal_contrasts(
     grid = _grid(fit, factors, by, at, weights)
     link, contrasts = _link_asked(fit, scale), choose_contrasts(grid, grid.factors, method, reference)
     adjust = contrasts.adjust if adjust == "auto" else adjust
-    _check_adjust(adjust, method)
     table = _contrast_table(fit, grid, _means(fit, grid, link), contrasts, grid.factors, grid.by, adjust)
     unbalanced = [name for name, row in zip(contrasts.names, contrasts.weights, strict=True) if abs(row.sum()) > 1e-6]
     notes = [f'The weights of "{name}" do not add up to 0, so it is not a difference.' for name in unbalanced]
@@ -135,16 +152,16 @@ def marginal_contrasts(
     return _result(fit, grid, table, f"{contrasts.title} of estimated marginal means", scale, adjust, notes, {})
 
 
+@analysis(fit_kinds=("mixed_model",), fit_columns=("predictor", "by"), check=_check_means)
 @quiet_arithmetic()
-@analysis(fit_kinds=("mixed_model",), fit_columns=("predictor", "by"))
 def simple_slopes(
     fit: MixedFit,
     predictor: str,
     *,
     by: Names | None = None,
     at: At = None,
-    weights: str = "equal",
-    scale: str = "link",
+    weights: Weights = "equal",
+    scale: ScaleName = "link",
     adjust: str = "none",
 ) -> Result:
     """The slope of a numeric column at each combination of `by`, as emmeans' `emtrends`.
@@ -159,7 +176,6 @@ def simple_slopes(
     """
     grid = _grid(fit, None, by, at, weights)
     link, named = _link_asked(fit, scale), named_columns(fit.design, "predictor", [predictor])[0]
-    _check_adjust(adjust, None)
     if isinstance(grid.axes[named].shown[0], str):
         raise RlmemError(f'predictor: "{named}" is categorical, so it has no slope. Use marginal_contrasts.')
     sd = float(np.nanstd(as_numbers(read_column(fit.design.data[named], named))))
@@ -178,7 +194,7 @@ def simple_slopes(
     return _result(fit, grid, table, f"Simple slopes per unit of {named}", scale, adjust, notes, details)
 
 
-def _grid(fit: MixedFit, factors: Names | None, by: Names | None, at: At, weights: str) -> Grid:
+def _grid(fit: MixedFit, factors: Names | None, by: Names | None, at: At, weights: Weights) -> Grid:
     trials = require_fit(fit).model.outcome.trials
     return build_grid(fit.design, np.ones(fit.design.n) if trials is None else trials, factors, by, at, weights)
 
@@ -196,22 +212,12 @@ def _link(fit: MixedFit) -> str | None:
     return None if any(node.is_operator("+", "-") for node in outcome.walk()) else "log"
 
 
-def _link_asked(fit: MixedFit, scale: str) -> str | None:
+def _link_asked(fit: MixedFit, scale: ScaleName) -> str | None:
     """The link to undo, if any."""
-    require_choice("scale", scale, ("link", "response"))
     outcome = fit.design.formula.response
     if scale == "response" and not _link(fit) and outcome and outcome.kind != "name":
         raise RlmemError(f"scale: only log(y) can be converted back, not {outcome.text}. Leave this out.")
     return _link(fit) if scale == "response" else None
-
-
-def _check_adjust(adjust: str, method: Method | None) -> None:
-    require_choice("adjust", adjust, ADJUSTMENTS)
-    needed = {"tukey": "pairwise", "dunnett": "reference"}.get(adjust, method)
-    if needed != method:
-        raise RlmemError(
-            f'adjust: "{adjust}" is valid only for contrasts with method="{needed}". Use "sidak" or "holm".'
-        )
 
 
 def _means(fit: MixedFit, grid: Grid, link: str | None) -> Quantities:
@@ -259,8 +265,21 @@ def _with_ratio(fit: MixedFit, table: pd.DataFrame) -> pd.DataFrame:
     return table if name is None else _with_converted(table, name, ratios)
 
 
+def _id_columns(fit: MixedFit, tables: list[pd.DataFrame]) -> tuple[str, ...]:
+    """The columns that hold values of one of the fit's ID columns under another name."""
+    names = [column + suffix for column in fit.id_columns for suffix in ("_", "_against", "_against_")]
+    return tuple(name for name in names if any(name in table for table in tables))
+
+
 def _result(
-    fit: MixedFit, grid: Grid, table: pd.DataFrame, title: str, scale: str, adjust: str, notes: list[str], details: dict
+    fit: MixedFit,
+    grid: Grid,
+    table: pd.DataFrame,
+    title: str,
+    scale: ScaleName,
+    adjust: str,
+    notes: list[str],
+    details: dict,
 ) -> Result:
     family, link = fit.model.family, _link(fit)
     if link is None:
@@ -271,7 +290,7 @@ def _result(
         unit = f" on the {link if scale == 'link' else _RESPONSES[family].replace('_', ' ')} scale"
     tests = "t tests with Satterthwaite's degrees of freedom" if family == "gaussian" else "Wald z tests"
     within = f" within each level of {' and '.join(grid.by)}" if grid.by and grid.factors and adjust != "none" else ""
-    notes = [*convergence_notes(fit), *grid.notes, *interaction_notes(fit.design, grid, grid.factors), *notes]
+    notes = [*grid.notes, *interaction_notes(fit.design, grid, grid.factors), *notes]
     if family != "gaussian":
         notes.append("Random effects are 0: the values describe a typical participant, not the average over people.")
     if lost := int(table["estimate"].isna().sum()):
@@ -286,4 +305,7 @@ def _result(
         method=f"{title} for {fit.model.outcome.name}{unit}; {tests} and 95% intervals, with "
         f"{ADJUSTMENTS[adjust]}{within}.",
         notes=tuple(notes),
+        id_columns=_id_columns(fit, [table, *details.values()]),
+        scale=Scale(link=link if link and scale == "link" else "identity"),
+        mentions=grid.mentions,
     )

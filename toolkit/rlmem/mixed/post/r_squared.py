@@ -13,7 +13,7 @@ from rlmem.core.result import Result
 from rlmem.formula import Design
 from rlmem.formula.matrices import INTERCEPT
 from rlmem.mixed.estimates import Estimates
-from rlmem.mixed.fit.mixed_fit import MixedFit, convergence_notes, estimate, require_fit
+from rlmem.mixed.fit.mixed_fit import MixedFit, estimate, require_fit
 from rlmem.mixed.model.arrays import build_arrays
 
 
@@ -67,7 +67,7 @@ def explained_variance(fit: MixedFit) -> Result:
         details={"variances": shares},
         method=f"Marginal and conditional R² and intraclass correlation for {model.outcome.name}{scale} "
         "(Nakagawa, Johnson and Schielzeth, 2017).",
-        notes=(*convergence_notes(fit), *notes),
+        notes=tuple(notes),
     )
 
 

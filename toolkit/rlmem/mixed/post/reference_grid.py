@@ -5,17 +5,21 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.arguments import Names, as_list
 from rlmem.core.array_types import Floats
-from rlmem.core.errors import RlmemError, require_choice, suggest
+from rlmem.core.errors import RlmemError, suggest
+from rlmem.core.result import Mention
+from rlmem.core.wording import name_values
 from rlmem.formula import Design, evaluate
 from rlmem.formula.syntax import number_text
 from rlmem.formula.values import Value, as_categories, as_numbers, level_numbers, level_text, read_column
 
+Weights = Literal["equal", "proportional", "cells"]
 WEIGHTS = {"equal": "equal weights", "proportional": "their overall frequencies", "cells": "the cells' frequencies"}
 MOST_CELLS = 100_000
 
@@ -40,6 +44,11 @@ class Axis:
             if len(set(labels)) == len(labels):
                 break
         return labels
+
+
+def explains_itself(label: str) -> bool:
+    """Whether a contrast can name this level without its predictor."""
+    return bool(np.isnan(level_numbers([label])[0])) and label not in ("TRUE", "FALSE")
 
 
 def _short(number: float, digits: int = 4) -> str:
@@ -72,6 +81,13 @@ class Grid:
     def describe(self, combination: dict[str, int]) -> str:
         return ", ".join(f"{name} = {self.axes[name].labels[index]}" for name, index in combination.items())
 
+    @property
+    def mentions(self) -> tuple[Mention, ...]:
+        """Each value as terms and contrasts name it: after its predictor, or alone if it is a word."""
+        levels = [(name, label) for name, axis in self.axes.items() for label in axis.labels]
+        named = [Mention(name, (f"{name} = ", label)) for name, label in levels]
+        return (*named, *(Mention(name, ("", label)) for name, label in levels if explains_itself(label)))
+
 
 def predictor_columns(design: Design) -> list[str]:
     """The columns that the fixed effects and offsets are made from."""
@@ -97,12 +113,9 @@ def build_grid(
     factors: Names | None,
     by: Names | None,
     at: Mapping[str, object] | None,
-    weights: str,
+    weights: Weights,
 ) -> Grid:
     """The grid for means by `factors` within `by`. `counts` is the number of observations in each fitted row."""
-    require_choice("weights", weights, WEIGHTS)
-    if not isinstance(at, Mapping | None):
-        raise RlmemError('at: give values by predictor, as in {"age": [10, 20]}.')
     compared, within = named_columns(design, "factors", factors), named_columns(design, "by", by)
     shown = [*reversed(within), *reversed(compared)]
     if len(set(shown)) < len(shown):
@@ -164,11 +177,9 @@ def _axis(design: Design, name: str, chosen: object, is_shown: bool) -> Axis:
         return _levels(design, name, as_categories(value), wanted)
     if value.kind == "text" and not np.isnan(level_numbers(value.levels)).any():
         return _points(name, as_numbers(value), wanted, is_shown)
-    return (
-        _points(name, value.data, wanted, is_shown)
-        if value.kind == "number"
-        else _levels(design, name, as_categories(value), wanted)
-    )
+    if value.kind == "number":
+        return _points(name, value.data, wanted, is_shown)
+    return _levels(design, name, as_categories(value), wanted)
 
 
 def _levels(design: Design, name: str, value: Value, wanted: list | None) -> Axis:
@@ -213,7 +224,9 @@ def _notes(design: Design, axes: dict[str, Axis], others: list[str], chosen: Map
     if averaged:
         notes.append(f"Averaged over the values of {', '.join(averaged)}, with {WEIGHTS[weights]}.")
     held = [
-        f"{name} = {axes[name].labels[0]}" + (" (its mean)" if name not in chosen and axes[name].codes is None else "")
+        f"{name} = {axes[name].labels[0]} (its mean)"
+        if name not in chosen and axes[name].codes is None
+        else name_values(name, axes[name].labels)
         for name in others
         if name not in averaged
     ]
@@ -226,6 +239,6 @@ def _notes(design: Design, axes: dict[str, Axis], others: list[str], chosen: Map
             notes.append(f"{name} is shown at its mean over rows and one SD either side. Choose other values with at.")
         fitted = pd.to_numeric(design.data[name], errors="coerce")
         if min(axis.values) < fitted.min() or max(axis.values) > fitted.max():
-            span = " to ".join(_short(end) for end in (fitted.min(), fitted.max()))
-            notes.append(f"{name} runs from {span} in the data, so values outside that range are extrapolated.")
+            ends = name_values(name, [_short(fitted.min()), _short(fitted.max())])
+            notes.append(f"Values beyond the lowest and highest in the data ({ends}) are extrapolated.")
     return notes

@@ -11,7 +11,7 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.numerics.resampling import FEWEST_RESAMPLES, bootstrap_interval
 from rlmem.core.registry import analysis
-from rlmem.core.result import TERM_COLUMNS, Result
+from rlmem.core.result import TERM_COLUMNS, Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count
 from rlmem.mixed.estimates import Estimates
@@ -28,7 +28,12 @@ class Bootstrap(Result):
     draws: pd.DataFrame
 
 
-@analysis(fit_kinds=("mixed_model",), hidden_details=("refits",), open_details=("random", "correlations"))
+def check_resamples(resamples: int, seed: int) -> None:
+    require_count("resamples", resamples, MOST_REFITS, least=FEWEST_RESAMPLES)
+    stream(seed)
+
+
+@analysis(fit_kinds=("mixed_model",), check=check_resamples)
 def parametric_bootstrap(
     fit: MixedFit, *, resamples: int = 1000, seed: int = DEFAULT_SEED, jobs: int | None = None
 ) -> Bootstrap:
@@ -77,6 +82,7 @@ def parametric_bootstrap(
         method=f"Parametric bootstrap of the mixed model for {model.outcome.name}, with {resamples:,} resamples "
         f"(seed {seed}); 95% percentile intervals and the p values that match them.",
         notes=tuple(notes),
+        scale=Scale(link=model.link),
         draws=pd.DataFrame(draws, columns=names),
     )
 
@@ -85,8 +91,6 @@ def simulate_and_measure(
     model: Model, estimates: Estimates, measure: Callable[[Floats], Floats], resamples: int, seed: int, jobs: int | None
 ) -> tuple[Floats, list[str]]:
     """`measure` of simulated outcomes (resamples, measures), less those that it refuses, and a note on these."""
-    require_count("resamples", resamples, MOST_REFITS, least=FEWEST_RESAMPLES)
-    stream(seed)
 
     def simulated(number: int) -> Floats:
         return measure(draw(model, estimates, stream(seed, "parametric bootstrap", number)))

@@ -24,8 +24,8 @@ from rlmem.mixed.refit.refits import (
     run_refits,
     sound_fit,
     tally,
+    term_scale,
     term_tests,
-    units,
 )
 
 
@@ -63,14 +63,15 @@ def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = No
     worked = refits.failure == ""
     flipped = ((refits.p < ALPHA) != (full.p < ALPHA)) | ((full.p < ALPHA) & (refits.estimate * full.estimate < 0))
     refits = refits.assign(dfbetas=(full.estimate - refits.estimate) / refits.se, decisive=flipped & worked)
-    for column in (column for column in block.keys if column in refits):
-        raise RlmemError(f'The results have their own "{column}". Rename your column of that name.')
+    if taken := [column for column in block.keys if column in refits]:
+        raise RlmemError(f'The results have their own "{taken[0]}". Rename your column of that name.')
     keys = pd.DataFrame({column: np.repeat(values, len(terms)) for column, values in block.keys.items()})
 
     def named(rows: pd.Series) -> str:
         return "; ".join(name_values(str(column), values[rows]) for column, values in keys.items())
 
-    notes += [f"No refit was possible without {named(~worked)}."] if counts["failed"] else []
+    if counts["failed"]:
+        notes.append(f"No refit was possible without {named(~worked)}.")
     rows, sentences = [], {}
     for name, part in refits.groupby("term", sort=False):
         row = {
@@ -96,11 +97,12 @@ def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = No
     notes.append("Influence is no reason to exclude anyone, and people who matter only together are not found.")
     return Check(
         table=pd.DataFrame(rows),
-        summary={"participants": people, **counts, **units(model), "conclusion": by_term(sentences)},
+        summary={"participants": people, **counts, "conclusion": by_term(sentences)},
         details={"participants": pd.concat([keys, refits], axis=1)},
         method=f"The mixed model for {model.outcome.name} was refitted without each of the {people:,} levels of "
         f"{block.group} in turn, with predictors scaled as in the full fit.",
         notes=tuple(notes),
+        scale=term_scale(model, "p_model", "p_min", "p_max"),
     )
 
 

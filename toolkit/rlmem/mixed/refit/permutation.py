@@ -36,8 +36,8 @@ from rlmem.mixed.refit.refits import (
     share_interval,
     sound_fit,
     tally,
+    term_scale,
     term_tests,
-    units,
 )
 
 FEWEST_PERMUTATIONS = 39
@@ -46,8 +46,15 @@ TIE = 1e-4
 EXACT = 1e-6
 
 
+def _check_permutations(permutations: int, seed: int) -> None:
+    require_count("permutations", permutations, MOST_REFITS, least=FEWEST_PERMUTATIONS)
+    stream(seed)
+
+
 @analysis(
     fit_kinds=("mixed_model",),
+    fit_columns=("predictor",),
+    check=_check_permutations,
     figure=UsualFigure("permutations", "The test statistic in each permutation; the dashed rule is the real one."),
     hidden_details=("refits",),
 )
@@ -80,11 +87,11 @@ def permutation_test(
     model, design = sound_fit(fit).model, fit.design
     used = [column for variable in design.formula.fixed.variables for column in variable.columns]
     require_choice("predictor", predictor, dict.fromkeys(used))
-    permutations = require_count("permutations", permutations, MOST_REFITS, least=FEWEST_PERMUTATIONS)
-    stream(seed)
     terms = chosen_terms(fit, term, [predictor])
-    for name in set(terms) - _columns_using(design, predictor):
-        raise RlmemError(f'term: "{name}" does not use "{predictor}", so permuting that says nothing about it.')
+    if unrelated := set(terms) - _columns_using(design, predictor):
+        raise RlmemError(
+            f'term: "{min(unrelated)}" does not use "{predictor}", so permuting that says nothing about it.'
+        )
     block = _permuted_block(design, predictor, participant)
     shuffler, covariates, notes = _shuffler(design, predictor, block)
 
@@ -112,10 +119,9 @@ def permutation_test(
         summary={
             "predictor": predictor,
             "participants": len(block.levels),
-            "permutations": permutations,
+            "permutations": int(permutations),
             **counts,
             "seed": int(seed),
-            **units(model),
             "conclusion": by_term(sentences),
         },
         details={"refits": refits},
@@ -123,6 +129,7 @@ def permutation_test(
         f"of {given} over the {len(block.levels):,} levels of {block.group}, with every term that uses it rebuilt. "
         "The two-sided p compares test statistics, and has a 95% Monte Carlo interval.",
         notes=(*failures, *notes),
+        scale=term_scale(model, "p_ci_low", "p_ci_high", "p_model"),
     )
 
 
@@ -202,8 +209,8 @@ def _permuted_block(design: Design, predictor: str, participant: str | None) -> 
 
 def _shuffler(design: Design, predictor: str, block: RandomBlock) -> tuple[_Shuffler, list[str], list[str]]:
     """The shuffler, the names of the covariates, and notes."""
-    for offset in (offset for offset in design.formula.fixed.offsets if predictor in offset.columns):
-        raise RlmemError(f'predictor: "{predictor}" is also in {offset.text}. Give the offset a column of its own.')
+    if offsets := [offset.text for offset in design.formula.fixed.offsets if predictor in offset.columns]:
+        raise RlmemError(f'predictor: "{predictor}" is also in {offsets[0]}. Give the offset a column of its own.')
     column, size = design.data[predictor], len(block.levels)
     first = np.unique(block.codes, return_index=True)[1]
     codes, levels = pd.factorize(column.iloc[first])
@@ -265,11 +272,8 @@ def _refuse_copies(design: Design, predictor: str) -> None:
         plain, limit = np.column_stack([np.ones(len(x)), rest]), EXACT * np.linalg.norm(values - values.mean())
         # One at a time: all products together could fit anything in a small design.
         for made in [curves, *([x, x * other] for other in rest.T)]:
-            if (
-                np.linalg.norm(_residuals(np.column_stack([plain, *made]), values))
-                < limit
-                < np.linalg.norm(_residuals(plain, values))
-            ):
+            missed = np.linalg.norm(_residuals(np.column_stack([plain, *made]), values))
+            if missed < limit < np.linalg.norm(_residuals(plain, values)):
                 raise RlmemError(
                     f'The column "{name}" was computed from "{predictor}", and would not change with it. Write it in '
                     f"the formula instead, as in I({predictor}^2) or {predictor}:x."
@@ -281,11 +285,8 @@ def _residuals(known: Floats, values: Floats) -> Floats:
 
 
 def _in_words(row: pd.Series, hits: int, done: int) -> str:
-    close = (
-        " More permutations are needed to tell which side of .05 it is on."
-        if row.p_ci_low < ALPHA < row.p_ci_high
-        else ""
-    )
+    undecided = row.p_ci_low < ALPHA < row.p_ci_high
+    close = " More permutations are needed to tell which side of .05 it is on." if undecided else ""
     agreement = "agrees" if (row.p < ALPHA) == (row.p_model < ALPHA) else "disagrees"
     floor = ", the least that they can give" if not hits else ""
     return (

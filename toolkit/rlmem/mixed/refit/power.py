@@ -16,6 +16,7 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import UsualFigure, analysis
+from rlmem.core.result import Scale
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count
 from rlmem.mixed.estimates import Estimates
@@ -37,6 +38,7 @@ from rlmem.mixed.refit.refits import (
 )
 
 FEWEST_SIMULATIONS = 20
+FEWEST_PEOPLE, FEWEST_TRIALS = 3, 2
 MOST_ROWS = 5_000_000
 TARGET = 0.8
 Sizes = int | Sequence[int] | None
@@ -51,12 +53,47 @@ class Scenario(NamedTuple):
     effect: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class PowerSettings:
+    """The arguments of a power analysis that can be checked without its fit."""
+
+    people: Sizes
+    trials: Sizes
+    effect: Effects
+    alpha: float
+    simulations: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.alpha, numbers.Real) and 0 < self.alpha < 1):
+            raise RlmemError(f"alpha: {self.alpha!r} must lie between 0 and 1.")
+        stream(self.seed)
+        require_count("simulations", self.simulations, MOST_REFITS, least=FEWEST_SIMULATIONS)
+        # What is too large beside the smallest study is too large beside any.
+        self.scenarios(FEWEST_PEOPLE, 1, 0.0)
+
+    def scenarios(self, usual_people: int, usual_trials: int, fitted_effect: float) -> list[Scenario]:
+        """Every combination. The real study's values stand in for those that are not given."""
+        effects = _listed("effect", fitted_effect if self.effect is None else self.effect)
+        for value in effects:
+            if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+                raise RlmemError(f"effect: {value!r} must be a number, in the units of the term's estimate.")
+        sizes = _counts("people", usual_people if self.people is None else self.people, FEWEST_PEOPLE)
+        lengths: Sequence[int | None] = [None] if self.trials is None else _counts("trials", self.trials, FEWEST_TRIALS)
+        if sizes[-1] * (lengths[-1] or usual_trials) > MOST_ROWS:
+            raise RlmemError(f"people and trials: a simulated study may have at most {MOST_ROWS:,} rows.")
+        effects = list(dict.fromkeys(map(float, effects)))
+        if self.simulations * len(effects) * len(lengths) * len(sizes) > 10 * MOST_REFITS:
+            raise RlmemError(f"simulations: the combinations may come to at most {10 * MOST_REFITS:,} in all.")
+        return [Scenario(n, length, value) for value, length, n in itertools.product(effects, lengths, sizes)]
+
+
 POWER_FIGURE = UsualFigure(
     "power", "The share of simulated studies with a significant test, with 95% Monte Carlo intervals."
 )
 
 
-@analysis(fit_kinds=("mixed_model",), figure=POWER_FIGURE, hidden_details=("refits",))
+@analysis(fit_kinds=("mixed_model",), check=PowerSettings, figure=POWER_FIGURE, hidden_details=("refits",))
 def power(
     fit: MixedFit,
     term: str | None = None,
@@ -92,7 +129,10 @@ def power(
     """
     block = participant_block(sound_fit(fit).design, participant)
     usual = round(fit.design.n / len(block.levels))
-    plan = PowerPlan.stated(fit, term, people, trials, effect, alpha, simulations, seed, (len(block.levels), usual))
+    settings = PowerSettings(
+        people=people, trials=trials, effect=effect, alpha=alpha, simulations=simulations, seed=seed
+    )
+    plan = PowerPlan.stated(fit, term, settings, (len(block.levels), usual))
     planner = Planner(fit.model, block)
     return plan.run(
         fit.model,
@@ -136,20 +176,13 @@ class PowerPlan:
     fitted_effect: float
     scenarios: list[Scenario]
     usual_trials: int
-    alpha: float
-    simulations: int
-    seed: int
+    settings: PowerSettings
 
     @staticmethod
     def stated(
         fit: MixedFit,
         term: str | None,
-        people: Sizes,
-        trials: Sizes,
-        effect: Effects,
-        alpha: float,
-        simulations: int,
-        seed: int,
+        settings: PowerSettings,
         usual: tuple[int, int],
         using: Sequence[str] | None = None,
     ) -> "PowerPlan":
@@ -159,38 +192,18 @@ class PowerPlan:
             raise RlmemError(f"term: power is for one coefficient. Name one, such as {' or '.join(terms)}.")
         if fit.model.separation:
             raise RlmemError("fit: it shows separation, so some effects have no value to simulate. See its notes.")
-        if not (isinstance(alpha, numbers.Real) and 0 < alpha < 1):
-            raise RlmemError(f"alpha: {alpha!r} must lie between 0 and 1.")
-        stream(seed)
         fitted = float(fit.estimates.coefficients[fit.model.names.index(terms[0])])
-        effects = _listed("effect", fitted if effect is None else effect)
-        for value in effects:
-            if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
-                raise RlmemError(f"effect: {value!r} must be a number, in the units of the term's estimate.")
-        sizes = {
-            require_count("people", n, MOST_ROWS, least=3)
-            for n in _listed("people", usual[0] if people is None else people)
-        }
-        lengths: Sequence[int | None] = [None]
-        if trials is not None:
-            lengths = sorted({require_count("trials", n, MOST_ROWS, least=2) for n in _listed("trials", trials)})
-        if max(sizes) * (lengths[-1] or usual[1]) > MOST_ROWS:
-            raise RlmemError(f"people and trials: a simulated study may have at most {MOST_ROWS:,} rows.")
-        combinations = itertools.product(dict.fromkeys(map(float, effects)), lengths, sorted(sizes))
-        scenarios = [Scenario(n, length, value) for value, length, n in combinations]
-        simulations = require_count("simulations", simulations, MOST_REFITS, least=FEWEST_SIMULATIONS)
-        if simulations * len(scenarios) > 10 * MOST_REFITS:
-            raise RlmemError(f"simulations: the combinations may come to at most {10 * MOST_REFITS:,} in all.")
-        return PowerPlan(terms[0], fitted, scenarios, usual[1], float(alpha), simulations, int(seed))
+        return PowerPlan(terms[0], fitted, settings.scenarios(*usual, fitted), usual[1], settings)
 
     def run(self, model: Model, simulate: Simulator, jobs: int | None, how: str, notes: Sequence[str]) -> Check:
-        items = list(itertools.product(self.scenarios, range(self.simulations)))
-        refits = run_refits(partial(_seeded, simulate, self.seed), items, [self.term], jobs, "Simulating")
+        alpha, simulations, seed = float(self.settings.alpha), int(self.settings.simulations), int(self.settings.seed)
+        items = list(itertools.product(self.scenarios, range(simulations)))
+        refits = run_refits(partial(_seeded, simulate, seed), items, [self.term], jobs, "Simulating")
         counts, failures = tally(refits, "simulated studies", "count as not significant", limit=1)
-        parts = [refits[start : start + self.simulations] for start in range(0, len(items), self.simulations)]
+        parts = [refits[start : start + simulations] for start in range(0, len(items), simulations)]
         table = pd.DataFrame([self._row(*each) for each in zip(self.scenarios, parts, strict=True)])
         table.insert(0, "scenario", np.arange(len(table)) + 1)
-        refits.insert(0, "scenario", np.repeat(table.scenario.to_numpy(), self.simulations))
+        refits.insert(0, "scenario", np.repeat(table.scenario.to_numpy(), simulations))
         if any(scenario.effect == self.fitted_effect for scenario in self.scenarios):
             notes = [
                 *notes,
@@ -201,21 +214,22 @@ class PowerPlan:
             table=table,
             summary={
                 "term": self.term,
-                "alpha": self.alpha,
-                "simulations": self.simulations,
+                "alpha": alpha,
+                "simulations": simulations,
                 **counts,
-                "seed": self.seed,
+                "seed": seed,
                 "conclusion": _in_words(model, table),
             },
             details={"refits": refits},
-            method=f"For each scenario, {self.simulations:,} studies were {how} (seed {self.seed}). Power is the share "
-            f"in which {self.term} had a two-sided p below {self.alpha:g} and the true effect's sign, with its 95% "
+            method=f"For each scenario, {simulations:,} studies were {how} (seed {seed}). Power is the share "
+            f"in which {self.term} had a two-sided p below {alpha:g} and the true effect's sign, with its 95% "
             "Monte Carlo interval (Clopper-Pearson). At an effect of 0 it is the rate of false positives.",
             notes=(*failures, *notes),
+            scale=Scale(link=model.link),
         )
 
     def _row(self, scenario: Scenario, refits: pd.DataFrame) -> dict[str, float]:
-        significant, wrong = refits.p < self.alpha, refits.estimate * scenario.effect < 0
+        significant, wrong = refits.p < self.settings.alpha, refits.estimate * scenario.effect < 0
         hits = int((significant & ~wrong).sum())
         low, high = share_interval(hits, len(refits))
         return {
@@ -246,6 +260,10 @@ def _listed(argument: str, values: Any) -> list[Any]:
     return listed
 
 
+def _counts(argument: str, values: Sizes, least: int) -> list[int]:
+    return sorted({require_count(argument, value, MOST_ROWS, least) for value in _listed(argument, values)})
+
+
 def _in_words(model: Model, table: pd.DataFrame) -> str:
     def share(row: Any) -> str:
         return f"{row.power:.0%} (95% CI {row.power_ci_low:.0%} to {row.power_ci_high:.0%})"
@@ -256,7 +274,7 @@ def _in_words(model: Model, table: pd.DataFrame) -> str:
     sentences = []
     for effect, rows in table.groupby("effect", sort=False):
         if effect == 0:
-            which = ", at the size with the highest rate" * (len(rows) > 1)
+            which = ", at the size with the highest rate" if len(rows) > 1 else ""
             sentences.append(f"With no true effect, {share(rows.loc[rows.power.idxmax()])} were significant{which}.")
             continue
         start, enough = f"For an effect of {amount(rows.effect.iloc[0], model)},", rows[rows.power >= TARGET]
@@ -267,7 +285,8 @@ def _in_words(model: Model, table: pd.DataFrame) -> str:
             sentences.append(
                 f"{start} the smallest sample tried that reaches {TARGET:.0%} power is {size(row)}: {share(row)}."
             )
-            sentences += ["More simulations would tell whether it really does."] * bool(row.power_ci_low < TARGET)
+            if row.power_ci_low < TARGET:
+                sentences.append("More simulations would tell whether it really does.")
         else:
             row = rows.loc[rows.power.idxmax()]
             sentences.append(f"{start} no size tried reaches {TARGET:.0%} power; {size(row)} give {share(row)}.")

@@ -16,7 +16,7 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import TAILS
 from rlmem.core.numerics.resampling import LARGEST_FAILED_SHARE
 from rlmem.core.parallel.workers import run_tasks
-from rlmem.core.result import Result
+from rlmem.core.result import Result, Scale
 from rlmem.core.wording import format_number
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.mixed_fit import MixedFit, estimate, require_fit
@@ -63,8 +63,8 @@ def chosen_terms(fit: MixedFit, term: Terms, using: Sequence[str] | None = None)
     for given in map(str, as_list(term) or [term]):
         require_choice("term", given, dict.fromkeys([*design.names, *design.terms]))
         names += design.names[design.terms[given]] if given in design.terms else [given]
-    for name in (name for name in names if name not in tested):
-        raise RlmemError(f'term: "{name}" has no test in this fit. See its notes.')
+    if untested := [name for name in names if name not in tested]:
+        raise RlmemError(f'term: "{untested[0]}" has no test in this fit. See its notes.')
     return list(dict.fromkeys(names))
 
 
@@ -146,7 +146,8 @@ def failure_notes(
     told = f"{len(failures):,} of {total:,} {noun} failed"
     cause = f"The most common cause: {Counter(failures).most_common(1)[0][0]}"
     if len(failures) > limit * total or len(failures) == total:
-        raise RlmemError(f"{told}, too many to give a result{f' (the limit is {limit:.0%})' * (limit < 1)}. {cause}")
+        allowed = f" (the limit is {limit:.0%})" if limit < 1 else ""
+        raise RlmemError(f"{told}, too many to give a result{allowed}. {cause}")
     return [f"{told}, and {fate}. {cause}"]
 
 
@@ -162,10 +163,10 @@ def by_term(sentences: dict[str, str]) -> str:
     return " ".join(text if len(sentences) == 1 else f"{term}: {text}" for term, text in sentences.items())
 
 
-def units(model: Model) -> dict[str, str]:
-    """The entry of a summary that names the estimate, since a report gives a logit model's own as odds ratios."""
-    return {"estimate_name": "Log odds"} if model.link == "logit" else {}
+def term_scale(model: Model, *p_columns: str) -> Scale:
+    """The scale of a check, which gives a logit model's terms as log odds where the fit's report has odds ratios."""
+    return Scale(link=model.link, estimate="Log odds" if model.link == "logit" else "", p_columns=p_columns)
 
 
 def amount(value: float, model: Model) -> str:
-    return format_number(value) + " log odds" * (model.link == "logit")
+    return f"{format_number(value)} log odds" if model.link == "logit" else format_number(value)
