@@ -75,3 +75,17 @@ def test_a_join_on_sparse_keys_with_blanks_is_a_lookup(seed):
 def test_a_key_keeps_its_decimals():
     joined = rlmem.join(pd.DataFrame({"id": [1.5, 1.0]}), pd.DataFrame({"id": ["1"], "ai": [0.1]}), "id")
     np.testing.assert_array_equal(joined.table.ai, [np.nan, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("on", "columns", "ids"),
+    [
+        (["trial", "subject"], "score", ("subject",)),
+        ({"trial": "trial", "child": "subject"}, {"copy": "subject"}, ("child", "copy")),
+        (["child", "trial"], "score", ("child",)),
+    ],
+)
+def test_a_join_states_its_ids(on, columns, ids):
+    data = pd.DataFrame({"trial": [1, 2], "subject": [7, 8], "child": [7, 8]})
+    joined = rlmem.join(data, data.assign(score=[3, 4]), on, columns=columns)
+    assert (joined.kind, joined.id_columns) == ("join", ids)

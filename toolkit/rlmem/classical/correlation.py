@@ -9,22 +9,26 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from rlmem.core.arguments import Names, as_list
+from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.array_types import Floats
-from rlmem.core.errors import RlmemError, require_choice, require_columns
+from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.numerics.fisher import fisher_interval
 from rlmem.core.numerics.least_squares import ALIAS_TOLERANCE, ROUNDING, centre, independent_columns, residualise
 from rlmem.core.numerics.p_values import term_columns
 from rlmem.core.registry import analysis
-from rlmem.core.result import Result
-from rlmem.core.wording import count, name_values
-from rlmem.formula.variables import beside, covariate_columns, is_text, ranks_of, split_rows, usable_rows
+from rlmem.core.result import Result, Scale
+from rlmem.core.wording import count, name_values, quoted
+from rlmem.formula.variables import beside, covariate_columns, is_text, split_rows, usable_rows
 
 # Without ties, R's cor.test counts the permutations up to the first size, and uses a series up to the second.
 MOST_PERMUTED, MOST_BY_SERIES = 9, 1290
 
 
-@analysis(columns=("x", "y", "covariates", "by"), quick=True)
+def _check_correlation(x: str, y: str, covariates: Names | None, by: Names | None) -> None:
+    require_distinct([x, y, *as_list(covariates), *as_list(by)])
+
+
+@analysis(columns=("x", "y", "covariates", "by"), check=_check_correlation, quick=True)
 def correlation(
     data: pd.DataFrame,
     x: str,
@@ -44,7 +48,6 @@ def correlation(
         `TERM_COLUMNS` with r as `estimate`, then `n` and the `by` columns: a row for each group. A group in which r
         is undefined has blanks, and is named in a note.
     """
-    require_choice("method", method, ["pearson", "spearman"])
     controls, groups = as_list(covariates), as_list(by)
     require_columns(data, controls)
     text = [name for name in controls if is_text(data[name])]
@@ -53,33 +56,38 @@ def correlation(
     values = np.column_stack([rows[numeric].to_numpy(), covariate_columns(rows, text)[0]])
     keys, positions = split_rows(rows, groups)
     ranked = method == "spearman"
-    samples = [ranks_of(values[group]) if ranked else values[group] for group in positions]
+    samples = [pd.DataFrame(values[group]).rank().to_numpy() if ranked else values[group] for group in positions]
     r, df = np.array([_correlate(sample) for sample in samples]).T
     if np.isnan(r).any():
-        cause = f'there are too few rows, or "{x}" or "{y}" does not vary{" given the covariates" * bool(controls)}'
+        cause = f'there are too few rows, or "{x}" or "{y}" does not vary'
+        if controls:
+            cause += " given the covariates"
         if not groups:
             raise RlmemError(f"There is no correlation: {cause}.")
         named = "; ".join(name_values(name, keys[name][np.isnan(r)]) for name in groups)
         notes.append(f"No correlation in {count(int(np.isnan(r).sum()), 'group')}, where {cause}: {named}.")
 
     table = pd.DataFrame(term_columns([f"{x}, {y}"] * len(r), r, np.sqrt((1 - r**2) / df), df))
-    table["ci_low"], table["ci_high"] = fisher_interval(r, df, 1 + ranked * r**2 / 2)
+    table["ci_low"], table["ci_high"] = fisher_interval(r, df, 1 + r**2 / 2 if ranked else 1)
     table["n"] = [len(sample) for sample in samples]
     test = "a two-sided t test"
     if ranked and not controls:
         exact = pd.Series([_permutation_p(sample) for sample in samples])
         table["p"] = exact.where(np.isfinite(r)).fillna(table["p"])
-        test = (
-            "a two-sided p from the permutation distribution, or from t where there are ties" if exact.any() else test
-        )
-    given = " given " + ", ".join(f'"{name}"' for name in controls) if controls else ""
-    within = " within each " + " and ".join(f'"{name}"' for name in groups) if groups else ""
+        if exact.any():
+            test = "a two-sided p from the permutation distribution, or from t where there are ties"
+    subject = f'correlation of "{x}" and "{y}"'
+    if controls:
+        subject = f"partial {subject} given {quoted(controls)}"
+    if groups:
+        subject += f" within each {quoted(groups, ' and ')}"
+    variance = " (Bonett-Wright variance)" if ranked else ""
     return Result(
         table=beside(table, keys),
-        summary={"n": len(rows), "x": str(x), "y": str(y), "estimate_name": "rs" if ranked else "r"},
-        method=f'{method.title()} {"partial " * bool(controls)}correlation of "{x}" and "{y}"{given}{within}, with '
-        f"{test} and a Fisher z interval{' (Bonett-Wright variance)' * ranked}.",
+        summary={"n": len(rows), "x": str(x), "y": str(y)},
+        method=f"{method.title()} {subject}, with {test} and a Fisher z interval{variance}.",
         notes=tuple(notes),
+        scale=Scale(estimate="rs" if ranked else "r"),
     )
 
 
@@ -130,7 +138,13 @@ def _share_at_least(n: int) -> Floats:
     return counts[::-1].cumsum()[::-1] / len(orders)
 
 
-@analysis(columns=("x", "y"), quick=True)
+def _check_comparison(x: str, y: Sequence[str]) -> None:
+    if len(as_list(y)) != 2:
+        raise RlmemError("y: name the two columns whose correlations with x are compared.")
+    require_distinct([x, *y])
+
+
+@analysis(columns=("x", "y"), check=_check_comparison, quick=True)
 def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str]) -> Result:
     """Whether `x` correlates more with the first of the two columns `y` than with the second, as `psych::r.test`.
 
@@ -142,8 +156,6 @@ def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str]) -> Result
         Pearson correlations, all from the rows that have the three columns.
     """
     others = as_list(y)
-    if len(others) != 2:
-        raise RlmemError("y: name the two columns whose correlations with x are compared.")
     rows, notes = usable_rows(data, [x, *others])
     n = len(rows)
     if n < 4:
@@ -162,7 +174,8 @@ def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str]) -> Result
     table["ci_high"] = r1 - r2 + np.sqrt(up[0] ** 2 + down[1] ** 2 - 2 * overlap * up[0] * down[1])
     return Result(
         table=table,
-        summary={"n": n, "estimate_name": "r difference"},
+        summary={"n": n},
+        scale=Scale(estimate="r difference"),
         details={"correlations": pairs.reset_index(drop=True)},
         method=f'Williams\'s two-sided t test of the difference between the Pearson correlations of "{x}" with '
         f'"{others[0]}" and with "{others[1]}", with Zou\'s 95% interval.',

@@ -4,19 +4,25 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.arguments import Names, as_list, require_distinct
-from rlmem.core.array_types import Floats
+from rlmem.core.array_types import Floats, Integers
 from rlmem.core.columns import complete_rows, is_blank
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.registry import analysis
-from rlmem.core.result import Result
-from rlmem.core.wording import count, name_values
+from rlmem.core.result import Mention, Result
+from rlmem.core.wording import count, label, name_values, quoted
 from rlmem.formula.variables import beside, finite_column, is_text, level_codes, split_rows
 
 STATISTICS = ["n", "mean", "sd", "se", "median", "min", "max", "sum"]
 MOST_CELLS = 1_000_000
 
 
-@analysis(columns=("columns", "by"), quick=True)
+def _check(columns: Names, by: Names | None) -> None:
+    if not as_list(columns):
+        raise RlmemError("columns: name at least one column to describe.")
+    require_distinct(as_list(columns) + as_list(by))
+
+
+@analysis(columns=("columns", "by"), check=_check, quick=True)
 def describe(data: pd.DataFrame, columns: Names, *, by: Names | None = None) -> Result:
     """Summarise columns, overall or within the groups of `by`.
 
@@ -27,52 +33,48 @@ def describe(data: pd.DataFrame, columns: Names, *, by: Names | None = None) -> 
         numbers of rows, `n`, and of `groups`.
     """
     names, groups = as_list(columns), as_list(by)
-    if not names:
-        raise RlmemError("columns: name at least one column to describe.")
     require_columns(data, names + groups)
-    require_distinct(names + groups)
     keep, notes = complete_rows(data, groups)
     if not keep.any():
         raise RlmemError(" ".join(["There are no rows to describe.", *notes]))
     keys, positions = split_rows(data.loc[keep, groups], groups)
-    rows, row_groups = [], []
+    by_group, mentions = [], []
     for name in names:
         values = data[name][keep]
         filled = ~is_blank(values)
-        text = is_text(values) and filled.any()
-        if text and values.dtype != "category" and pd.to_numeric(values[filled], errors="coerce").notna().mean() > 0.5:
-            finite_column(data, name)  # mostly numbers: name the cell that is not one, rather than count each value
-        if text:
+        if not filled.all():
+            notes.append(f'Left out {count(int((~filled).sum()), "blank cell")} of "{name}".')
+        used = [rows[filled[rows]] for rows in positions]
+        if is_text(values) and filled.any():
+            if values.dtype != "category" and pd.to_numeric(values[filled], errors="coerce").notna().mean() > 0.5:
+                finite_column(data, name)  # mostly numbers: name the cell that is not one, rather than count each value
             codes = np.zeros(len(values), dtype=int)
             codes[filled], levels = level_codes(values[filled])
             if len(levels) * len(positions) > MOST_CELLS:
                 raise RlmemError(f'columns: "{name}" has too many levels ({len(levels):,}) to count in each group.')
+            by_group += [_counts(name, levels, codes[rows]) for rows in used]
+            mentions += [Mention(name, (f'{name} "', label(level), '"')) for level in levels]
         else:
             numbers = finite_column(data, name)[keep]
-            filled = ~np.isnan(numbers)
-        if not filled.all():
-            notes.append(f'Left out {count(int((~filled).sum()), "blank cell")} of "{name}".')
-        for index, group_rows in enumerate(positions):
-            used = group_rows[filled[group_rows]]
-            if text:
-                counts = np.bincount(codes[used], minlength=len(levels))
-                new = [
-                    {"term": name_values(name, [level]), "n": n, "share": n / len(used) if len(used) else np.nan}
-                    for level, n in zip(levels, counts, strict=True)
-                ]
-            else:
-                new = [{"term": str(name), **summarise(numbers[used])}]
-            rows += new
-            row_groups += [index] * len(new)
-    shares = ["share"] if any("share" in row for row in rows) else []
-    table = pd.DataFrame(rows, columns=["term", *STATISTICS, *shares])
-    within = " by " + " and ".join(f'"{name}"' for name in groups) if groups else ""
+            by_group += [[{"term": str(name), **summarise(numbers[rows])}] for rows in used]
+    shares = ["share"] if mentions else []
+    table = pd.DataFrame([row for rows in by_group for row in rows], columns=["term", *STATISTICS, *shares])
+    row_groups = np.repeat(np.tile(keys.index, len(names)), [len(rows) for rows in by_group])
+    within = f" by {quoted(groups, ' and ')}" if groups else ""
     return Result(
         table=beside(table[["term"]], keys.iloc[row_groups], table.drop(columns="term")),
         summary={"n": int(keep.sum()), "groups": len(positions)},
         method=f"Descriptive statistics{within}; standard deviations use n − 1.",
         notes=tuple(notes),
+        mentions=tuple(mentions),
     )
+
+
+def _counts(name: str, levels: list, codes: Integers) -> list[dict]:
+    return [
+        {"term": name_values(name, [level]), "n": n, "share": n / len(codes) if len(codes) else np.nan}
+        for level, n in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True)
+    ]
 
 
 def summarise(values: Floats) -> dict[str, float]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from rlmem.core.arguments import Names, as_list
+from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.array_types import Flags
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.registry import analysis
@@ -21,7 +21,11 @@ CORRECTIONS = {
 YES, NO = ("1", "true", "old"), ("0", "false", "new")
 
 
-@analysis(columns=("participant", "item", "response", "by"), participants=("participant",), quick=True)
+def _check(participant: str, item: str, response: str, by: Names | None) -> None:
+    require_distinct([item, response, participant, *as_list(by)])
+
+
+@analysis(columns=("participant", "item", "response", "by"), check=_check, participants=("participant",), quick=True)
 def d_prime(
     data: pd.DataFrame,
     *,
@@ -47,7 +51,6 @@ def d_prime(
         A row for each participant and condition: `n_old`, `n_new`, `hits`, `false_alarms`, the observed `hit_rate`
         and `false_alarm_rate`, `d_prime`, `criterion`, and whether a rate was 0 or 1 (`extreme`).
     """
-    require_choice("correction", correction, CORRECTIONS)
     units = [participant, *as_list(by)]
     rows, notes = usable_rows(data, [], [item, response, *units])
     old = _means_old(rows[item], "old_items", old_items, notes)
@@ -57,7 +60,7 @@ def d_prime(
     trials, yes = np.hsplit(np.array([tallies[group].sum(axis=0) for group in positions]), 2)
     lacking = (trials == 0).any(axis=1)
     if lacking.all():
-        within = " in any condition" * (len(units) > 1)
+        within = " in any condition" if len(units) > 1 else ""
         raise RlmemError(f'd′ needs old and new items, but no participant{within} has both in "{item}".')
     n = np.where(trials > 0, trials, np.nan)
     rates = yes / n
@@ -93,10 +96,12 @@ def _means_old(values: pd.Series, argument: str, declared: object, notes: list[s
     present = [label(value) for value in found]
     if declared is not None:
         old = [label(value) for value in as_list(declared)]
+        if set(old).isdisjoint(present):
+            require_choice(argument, old[0] if old else "", present)
         # A rating that nobody gave is no mistake, but a word that never occurs is misspelt.
-        absent = [text for text, value in zip(old, as_list(declared), strict=True) if isinstance(value, str)]
-        for value in absent if set(old) & set(present) else old or [""]:
-            require_choice(argument, value, present)
+        for value in as_list(declared):
+            if isinstance(value, str):
+                require_choice(argument, value, present)
         if len(new := [value for value in present if value not in old]) > 1:
             notes.append(f"Counted as new: {name_values(str(values.name), new)}.")
         return np.isin(present, old)[codes]

@@ -1,30 +1,61 @@
 """Tests of location: t tests with Cohen's d, and their rank-based counterparts."""
 
+import math
+import numbers
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from rlmem.classical.descriptives import summarise
-from rlmem.classical.samples import Samples, take_samples
-from rlmem.core.arguments import Names
+from rlmem.classical.samples import Samples, check_design, take_samples
+from rlmem.core.arguments import Names, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_flag
 from rlmem.core.numerics.least_squares import ROUNDING
 from rlmem.core.numerics.p_values import TAILS, t_noncentrality_limits, term_columns
-from rlmem.core.numerics.resampling import bootstrap, redrawn_notes
+from rlmem.core.numerics.resampling import bootstrap, redrawn_notes, require_resamples
 from rlmem.core.registry import analysis
-from rlmem.core.result import TERM_COLUMNS, Result
-from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.core.result import TERM_COLUMNS, Mention, Result, Scale
+from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count
-from rlmem.formula.variables import ranks_of
 
 # R's wilcox.test is exact below this size, if there are no ties.
 EXACT_BELOW = 50
+_NOT_INDEPENDENT = "equal_variances: this applies only to two independent groups. Leave it out."
+_SHARED_FACTS = {"columns": ("columns", "group", "participant"), "participants": ("participant",), "quick": True}
 
 
-@analysis(columns=("columns", "group", "participant"), participants=("participant",), quick=True)
+def _check_against_mu(
+    columns: Names, mu: float, group: str | None, levels: Sequence | None, participant: str | None
+) -> None:
+    check_design(columns, group, levels, participant)
+    if not isinstance(mu, numbers.Real) or not math.isfinite(mu):
+        raise RlmemError(f"mu: {mu!r} must be a number.")
+
+
+def _check_t_test(
+    columns: Names,
+    mu: float,
+    group: str | None,
+    levels: Sequence | None,
+    participant: str | None,
+    equal_variances: bool,
+    resamples: int | None,
+    seed: int,
+) -> None:
+    _check_against_mu(columns, mu, group, levels, participant)
+    require_flag("equal_variances", equal_variances)
+    require_seed(seed)
+    if resamples is not None:
+        require_resamples(resamples)
+    if len(as_list(levels)) > 2:
+        raise RlmemError("levels: a t test compares two. Choose two, or use regression or rank_test.")
+    if equal_variances and group is None:
+        raise RlmemError(_NOT_INDEPENDENT)
+
+
+@analysis(check=_check_t_test, **_SHARED_FACTS)
 def t_test(
     data: pd.DataFrame,
     columns: Names,
@@ -53,15 +84,16 @@ def t_test(
         d = (estimate − mu) / s, where s is the SD of the sample or of the paired differences, the pooled SD, or for
         Welch's test the root of the mean of the two variances. `details["groups"]` describes each sample.
     """
-    require_flag("equal_variances", equal_variances)
-    samples = take_samples(data, columns, group, levels, participant, mu)
+    from statsmodels.stats.weightstats import CompareMeans, DescrStatsW
+
+    samples = take_samples(data, columns, group, levels, participant)
     if len(samples.values) > 2:
         raise RlmemError(
             f'group: "{group}" has {len(samples.values)} levels, and a t test compares two. '
             "Choose two with levels, or use regression or rank_test."
         )
     if equal_variances and not samples.independent:
-        raise RlmemError("equal_variances: this applies only to two independent groups. Leave it out.")
+        raise RlmemError(_NOT_INDEPENDENT)
     parts = samples.values if samples.independent else [samples.scores]
     sizes = np.array([len(part) for part in parts])
     if sizes.min() < 2:
@@ -70,38 +102,34 @@ def t_test(
     if np.sqrt(variances.max()) <= ROUNDING * max(np.abs(values).max() for values in samples.values):
         raise RlmemError(f"There is no t test of {samples.description}: the values or differences do not vary.")
 
-    shares = (sizes - 1) / (sizes - 1).sum() if equal_variances else np.full(len(parts), 1 / len(parts))
+    if not samples.independent:
+        se, df = DescrStatsW(samples.scores).std_mean, samples.n - 1
+        test = "Paired t test" if samples.paired else "One-sample t test"
+        unit = "the SD of the differences" if samples.paired else "the SD"
+    elif equal_variances:
+        se, df = CompareMeans.from_data(*parts).std_meandiff_pooledvar, samples.n - 2
+        test, unit = "Two-sample t test", "the pooled SD"
+    else:
+        welch = CompareMeans.from_data(*parts)
+        se, df = welch.std_meandiff_separatevar, welch.dof_satt()
+        test, unit = "Welch's t test", "the root of the mean of the two variances"
+    shares = (sizes - 1) / df if equal_variances else np.full(len(parts), 1 / len(parts))
     sd = np.sqrt(shares @ variances)
-    errors = (sd**2 if equal_variances else variances) / sizes
-    se = np.sqrt(errors.sum())
-    welch = samples.independent and not equal_variances
-    df = 1 / ((errors / errors.sum()) ** 2 / (sizes - 1)).sum() if welch else (sizes - 1).sum()
     estimate = parts[0].mean() - sum(part.mean() for part in parts[1:])
-    notes = samples.notes
     if resamples is None:
         limits = t_noncentrality_limits((estimate - mu) / se, df) * se / sd
         interval = "from the noncentral t distribution"
     else:
         limits, failed = _bootstrap_d(parts, shares, estimate - mu, resamples, seed)
         interval = f"from a percentile bootstrap ({resamples:,} resamples, seed {seed})"
-        notes = notes + redrawn_notes(failed)
-
-    if welch:
-        test, unit = "Welch's t test", "the root of the mean of the two variances"
-    elif samples.independent:
-        test, unit = "Two-sample t test", "the pooled SD"
-    else:
-        test, unit = (
-            ("Paired t test", "the SD of the differences") if samples.paired else ("One-sample t test", "the SD")
-        )
+        samples.notes.extend(redrawn_notes(failed))
     effect = {"d": (estimate - mu) / sd, "d_ci_low": limits[0], "d_ci_high": limits[1]}
     return _result(
         samples,
         term_columns([samples.term], estimate, se, df, mu) | effect,
         f"{test} of {samples.description}{_against(samples, mu)}, two-sided. Cohen's d is in units of {unit}, "
         f"with its 95% interval {interval}.",
-        notes,
-        ("M difference" if len(samples.values) > 1 else "M", "t"),
+        Scale(estimate="M difference" if len(samples.values) > 1 else "M", statistic="t"),
     )
 
 
@@ -122,7 +150,7 @@ def _bootstrap_d(parts: list[Floats], shares: Floats, shift: float, resamples: i
     return np.quantile((shift + means[0] - sum(means[1:])) / np.sqrt(shares @ np.array(variances)), TAILS), failed
 
 
-@analysis(columns=("columns", "group", "participant"), participants=("participant",), quick=True)
+@analysis(check=_check_against_mu, **_SHARED_FACTS)
 def signed_rank_test(
     data: pd.DataFrame,
     columns: Names,
@@ -143,7 +171,7 @@ def signed_rank_test(
     """
     from scipy import stats
 
-    samples = take_samples(data, columns, group, levels, participant, mu)
+    samples = take_samples(data, columns, group, levels, participant)
     if samples.independent:
         raise RlmemError(
             f'group: a signed-rank test needs pairs. Name the participant column that pairs the levels of "{group}", '
@@ -163,17 +191,17 @@ def signed_rank_test(
         "p": stats.wilcoxon(signed, correction=True, method="exact" if exact else "asymptotic").pvalue,
         "rank_biserial": 2 * v / ranks.sum() - 1,
     }
-    return _result(
-        samples,
-        _rank_row(samples.term, row),
+    if zeros:
+        samples.notes.append(f"Left out of the ranks: {count(zeros, 'zero difference')}.")
+    median, symbol = ("median difference", "Mdn difference") if samples.paired else ("median", "Mdn")
+    method = (
         f"Wilcoxon signed-rank test of {samples.description}{_against(samples, mu)}, {_rank_p(exact)}. The estimate "
-        f"is the median{' difference' * samples.paired}, and the statistic V is the sum of the positive ranks.",
-        samples.notes + [f"Left out of the ranks: {count(zeros, 'zero difference')}."] * (zeros > 0),
-        ("Mdn difference" if samples.paired else "Mdn", "V"),
+        f"is the {median}, and the statistic V is the sum of the positive ranks."
     )
+    return _result(samples, row, method, Scale(estimate=symbol, statistic="V"))
 
 
-@analysis(columns=("columns", "group", "participant"), participants=("participant",), quick=True)
+@analysis(check=check_design, **_SHARED_FACTS)
 def rank_test(
     data: pd.DataFrame, columns: Names, *, group: str, levels: Sequence | None = None, participant: str | None = None
 ) -> Result:
@@ -186,7 +214,9 @@ def rank_test(
         `statistic`, `p` and `rank_biserial`. For more, the Kruskal-Wallis test: H as `statistic`, `df`, `p` and
         `epsilon_squared` = H / (n − 1). `details["groups"]` has each group's median.
     """
-    samples = take_samples(data, columns, group, levels, participant, 0)
+    from scipy import stats
+
+    samples = take_samples(data, columns, group, levels, participant)
     if not samples.independent:
         raise RlmemError("group: rank_test compares independent groups. For pairs, use signed_rank_test.")
     pooled, sizes = np.concatenate(samples.values), [len(values) for values in samples.values]
@@ -194,15 +224,11 @@ def rank_test(
     if distinct == 1:
         raise RlmemError(f"There is no rank test of {samples.description}: the values do not vary.")
     if len(sizes) > 2:
-        # The share of the ranks' variance that lies between groups. Taken from the ranks, it allows for ties.
-        ranks = ranks_of(pooled[:, None])[:, 0] - (len(pooled) + 1) / 2
-        share = (np.bincount(np.repeat(np.arange(len(sizes)), sizes), ranks) ** 2 / sizes).sum() / (ranks @ ranks)
-        h, df = share * (len(pooled) - 1), len(sizes) - 1.0
-        row = _rank_row(str(group), {"statistic": h, "df": df, "p": special.chdtrc(df, h), "epsilon_squared": share})
+        h, p = stats.kruskal(*samples.values)
+        row = {"term": [str(group)], "statistic": h, "df": len(sizes) - 1.0, "p": p}
         method = f"Kruskal-Wallis test of {samples.description}; H is corrected for ties and referred to chi-squared."
-        return _result(samples, row, method, samples.notes, ("Mdn", "H"))
-
-    from scipy import stats
+        sized = row | {"epsilon_squared": h / (samples.n - 1)}
+        return _result(samples, sized, method, Scale(estimate="Mdn", statistic="H"))
 
     first, second = samples.values
     exact = max(sizes) < EXACT_BELOW and distinct == len(pooled)
@@ -213,7 +239,7 @@ def rank_test(
         f"Mann-Whitney test of {samples.description}, {_rank_p(exact)}. The estimate is the difference of the "
         "medians, and the statistic W counts the pairs in which the first group is higher."
     )
-    return _result(samples, _rank_row(samples.term, row), method, samples.notes, ("Mdn difference", "W"))
+    return _result(samples, row, method, Scale(estimate="Mdn difference", statistic="W"))
 
 
 def _against(samples: Samples, mu: float) -> str:
@@ -226,16 +252,17 @@ def _rank_p(exact: bool) -> str:
     return "with an exact two-sided p" if exact else "with a two-sided normal p, corrected for continuity and ties"
 
 
-def _rank_row(term: str, values: dict) -> dict:
-    return dict.fromkeys(TERM_COLUMNS, np.nan) | {"term": [term]} | values
-
-
-def _result(samples: Samples, row: dict, method: str, notes: list[str], symbols: tuple[str, str]) -> Result:
+def _result(samples: Samples, row: dict, method: str, scale: Scale) -> Result:
     groups = [{"term": name, **summarise(values)} for name, values in zip(samples.names, samples.values, strict=True)]
+    spelt: list[tuple[str, ...]] = [("", name) for name in samples.names]
+    if len(samples.names) == 2:
+        spelt.append(("", samples.names[0], " - ", samples.names[1]))
     return Result(
-        table=pd.DataFrame(row),
-        summary={"n": samples.n, "paired": samples.paired, "estimate_name": symbols[0], "statistic_name": symbols[1]},
+        table=pd.DataFrame(dict.fromkeys(TERM_COLUMNS, np.nan) | {"term": [samples.term]} | row),
+        summary={"n": samples.n, "paired": samples.paired},
         details={"groups": pd.DataFrame(groups)},
         method=method,
-        notes=tuple(notes),
+        notes=tuple(samples.notes),
+        scale=scale,
+        mentions=() if samples.group is None else tuple(Mention(samples.group, parts) for parts in spelt),
     )

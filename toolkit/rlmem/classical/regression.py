@@ -11,7 +11,7 @@ from scipy import special
 
 from rlmem.core.arguments import named_fits
 from rlmem.core.array_types import Flags, Floats, Integers
-from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.least_squares import (
     ALIAS_TOLERANCE,
     LARGEST_LEVERAGE,
@@ -21,14 +21,15 @@ from rlmem.core.numerics.least_squares import (
 )
 from rlmem.core.numerics.p_values import f_columns, f_noncentrality_limits, term_columns
 from rlmem.core.registry import analysis, highest_order_headline
-from rlmem.core.result import Result
+from rlmem.core.result import Result, Scale
 from rlmem.formula import Design, build_design
-from rlmem.formula.coding import Contrasts, Reference
+from rlmem.formula.coding import Contrasts, Reference, check_coding
 from rlmem.formula.design import shared_rows
 from rlmem.formula.matrices import INTERCEPT
-from rlmem.formula.variables import linear_outcome
+from rlmem.formula.variables import linear_formula, linear_outcome
 
 F2_COLUMNS = ["f2", "f2_ci_low", "f2_ci_high"]
+_NOTHING_TO_ESTIMATE = "formula: there is nothing to estimate. Add an intercept or a predictor."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,7 +63,14 @@ class Regression(Result):
         return {"": self.table} | ({"Terms, added in order": sequential} if (sequential["df1"] > 1).any() else {})
 
 
-@analysis(quick=True, has_terms=True, plots=("predictions",), headline=highest_order_headline)
+def _check(formula: str, reference: Reference, contrasts: Contrasts) -> None:
+    fixed = linear_formula(formula, "regression").fixed
+    if not fixed.intercept and not fixed.terms:
+        raise RlmemError(_NOTHING_TO_ESTIMATE)
+    check_coding(reference, contrasts)
+
+
+@analysis(check=_check, quick=True, has_terms=True, plots=("predictions",), headline=highest_order_headline)
 def regression(
     formula: str,
     data: pd.DataFrame,
@@ -88,13 +96,12 @@ def regression(
     """
     from statsmodels.regression.linear_model import OLS
 
-    require_choice("errors", errors, ["classical", "hc3"])
     design = build_design(formula, data, reference=reference, contrasts=contrasts)
-    y, notes = linear_outcome(design, "regression")
+    y, notes = linear_outcome(design)
     kept = independent_columns(design.matrix)
     n, df = design.n, design.n - int(kept.sum())
     if not kept.any():
-        raise RlmemError("formula: there is nothing to estimate. Add an intercept or a predictor.")
+        raise RlmemError(_NOTHING_TO_ESTIMATE)
     if df < 1:
         raise RlmemError(f"formula: {len(kept)} coefficients are too many for {n} complete rows. Remove predictors.")
     if not kept.all():
@@ -113,9 +120,10 @@ def regression(
     rss = np.nan if exact else residuals @ residuals
     covariance = classical = fit.normalized_cov_params * rss / df
     if errors == "hc3" and not exact:
-        for row in design.rows[(basis**2).sum(axis=1) > LARGEST_LEVERAGE][:1]:
+        alone = design.rows[(basis**2).sum(axis=1) > LARGEST_LEVERAGE] + 1
+        if len(alone):
             raise RlmemError(
-                f"errors: row {row + 1} alone decides a coefficient, so HC3 is undefined. Merge its level."
+                f"errors: row {alone[0]} alone decides a coefficient, so HC3 is undefined. Merge its level."
             )
         covariance = fit.cov_HC3
     estimate, se, unique, squares = np.full((4, len(kept)), np.nan)
@@ -127,9 +135,10 @@ def regression(
     for term, *effect in zip(sequential["term"], *(sequential[name] for name in F2_COLUMNS), strict=True):
         if (columns := design.terms[term]).stop - columns.start == 1:
             effects[columns] = effect
-    unique[: design.formula.fixed.intercept] = np.nan
+    if design.formula.fixed.intercept:
+        unique[0] = np.nan
     sizes = dict(zip(F2_COLUMNS, effects.T, strict=True)) | {"f2_unique": unique}
-    robust = "heteroskedasticity-robust (HC3) standard errors and " * (errors == "hc3")
+    robust = "heteroskedasticity-robust (HC3) standard errors and " if errors == "hc3" else ""
     return Regression(
         table=pd.DataFrame(term_columns(design.names, estimate, se, df) | sizes),
         summary=_summary(design, squares, rss, df),
@@ -138,6 +147,8 @@ def regression(
         "f² from sequential (type I) sums of squares, so it depends on the order of the terms; its 95% interval is "
         "from the noncentral F distribution. f2_unique adjusts each coefficient for all others.",
         notes=tuple(notes),
+        scale=Scale(coefficients=True),
+        mentions=design.mentions,
         design=design,
         estimable=kept,
         covariance=covariance / np.outer(scale, scale),

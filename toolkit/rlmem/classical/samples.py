@@ -1,29 +1,31 @@
 """The samples that a test of location compares, worked out from its arguments."""
 
-import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from rlmem.core.arguments import Names, as_list
+from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.wording import count, label, name_values
+from rlmem.core.wording import count, label, name_values, quoted
 from rlmem.formula.variables import group_codes, usable_rows
 
 
 @dataclass(frozen=True)
 class Samples:
-    """What a test of location compares: one sample, two paired ones or several independent ones."""
+    """What a test of location compares: one sample, two paired ones or several independent ones.
+
+    `names` are those of columns, or else levels of `group`.
+    """
 
     names: list[str]
     values: list[Floats]
     paired: bool
     description: str
     notes: list[str]
+    group: str | None = None
 
     @property
     def term(self) -> str:
@@ -43,22 +45,32 @@ class Samples:
         return sum(map(len, self.values)) if self.independent else len(self.scores)
 
 
+def check_design(columns: Names, group: str | None, levels: Sequence | None, participant: str | None) -> None:
+    if not 1 <= len(as_list(columns)) <= (2 if group is None else 1):
+        raise RlmemError("columns: name one column, or two paired columns and no group.")
+    require_distinct([*as_list(columns), *as_list(group), *as_list(participant)])
+    if levels is None:
+        return
+    if group is None:
+        raise RlmemError("levels: these are values of a grouping column, so name that column as group.")
+    _require_several(group, [label(level) for level in as_list(levels)])
+
+
+def _require_several(group: str, levels: list[str]) -> None:
+    if len(levels) < 2 or len(set(levels)) < len(levels):
+        raise RlmemError(f"group: a comparison needs two or more different levels, not {name_values(group, levels)}.")
+
+
 def take_samples(
-    data: pd.DataFrame, columns: Names, group: str | None, levels: Sequence | None, participant: str | None, mu: float
+    data: pd.DataFrame, columns: Names, group: str | None, levels: Sequence | None, participant: str | None
 ) -> Samples:
     """Work out the design of a test of location from its arguments. See `t_test`."""
     names = as_list(columns)
-    if not 1 <= len(names) <= (2 if group is None else 1):
-        raise RlmemError("columns: name one column, or two paired columns and no group.")
-    if levels is not None and group is None:
-        raise RlmemError("levels: these are values of a grouping column, so name that column as group.")
-    if not isinstance(mu, numbers.Real) or not math.isfinite(mu):
-        raise RlmemError(f"mu: {mu!r} must be a number.")
     rows, notes = usable_rows(data, names, [name for name in (group, participant) if name is not None])
     averaged = "" if participant is None else f', averaged within each "{participant}"'
     if group is None:
         means = rows if participant is None else rows.groupby(group_codes(rows[participant])[0])[names].mean()
-        description = " against ".join(f'"{name}"' for name in names) + averaged
+        description = quoted(names, " against ") + averaged
         values = [means[name].to_numpy() for name in names]
         return Samples([str(name) for name in names], values, len(names) == 2, description, notes)
 
@@ -67,12 +79,12 @@ def take_samples(
     description = f'"{names[0]}" by "{group}"{averaged}'
     if participant is None:
         values = [rows[names[0]].to_numpy()[codes == code] for code in range(len(chosen))]
-        return Samples(chosen, values, False, description, notes)
+        return Samples(chosen, values, False, description, notes, group)
     people, ids = group_codes(rows[participant])
     cells = rows[names[0]].groupby([people, codes]).mean().unstack().to_numpy()
     conditions = np.isfinite(cells).sum(axis=1)
     if conditions.max() == 1:
-        return Samples(chosen, [column[np.isfinite(column)] for column in cells.T], False, description, notes)
+        return Samples(chosen, [column[np.isfinite(column)] for column in cells.T], False, description, notes, group)
     whole = conditions == len(chosen)
     if whole.mean() < 0.5 or len(chosen) > 2:
         repeated = name_values(participant, (ids[index] for index in np.flatnonzero(conditions > 1)))
@@ -83,7 +95,7 @@ def take_samples(
     if not whole.all():
         lacking = name_values(participant, (ids[index] for index in np.flatnonzero(~whole)))
         notes.append(f'Dropped {count(int((~whole).sum()), "participant")} with one level of "{group}": {lacking}.')
-    return Samples(chosen, list(cells[whole].T), True, description, notes)
+    return Samples(chosen, list(cells[whole].T), True, description, notes, group)
 
 
 def _choose_levels(
@@ -93,10 +105,9 @@ def _choose_levels(
     codes, found = group_codes(values)
     present = [label(level) for level in found]
     chosen = present if levels is None else [label(level) for level in as_list(levels)]
-    for level in chosen if levels is not None else ():
-        require_choice("levels", level, present)
-    if len(chosen) < 2 or len(set(chosen)) < len(chosen):
-        raise RlmemError(f"group: a comparison needs two or more different levels, not {name_values(group, chosen)}.")
+    for level in as_list(levels):
+        require_choice("levels", label(level), present)
+    _require_several(group, chosen)
     position = {level: index for index, level in enumerate(chosen)}
     codes = np.array([position.get(level, -1) for level in present])[codes]
     if (codes < 0).any():

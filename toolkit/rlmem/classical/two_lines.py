@@ -12,9 +12,9 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.least_squares import fits_exactly, independent_columns, robust_fit
 from rlmem.core.numerics.p_values import ALPHA, critical_value, term_columns
 from rlmem.core.registry import Claim, UsualFigure, analysis
-from rlmem.core.result import Result
+from rlmem.core.result import Result, Scale
 from rlmem.formula import Design, build_design
-from rlmem.formula.variables import linear_outcome
+from rlmem.formula.variables import linear_formula, linear_outcome
 
 LINES = ["line1", "line2"]
 FEWEST_DISTINCT = 4
@@ -37,7 +37,18 @@ def _headline(result: Result, title: str, label: Callable[[object], str]) -> lis
     return [Claim(f"The slope of {y} on {x} changes sign (a U or an inverted U).")]
 
 
+def _check(formula: str) -> None:
+    fixed = linear_formula(formula, "two_lines").fixed
+    if not fixed.intercept or fixed.offsets or not fixed.terms or len(fixed.terms[0]) > 1:
+        raise RlmemError("formula: two_lines takes y ~ x, or y ~ x + covariates, with an intercept and no offset.")
+    (tested,) = fixed.terms[0]
+    for label, term in zip(fixed.labels[1:], fixed.terms[1:], strict=True):
+        if any(set(tested.columns) <= set(variable.columns) for variable in term):
+            raise RlmemError(f"formula: remove {label}. The two lines alone describe the effect of {tested.text}.")
+
+
 @analysis(
+    check=_check,
     quick=True,
     figure=UsualFigure("two_lines", "The two fitted lines; the dashed rule is the breakpoint."),
     headline=_headline,
@@ -59,7 +70,7 @@ def two_lines(formula: str, data: pd.DataFrame) -> Result:
         `y`, `se`, `ci_low`, `ci_high`); the last two hold covariates at their means.
     """
     design = build_design(formula, data)
-    y, notes = linear_outcome(design, "two_lines")
+    y, notes = linear_outcome(design)
     name, x, covariates = _predictors(design)
     smooth = fit_smooth(x, y, covariates)
     flat = _flat_region(x, y, covariates, smooth, name)
@@ -71,17 +82,14 @@ def two_lines(formula: str, data: pd.DataFrame) -> Result:
 
     columns = term_columns(LINES, [line.slope for line in lines], [line.se for line in lines], np.inf)
     u_shaped = bool((columns["p"] < ALPHA).all() and np.sign(columns["estimate"]).prod() < 0)
-    shape = "none" if not u_shaped else "U" if lines[0].slope < 0 else "inverted U"
+    bend = "U" if lines[0].slope < 0 else "inverted U"
+    shape = bend if u_shaped else "none"
     if ties := int((x == breakpoint).sum()):
         notes.append(f"Rows at the breakpoint itself ({ties:,}) count toward both lines.")
-    notes += [
-        f"{term} rests on only {line.n} rows, too few for its normal p to be trusted."
-        for term, line in zip(LINES, lines, strict=True)
-        if line.n < FEW_ROWS
-    ]
-    notes += [
-        f"{term} has no test, since the outcome is constant there." for term in np.array(LINES)[columns["se"] == 0]
-    ]
+    sides = dict(zip(LINES, lines, strict=True)).items()
+    too_few = "too few for its normal p to be trusted"
+    notes += [f"{term} rests on only {line.n} rows, {too_few}." for term, line in sides if line.n < FEW_ROWS]
+    notes += [f"{term} has no test, since the outcome is constant there." for term, line in sides if line.se == 0]
     ends = np.array([[x.min(), breakpoint], [breakpoint, x.max()]])
     heights = [line.height + line.slope * (end - breakpoint) for line, end in zip(lines, ends, strict=True)]
     grid = np.linspace(x.min(), x.max(), CURVE_POINTS)
@@ -102,20 +110,16 @@ def two_lines(formula: str, data: pd.DataFrame) -> Result:
         "breakpoint, with HC3 standard errors and z tests. Each line includes the rows at the breakpoint. A U shape "
         "needs two slopes of opposite sign, each with p < .05.",
         notes=tuple(notes),
+        scale=Scale(coefficients=True),
+        mentions=design.mentions,
     )
 
 
 def _predictors(design: Design) -> tuple[str, Floats, Floats]:
     """The tested predictor's name and values, and the centred covariates."""
-    fixed = design.formula.fixed
-    if not fixed.intercept or fixed.offsets or not fixed.terms or len(fixed.terms[0]) > 1:
-        raise RlmemError("formula: two_lines takes y ~ x, or y ~ x + covariates, with an intercept and no offset.")
-    (tested,) = fixed.terms[0]
+    (tested,) = design.formula.fixed.terms[0]
     if tested.text in design.codings or design.terms[tested.text].stop != 2:
         raise RlmemError(f"formula: the first predictor is the one tested, and {tested.text} is not a single number.")
-    for label, term in zip(fixed.labels[1:], fixed.terms[1:], strict=True):
-        if any(set(tested.columns) <= set(variable.columns) for variable in term):
-            raise RlmemError(f"formula: remove {label}. The two lines alone describe the effect of {tested.text}.")
     x = design.matrix[:, 1]
     distinct = len(np.unique(x))
     if distinct < FEWEST_DISTINCT:
@@ -126,10 +130,11 @@ def _predictors(design: Design) -> tuple[str, Floats, Floats]:
     covariates = design.matrix[:, 2:] - design.matrix[:, 2:].mean(axis=0)
     if covariates.size:
         curves = spline_basis(x, knots_for(x))
-        for index in np.flatnonzero(~independent_columns(np.hstack([curves, covariates]))[curves.shape[1] :])[:1]:
+        new = independent_columns(np.hstack([curves, covariates]))[curves.shape[1] :]
+        if not new.all():
             raise RlmemError(
-                f"formula: remove {design.names[index + 2]}. It is constant, or follows from {tested.text} and the "
-                "other covariates."
+                f"formula: remove {design.names[new.argmin() + 2]}. It is constant, or follows from {tested.text} "
+                "and the other covariates."
             )
     return tested.title, x, covariates
 

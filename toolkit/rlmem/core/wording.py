@@ -16,6 +16,11 @@ def label(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
+def quoted(names: Iterable[object], between: str = ", ") -> str:
+    """Names of columns: `"age", "sex"`."""
+    return between.join(f'"{name}"' for name in names)
+
+
 def name_values(column: str, values: Iterable[object]) -> str:
     """Name values of a column: `subject "3", "7"`.
 
@@ -31,7 +36,7 @@ def rename_values(text: str, column: str, rename: Callable[[str], str]) -> str:
     """Rewrite the values of `column` that `name_values` put into `text`. Their old order would give them away."""
 
     def rewrite(named: re.Match[str]) -> str:
-        values = (rename(json.loads(quoted)) for quoted in re.findall(_QUOTED, named[1]))
+        values = (rename(json.loads(value)) for value in re.findall(_QUOTED, named[1]))
         return name_values(column, sorted(values))
 
     return re.sub(rf"(?<!\w){re.escape(column)} ({_QUOTED}(?:, {_QUOTED})*)", rewrite, text)

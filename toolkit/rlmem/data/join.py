@@ -6,17 +6,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rlmem.core.arguments import Names, as_list
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, label, name_values
-from rlmem.data.keys import RULE, canonical_keys
+from rlmem.data.keys import RULE, canonical_keys, is_id_name
 
 
+def _check(on: Names | Mapping[str, str]) -> None:
+    if not as_list(on):
+        raise RlmemError("on: name at least one key column.")
+
+
+@analysis(check=_check, quick=True, in_study=False)
 def join(
     data: pd.DataFrame,
     other: pd.DataFrame,
-    on: str | Sequence[str] | Mapping[str, str],
+    on: Names | Mapping[str, str],
     *,
     columns: Sequence[str] | Mapping[str, str] | None = None,
     names: tuple[str, str] = ("data", "other"),
@@ -24,16 +32,15 @@ def join(
     """Add the columns of `other` to each row of `data` that has the same key.
 
     `table` has the rows of `data` in their order, with blanks where a row has no partner. A key that `other` holds
-    twice is refused. `details["unmatched"]` lists the keys of both tables that found no partner.
+    twice is refused. `details["unmatched"]` lists the keys of both tables that found no partner. The result's
+    `id_columns` are the keys that either table names like an ID, such as "subject", or failing that the first key.
 
     Args:
         on: The key columns, or a mapping from their names in `data` to their names in `other`.
         columns: The columns to take from `other` (default: all), or a mapping from new names to them.
         names: What messages call the two tables.
     """
-    keys = dict(on) if isinstance(on, Mapping) else {key: key for key in ([on] if isinstance(on, str) else on)}
-    if not keys:
-        raise RlmemError("on: name at least one key column.")
+    keys = _as_mapping(on)
     left_name, right_name = (f'"{name}"' for name in names)
     require_columns(data, keys, left_name)
     require_columns(other, keys.values(), right_name)
@@ -58,7 +65,11 @@ def join(
     unused = np.ones(len(other), dtype=bool)
     unused[positions[matched]] = False
 
-    added = _added_columns(data, other, _wanted(other, columns, keys, right_name), positions, (left_name, right_name))
+    wanted = _as_mapping([name for name in other if name not in keys.values()] if columns is None else columns)
+    require_columns(other, wanted.values(), right_name)
+    added = _added_columns(data, other, wanted, positions, (left_name, right_name))
+    ids = [ours for ours, theirs in keys.items() if is_id_name(ours) or is_id_name(theirs)] or list(keys)[:1]
+    copies = [new for new, theirs in wanted.items() if theirs in [keys[name] for name in ids]]
     sides = [(data[list(keys)], ~matched), (other_keys, unused)]
     lonely = [table[alone] for table, alone in sides]
     fates = (f"{right_name} and got blanks", f"{left_name} and went unused")
@@ -77,6 +88,7 @@ def join(
         details={"unmatched": pd.concat(unmatched, ignore_index=True)[["unmatched_in", *keys]]},
         method=f"{right_name} was joined to {left_name} by {' and '.join(keys)}. {RULE}",
         notes=tuple(notes),
+        id_columns=(*ids, *copies),
     )
 
 
@@ -104,15 +116,8 @@ def _first_partners(left: NDArray[np.int64], right: NDArray[np.int64]) -> NDArra
     return np.append(rows, -1)[pd.Index(right[rows]).get_indexer(left)]
 
 
-def _wanted(
-    other: pd.DataFrame, columns: Sequence[str] | Mapping[str, str] | None, keys: dict[str, str], name: str
-) -> dict[str, str]:
-    if columns is None:
-        columns = [column for column in other if column not in keys.values()]
-    if not isinstance(columns, Mapping):
-        columns = {column: column for column in ([columns] if isinstance(columns, str) else columns)}
-    require_columns(other, columns.values(), name)
-    return dict(columns)
+def _as_mapping(names: Names | Mapping[str, str]) -> dict[str, str]:
+    return dict(names) if isinstance(names, Mapping) else {name: name for name in as_list(names)}
 
 
 def _added_columns(
@@ -144,6 +149,7 @@ def _name_rows(keys: pd.DataFrame, alone: NDArray[np.bool_]) -> str:
     """By the first key. A person who is lost altogether must stand out from those with a few untested trials."""
     first, blank = keys.iloc[:, 0], alone & keys.isna().any(axis=1).to_numpy()
     named, partly = alone & ~blank, first.isin(first[~alone].unique()).to_numpy()
-    groups = {"all rows of " * (keys.shape[1] > 1): named & ~partly, "some rows of ": named & partly}
+    wholly = "all rows of " if keys.shape[1] > 1 else ""
+    groups = {wholly: named & ~partly, "some rows of ": named & partly}
     parts = [share + name_values(str(first.name), first[rows].unique()) for share, rows in groups.items() if rows.any()]
     return "; ".join(parts + ([f"{blank.sum():,} with a blank key"] if blank.any() else []))

@@ -9,6 +9,14 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.wording import label
 
 RULE = "Keys match whatever their letter case, surrounding spaces or leading zeros; a blank key matches nothing."
+_ID_NAME = re.compile(
+    r"(?i)p?id|.*[\W_]id|(participant|subject|subj|sub|ppt|pp|vp|person|worker)[\W_]?(id|code|number|num|nr|no)?"
+)
+
+
+def is_id_name(column: object) -> bool:
+    """Whether a column's name says that it holds IDs."""
+    return bool(_ID_NAME.fullmatch(str(column)))
 
 
 def canonical(value: object) -> str:

@@ -1,6 +1,5 @@
 """One table from those of several files, matched by column name."""
 
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +9,7 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import label, name_values
 from rlmem.data.formats.cell_types import Cells, rival_spellings, typed
-
-_ID_NAME = re.compile(
-    r"(?i)p?id|.*[\W_]id|(participant|subject|subj|sub|ppt|pp|vp|person|worker)[\W_]?(id|code|number|num|nr|no)?"
-)
+from rlmem.data.keys import is_id_name
 
 
 class Sheet(NamedTuple):
@@ -34,7 +30,7 @@ def stack(sheets: Mapping[Path, Sheet], ids: Collection[str]) -> tuple[pd.DataFr
             by_name.setdefault(name if tells_case_apart else first, {})[file] = column
     columns, notes, doubts = {}, [], {}
     for name, found in by_name.items():
-        is_id = bool(_ID_NAME.fullmatch(name)) or name.casefold() in map(str.casefold, ids)
+        is_id = is_id_name(name) or name.casefold() in map(str.casefold, ids)
         if lacking := [file.name for file in sheets if file not in found]:
             notes.append(f'The column "{name}" is blank where a file lacks it: {name_values("file", lacking)}.')
         parts = {file: found[file] if file in found else Cells.blank(sheet.rows) for file, sheet in sheets.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.core.wording import name_values
@@ -31,16 +32,25 @@ class Coding:
     note: str
 
 
+def check_coding(reference: Reference, contrasts: Contrasts) -> None:
+    """Refuse what is wrong with these settings whatever the data."""
+    if not isinstance(reference, Mapping | None):
+        raise RlmemError('reference: name the predictor too, as in {"condition": "control"}.')
+    if not isinstance(contrasts, str | Mapping | None):
+        raise RlmemError('contrasts: name the predictor too, as in {"condition": "sum"}.')
+    for kind in contrasts.values() if isinstance(contrasts, Mapping) else as_list(contrasts):
+        require_choice("contrasts", str(kind).removeprefix("contr."), CONTRASTS)
+
+
 def choose_codings(
     variables: Sequence[Node], values: Mapping[str, Value], reference: Reference, contrasts: Contrasts
 ) -> dict[str, Coding]:
     """The coding of each categorical variable, by its text. `values` hold only the rows that are kept."""
     factors = [variable for variable in variables if values[variable.text].kind != "number"]
+    check_coding(reference, contrasts)
     everywhere = contrasts if isinstance(contrasts, str) else None
-    if everywhere is not None:
-        _contrast_kind(everywhere)
     references = _by_variable("reference", reference, variables, factors)
-    kinds = _by_variable("contrasts", None if everywhere else contrasts, variables, factors)
+    kinds = _by_variable("contrasts", None if isinstance(contrasts, str) else contrasts, variables, factors)
     return {
         factor.text: _coding(
             factor, values[factor.text], kinds.get(factor.text, everywhere), references.get(factor.text)
@@ -49,15 +59,10 @@ def choose_codings(
     }
 
 
-def _by_variable(argument: str, given: object, variables: Sequence[Node], factors: list[Node]) -> dict[str, object]:
+def _by_variable(argument: str, given: Reference, variables: Sequence[Node], factors: list[Node]) -> dict[str, object]:
     """A setting by column name or by a variable's text, so that "period" reaches `factor(period)`."""
-    if given is None:
-        return {}
-    if not isinstance(given, Mapping):
-        example = "control" if argument == "reference" else "sum"
-        raise RlmemError(f'{argument}: name the predictor too, as in {{"condition": "{example}"}}.')
     chosen: dict[str, object] = {}
-    for name, setting in given.items():
+    for name, setting in (given or {}).items():
         meant = [factor for factor in factors if name in (factor.text, factor.title) or factor.columns == (name,)]
         if not meant and any(name in variable.columns for variable in variables):
             raise RlmemError(f'{argument}: "{name}" is numeric in the formula. Write factor({name}) to give it levels.')
@@ -68,12 +73,6 @@ def _by_variable(argument: str, given: object, variables: Sequence[Node], factor
     return chosen
 
 
-def _contrast_kind(name: object) -> str:
-    kind = str(name).removeprefix("contr.")
-    require_choice("contrasts", kind, CONTRASTS)
-    return kind
-
-
 def _coding(variable: Node, value: Value, kind: object, reference: object) -> Coding:
     name, levels = variable.title, list(as_categories(value).used_levels())
     if len(levels) < 2:
@@ -81,7 +80,7 @@ def _coding(variable: Node, value: Value, kind: object, reference: object) -> Co
     if len(levels) > MOST_COLUMNS:
         raise RlmemError(f'"{name}" has {len(levels):,} levels; the limit for a predictor is {MOST_COLUMNS:,}.')
     default = "poly" if value.kind == "ordered" and reference is None else "treatment"
-    kind = default if kind is None else _contrast_kind(kind)
+    kind = default if kind is None else str(kind).removeprefix("contr.")
     if reference is not None:
         level = level_text(reference)
         if kind == "poly":

@@ -13,7 +13,7 @@ from rlmem.core.columns import complete_rows, is_blank
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Mention
 from rlmem.formula.coding import Coding, Contrasts, Reference, check_lookalikes, check_numerals, choose_codings
-from rlmem.formula.evaluation import check_spelling, value_of
+from rlmem.formula.evaluation import check_spelling, require_functions, value_of
 from rlmem.formula.groups import RandomBlock, check_blocks, group_values, match_block, random_block
 from rlmem.formula.matrices import model_matrix
 from rlmem.formula.mentions import formula_mentions
@@ -92,6 +92,16 @@ class Design:
         )
         matrix = model_matrix(formula.fixed, values, self.codings, len(data)).matrix
         return NewRows(matrix, _offset(formula, values), blocks)
+
+
+def read_formula(text: str) -> Formula:
+    """Parse a formula, and refuse whatever else is wrong with it that needs no data."""
+    formula = parse_formula(text)
+    outcome = () if formula.response is None else (formula.response,)
+    factors = [factor for term in formula.random for factor in term.factors]
+    for variable in (*outcome, *formula.predictors, *formula.fixed.offsets, *factors):
+        require_functions(variable)
+    return formula
 
 
 def build_design(

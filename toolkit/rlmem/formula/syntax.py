@@ -59,6 +59,9 @@ class Node:
     def is_operator(self, *symbols: str) -> bool:
         return self.kind == "operator" and self.value in symbols
 
+    def is_call(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
     def walk(self) -> Iterator["Node"]:
         waiting = [self]
         while waiting:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rlmem.core.arguments import require_distinct
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.columns import complete_rows, numeric_column
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.numerics.least_squares import is_constant
 from rlmem.core.wording import label
-from rlmem.formula import Design
 from rlmem.formula.coding import check_spellings
+from rlmem.formula.design import Design, read_formula
+from rlmem.formula.terms import Formula
 from rlmem.formula.values import alphabetical, holds_numbers, level_numbers
 
 MOST_DUMMIES = 500
@@ -26,7 +26,8 @@ def is_text(values: pd.Series) -> bool:
 def finite_column(data: pd.DataFrame, column: str) -> Floats:
     """The column as floats, with NaN for blanks. An infinite value is refused with its row."""
     values = numeric_column(data, column)
-    for row in np.flatnonzero(np.isinf(values))[:1]:
+    if np.isinf(values).any():
+        row = np.isinf(values).argmax()
         raise RlmemError(f'The column "{column}" is infinite in row {row + 1}. Correct that value or leave it blank.')
     return values
 
@@ -36,7 +37,6 @@ def usable_rows(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The named columns in the rows that have them all, `numeric` as floats, and a note on the rows dropped."""
     require_columns(data, [*numeric, *others])
-    require_distinct([*numeric, *others])
     columns = {name: finite_column(data, name) for name in numeric} | {name: data[name].array for name in others}
     table = pd.DataFrame(columns)
     keep, notes = complete_rows(table, columns)
@@ -45,15 +45,22 @@ def usable_rows(
     return table if keep.all() else table[keep].reset_index(drop=True), notes
 
 
-def linear_outcome(design: Design, analysis: str) -> tuple[Floats, list[str]]:
-    """The outcome of a least-squares formula, less any offset, and the notes so far."""
-    outcome = design.formula.response
-    if design.random:
+def linear_formula(text: str, analysis: str) -> Formula:
+    """A formula for least squares, refused if anything is wrong with it that needs no data."""
+    formula = read_formula(text)
+    if formula.random:
         raise RlmemError(
             f"formula: {analysis} takes no random terms. Use mixed_model, or one row for each participant."
         )
-    if outcome is None or not isinstance(design.response, pd.Series):
+    if formula.response is None or formula.response.is_call("cbind"):
         raise RlmemError(f'formula: {analysis} needs one numeric outcome on the left of "~".')
+    return formula
+
+
+def linear_outcome(design: Design) -> tuple[Floats, list[str]]:
+    """The outcome of a `linear_formula`, less any offset, and the notes so far."""
+    outcome = design.formula.response
+    assert outcome is not None and isinstance(design.response, pd.Series)
     if outcome.kind == "name":
         y = numeric_column(design.source, outcome.value)[design.rows]
     else:
@@ -116,11 +123,6 @@ def covariate_columns(data: pd.DataFrame, covariates: Sequence[str]) -> tuple[Fl
     return np.hstack(columns), names
 
 
-def ranks_of(values: Floats) -> Floats:
-    """Ranks within each column, from 1, with ties averaged."""
-    return pd.DataFrame(values).rank().to_numpy()
-
-
 def split_rows(data: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, list[Integers]]:
     """The combinations of `by` that occur, in level order, and the row positions of each."""
     if not by:
@@ -134,6 +136,7 @@ def split_rows(data: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, lis
 def beside(*tables: pd.DataFrame) -> pd.DataFrame:
     """Tables side by side, refusing a grouping column that has the name of a result."""
     joined = pd.concat([table.reset_index(drop=True) for table in tables], axis=1)
-    for name in joined.columns[joined.columns.duplicated()]:
+    if joined.columns.has_duplicates:
+        name = joined.columns[joined.columns.duplicated()][0]
         raise RlmemError(f'The column "{name}" has the name of a column of the result. Rename it in the data.')
     return joined

@@ -7,18 +7,19 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from rlmem.classical.mediation.intervals import Inference
-from rlmem.classical.mediation.multilevel import People, multilevel
+from rlmem.classical.mediation.intervals import Inference, Interval
+from rlmem.classical.mediation.multilevel import People, coding_of, multilevel
 from rlmem.classical.mediation.single_level import single_level
 from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.array_types import Flags, Floats
 from rlmem.core.columns import complete_rows, is_blank, numeric_column
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.numerics.least_squares import is_constant
+from rlmem.core.numerics.resampling import require_resamples
 from rlmem.core.registry import Claim, UsualFigure, analysis
-from rlmem.core.result import Result
-from rlmem.core.seeds import DEFAULT_SEED
-from rlmem.core.wording import label, name_values
+from rlmem.core.result import Mention, Result, Scalar
+from rlmem.core.seeds import DEFAULT_SEED, require_seed
+from rlmem.core.wording import label, name_values, quoted
 from rlmem.formula.variables import covariate_columns, group_codes, has_two_values, is_text
 
 DEFAULT_RESAMPLES = 10_000
@@ -30,8 +31,44 @@ def _headline(result: Result, title: str, label: Callable[[object], str]) -> lis
     return [Claim(f"{x} has an indirect effect on {y} through {m}.", "ab")]
 
 
+def _check(
+    x: str,
+    m: str,
+    y: str,
+    group: str | None,
+    covariates: Names | None,
+    moderator: str | None,
+    ranks: Names | None,
+    weights: str,
+    interval: Interval | None,
+    resamples: int | None,
+    seed: int,
+) -> None:
+    require_distinct([x, m, y, *as_list(covariates), *as_list(group), *as_list(moderator)])
+    for name in as_list(ranks):
+        require_choice("ranks", name, [x, m, y, *as_list(covariates)])
+    if group is None and (moderator is not None or weights == "precision"):
+        argument = "weights" if moderator is None else "moderator"
+        raise RlmemError(f"{argument}: this needs a multilevel mediation. Name the participant column as group.")
+    if interval == "t" and (group is None or weights == "precision"):
+        raise RlmemError('interval: "t" needs a group and equal weights. Choose "percentile" or "bca".')
+    require_seed(seed)
+    if resamples is not None:
+        if (interval or _usual_interval(group, weights)) == "t":
+            raise RlmemError('resamples: a t interval draws none. Add interval="bca" to bootstrap, or leave it out.')
+        require_resamples(resamples)
+
+
+def _usual_interval(group: str | None, weights: str) -> Interval:
+    if group is None:
+        return "percentile"
+    return "bca" if weights == "precision" else "t"
+
+
 @analysis(
     columns=("x", "m", "y", "group", "covariates", "moderator"),
+    check=_check,
+    quick=True,
     participants=("group",),
     figure=UsualFigure(
         "paths", "Path coefficients, with the 95% interval of the indirect effect. A dashed path's interval includes 0."
@@ -49,7 +86,7 @@ def mediation(
     moderator: str | None = None,
     ranks: Names | None = None,
     weights: Literal["equal", "precision"] = "equal",
-    interval: Literal["t", "percentile", "bca"] | None = None,
+    interval: Interval | None = None,
     resamples: int | None = None,
     seed: int = DEFAULT_SEED,
     jobs: int | None = None,
@@ -77,10 +114,8 @@ def mediation(
         for a two-level moderator, "groups" (each level's mean paths).
     """
     controls, ranked = as_list(covariates), as_list(ranks)
-    keys = [name for name in (group, moderator) if name is not None]
-    require_columns(data, [x, m, y, *controls, *keys])
-    require_distinct([x, m, y, *controls, *keys])
-    inference = _inference(group, moderator, weights, interval, resamples, seed, jobs)
+    require_columns(data, [x, m, y, *controls, *as_list(group), *as_list(moderator)])
+    inference = Inference(interval or _usual_interval(group, weights), resamples or DEFAULT_RESAMPLES, seed, jobs)
     clean = _clean(data, numeric=[m, y], others=[x, *controls, *as_list(moderator)], group=group)
     keep, notes = complete_rows(clean, [*as_list(group), x, m, y, *controls])
     if infinite := sum(int((clean[name].isna().to_numpy() & ~is_blank(data[name])).sum()) for name in clean):
@@ -90,7 +125,8 @@ def mediation(
     rows = clean[keep].reset_index(drop=True)
     for name in ranked:
         require_choice("ranks", name, [name for name in (x, m, y, *controls) if not is_text(rows[name])])
-    coding = _code_and_check(rows, x, m, y, notes)
+    notes += _check_outcomes(rows, m, y)
+    coding = _code_in_place(rows, x) if is_text(rows[x]) else None
     for name in ranked:
         rows[name] = rows[name].rank()
 
@@ -102,41 +138,26 @@ def mediation(
         result = multilevel(*_variables(rows, within, [x, m, y]), people, weights == "precision", inference)
     if untested := list(result.table["term"][result.table["p"].isna()]):
         notes.append(f"There is no interval or p for {', '.join(untested)}: the estimate does not vary at all.")
-    given = f", controlling for {_quoted(controls)}" if controls else ""
-    units = f" Coefficients are in rank units of {_quoted(ranked)}." if ranked else ""
     title = f'{"Single-level" if group is None else "Multilevel"} mediation of the effect of "{x}" on "{y}" by "{m}"'
-    settings = {"interval": inference.interval}
+    method = f"{title}, controlling for {quoted(controls)}." if controls else f"{title}."
+    # A dummy is named after its column and level.
+    text = [name for name in controls if is_text(rows[name])]
+    mentions = [Mention(name, (str(name), label(level))) for name in text for level in rows[name].unique()]
+    if coding is not None:
+        method += f" {coding.text}"
+        mentions.append(coding)
+    if ranked:
+        method += f" Coefficients are in rank units of {quoted(ranked)}."
+    settings: dict[str, Scalar] = {"interval": inference.interval}
     if inference.interval != "t":
-        settings |= {"resamples": int(inference.resamples), "seed": int(seed)}  # type: ignore[dict-item]
+        settings |= {"resamples": int(inference.resamples), "seed": int(seed)}
     return replace(
         result,
         summary={"x": str(x), "m": str(m), "y": str(y), **result.summary, **settings},
-        method=f"{title}{given}.{coding}{units} {result.method}",
+        method=f"{method} {result.method}",
         notes=(*notes, *result.notes),
+        mentions=(*mentions, *result.mentions),
     )
-
-
-def _inference(
-    group: str | None,
-    moderator: str | None,
-    weights: str,
-    interval: str | None,
-    resamples: int | None,
-    seed: int,
-    jobs: int | None,
-) -> Inference:
-    require_choice("weights", weights, ["equal", "precision"])
-    if group is None and (moderator is not None or weights != "equal"):
-        argument = "weights" if moderator is None else "moderator"
-        raise RlmemError(f"{argument}: this needs a multilevel mediation. Name the participant column as group.")
-    default = "percentile" if group is None else "t" if weights == "equal" else "bca"
-    interval = default if interval is None else interval
-    require_choice("interval", interval, ["t", "percentile", "bca"])
-    if interval == "t" and default != "t":
-        raise RlmemError('interval: "t" needs a group and equal weights. Choose "percentile" or "bca".')
-    if interval == "t" and resamples is not None:
-        raise RlmemError('resamples: a t interval draws none. Add interval="bca" to bootstrap, or leave it out.')
-    return Inference(interval, DEFAULT_RESAMPLES if resamples is None else resamples, seed, jobs)
 
 
 def _clean(data: pd.DataFrame, numeric: list[str], others: list[str], group: str | None) -> pd.DataFrame:
@@ -151,8 +172,8 @@ def _clean(data: pd.DataFrame, numeric: list[str], others: list[str], group: str
     return pd.DataFrame(columns)
 
 
-def _code_and_check(rows: pd.DataFrame, x: str, m: str, y: str, notes: list[str]) -> str:
-    """Refuse what linear paths would misdescribe. Codes a text `x` in place, and returns a sentence on that."""
+def _check_outcomes(rows: pd.DataFrame, m: str, y: str) -> list[str]:
+    """Refuse what linear paths would misdescribe."""
     if is_constant(rows[y].to_numpy()):
         raise RlmemError(f'y: "{y}" does not vary.')
     if has_two_values(rows[y].to_numpy()):
@@ -161,14 +182,16 @@ def _code_and_check(rows: pd.DataFrame, x: str, m: str, y: str, notes: list[str]
             "Use a graded outcome, such as the share of hits in each block."
         )
     if has_two_values(rows[m].to_numpy()):
-        notes.append(f'"{m}" has only two values, so a is a linear change in its mean, not a change in log odds.')
-    if not is_text(rows[x]):
-        return ""
+        return [f'"{m}" has only two values, so a is a linear change in its mean, not a change in log odds.']
+    return []
+
+
+def _code_in_place(rows: pd.DataFrame, x: str) -> Mention:
     codes, levels = group_codes(rows[x])
     if len(levels) != 2:
         raise RlmemError(f"x: expected numbers or two levels, but found {name_values(x, levels)}.")
     rows[x] = codes.astype(float)
-    return f' "{x}" is coded 1 for "{label(levels[1])}" and 0 for "{label(levels[0])}".'
+    return coding_of(x, levels)
 
 
 def _variables(rows: pd.DataFrame, covariates: list[str], main: list[str]) -> tuple[Floats, list[str]]:
@@ -209,7 +232,3 @@ def _people(
         table[name] = rows[name].groupby(of_row).first()
     _require_few(len(covariate_columns(rows, between)[1]))
     return People(table, of_row, group, moderator, between)
-
-
-def _quoted(names: list[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.resampling import bootstrap, bootstrap_interval, redrawn_notes
 from rlmem.core.result import TERM_COLUMNS
 
+Interval = Literal["t", "percentile", "bca"]
+
 
 @dataclass(frozen=True)
 class Inference:
-    """How intervals and p values are found: `interval` is "t", "percentile" or "bca"."""
+    """How intervals and p values are found."""
 
-    interval: str
+    interval: Interval
     resamples: int
     seed: int
     jobs: int | None

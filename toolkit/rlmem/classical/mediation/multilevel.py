@@ -12,7 +12,7 @@ from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.least_squares import centre, independent_columns, is_constant, robust_fit
 from rlmem.core.numerics.p_values import term_columns
-from rlmem.core.result import Result
+from rlmem.core.result import Mention, Result
 from rlmem.core.wording import count, label, name_values
 from rlmem.formula.variables import beside, covariate_columns, group_codes, is_text
 
@@ -33,6 +33,11 @@ class People:
     group: str
     moderator: str | None
     covariates: list[str]
+
+
+def coding_of(column: str, levels: list) -> Mention:
+    """The sentence that says how two levels became numbers."""
+    return Mention(column, (f'"{column}" is coded 1 for "', label(levels[1]), '" and 0 for "', label(levels[0]), '".'))
 
 
 def multilevel(values: Floats, names: list[str], people: People, weighted: bool, inference: Inference) -> Result:
@@ -64,7 +69,7 @@ def multilevel(values: Floats, names: list[str], people: People, weighted: bool,
 
     summary: dict = {"n": int(moments.rows.sum()), "participants": len(analysed)}
     if inference.interval == "t":
-        table, test = _t_tests(terms, design, paths), "t tests" + " with HC3 standard errors" * bool(slopes)
+        table, test = _t_tests(terms, design, paths), "t tests with HC3 standard errors" if slopes else "t tests"
     else:
         table, summary["redrawn"], more = _bootstrap(terms, design, paths, weights, inference)
         test = inference.describe_bootstrap("participants")
@@ -94,13 +99,15 @@ def multilevel(values: Floats, names: list[str], people: People, weighted: bool,
     )
     if slopes:
         method += f" The paths were regressed on {', '.join(slopes)}, centred over participants."
-    if levels:
-        method += f' "{people.moderator}" is coded 1 for "{label(levels[1])}" and 0 for "{label(levels[0])}".'
+    mentions: tuple[Mention, ...] = ()
+    if people.moderator is not None and levels:
+        mentions = (coding_of(people.moderator, levels),)
+        method += f" {mentions[0].text}"
         sides = [design[:, 1] < 0, design[:, 1] > 0]
         means = [np.average(paths[:, side], 1, None if weights is None else weights[:, side]) for side in sides]
         sizes = pd.DataFrame({"n": [side.sum() for side in sides]})
         details["groups"] = beside(pd.DataFrame({people.moderator: levels}), sizes, pd.DataFrame(means, columns=PATHS))
-    return Result(table=table, summary=summary, details=details, method=method, notes=tuple(notes))
+    return Result(table=table, summary=summary, details=details, method=method, notes=tuple(notes), mentions=mentions)
 
 
 def _second_level(analysed: pd.DataFrame, people: People) -> tuple[Floats, list[str], list]:
@@ -120,12 +127,17 @@ def _second_level(analysed: pd.DataFrame, people: People) -> tuple[Floats, list[
     if len(analysed) < len(names) + 3:
         raise RlmemError(f"This mediation needs {len(names) + 3} usable participants, and there are {len(analysed)}.")
     centred = centre(columns)
-    for index in np.flatnonzero(~independent_columns(centred))[:1]:
-        raise RlmemError(f'"{names[index]}" is the same for all participants analysed, or duplicates another column.')
+    new = independent_columns(centred)
+    if not new.all():
+        raise RlmemError(
+            f'"{names[new.argmin()]}" is the same for all participants analysed, or duplicates another column.'
+        )
     design = np.column_stack([np.ones(len(analysed)), centred])
     alone = np.isnan(robust_fit(design, design[:, :1])[1][1:, 0])
-    for index in np.flatnonzero(alone)[:1]:
-        raise RlmemError(f'"{names[index]}" sets one participant apart from the rest. A group needs at least two.')
+    if alone.any():
+        raise RlmemError(
+            f'"{names[alone.argmax()]}" sets one participant apart from the rest. A group needs at least two.'
+        )
     return design, names, levels
 
 

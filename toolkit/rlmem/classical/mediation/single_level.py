@@ -28,7 +28,9 @@ def single_level(values: Floats, names: list[str], inference: Inference) -> Resu
         return eliminate(unpack(sums, size), size - 1)
 
     reduced = reduce(products.sum(axis=0)[:, None])
-    for index in np.flatnonzero(np.isnan(reduced[..., 0].diagonal()))[:1]:
+    singular = np.isnan(reduced[..., 0].diagonal())
+    if singular.any():
+        index = singular.argmax()
         raise RlmemError(
             f'"{names[index - 1]}" is constant, or follows exactly from the covariates and x, so its effect cannot '
             "be told apart. Remove it, or what duplicates it."

@@ -22,6 +22,10 @@ LARGEST_FAILED_SHARE = 0.1
 MOST_CELLS = 2e10
 
 
+def require_resamples(resamples: int) -> None:
+    require_count("resamples", resamples, MOST_RESAMPLES, least=FEWEST_RESAMPLES)
+
+
 def resample_counts(generator: np.random.Generator, resamples: int, units: int) -> Floats:
     """How often each unit occurs in each resample, (resamples, units). A unit drawn twice counts as two."""
     drawn = generator.integers(units, size=(resamples, units))
@@ -46,7 +50,7 @@ def bootstrap(
     `purpose` has its own.
     """
     units = len(values)
-    require_count("resamples", resamples, MOST_RESAMPLES, least=FEWEST_RESAMPLES)
+    require_resamples(resamples)
     if units * resamples > MOST_CELLS:
         raise RlmemError(f"resamples: {resamples:,} resamples of {units:,} are too many. Ask for fewer.")
     size = max(CHUNK_CELLS // units, FEWEST_PER_CHUNK)
