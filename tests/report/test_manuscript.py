@@ -77,7 +77,7 @@ def test_saved_results_render_again_to_the_same_files(lab, tmp_path):
     [
         ("{", "cannot be read"),
         ("[]", "not written by rlmem"),
-        ('{"rlmem_results": 2, "outputs": []}', "newer"),
+        ('{"rlmem_results": 3, "outputs": []}', "newer"),
         ('{"rlmem_results": 1, "outputs": []}', "damaged"),
     ],
 )

@@ -1,5 +1,6 @@
 """Putting a run's files into its folder, so that a failed or interrupted run leaves the last good ones whole."""
 
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlmem.core.errors import RlmemError
-from rlmem.report.storage import RESULTS_FILE, stored_outputs
+from rlmem.report.storage import RESULTS_FILE
 
 PAGE_FILE = "report.html"
 FAILURES_FILE = "failures.txt"
@@ -110,3 +111,13 @@ def _explained(out: Path) -> Iterator[None]:
         raise RlmemError(
             f"{error.filename or out} cannot be written: {error.strerror}. Is it open in another program?"
         ) from None
+
+
+def stored_outputs(folder: Path) -> set[str]:
+    """The files that the last run wrote into `folder`. Their list comes first, so the rest need not be read."""
+    try:
+        with (folder / RESULTS_FILE).open("rb") as file:
+            listed = re.match(rb'[^{]*\{\s*"rlmem_results":\s*\d+,\s*"outputs":\s*(\[[^]]*\])', file.read(2**22))
+        return set(map(str, json.loads(listed[1]))) if listed else set()
+    except (OSError, ValueError):
+        return set()

@@ -1,0 +1,60 @@
+"""Results of format 1 did not say what they are. This works it out from their keys and columns, as 0.1.0 did."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from rlmem.core.result import Mention, Scale
+from rlmem.core.wording import label
+
+P_COLUMNS = ("p_adjusted", "p_ci_low", "p_ci_high", "p_min", "p_max", "p_model", "p_plug_in", "p_native", "p_lme4")
+SHARE_COLUMNS = ("share_above_zero", "share_below_zero", "dic_weight")
+
+
+def migrated(content: dict[str, Any]) -> dict[str, Any]:
+    """The content of a results.json of format 1, with its tables decoded, as that of format 2."""
+    ids = content["id_columns"]
+    for entry in content["entries"].values():
+        result = entry["result"]
+        tables = [result["table"], *result["details"].values()]
+        mentions = [mention for table in tables for column in ids for mention in _mentions(table, column)]
+        result["kind"] = _kind(entry.pop("kind"), result["summary"])
+        result["scale"] = _scale(result["summary"], tables)
+        result["id_columns"] = ids
+        result["caveats"] = [note for note in result["notes"] if note.startswith("NOT CONVERGED")]
+        result["mentions"] = [m for m in dict.fromkeys(mentions) if content["pseudonyms"].keys() >= set(m.values)]
+    return content
+
+
+def _kind(stored: str, summary: dict[str, Any]) -> str:
+    """A user's function could return one of these two, which were then worded as such. "result" meant unknown."""
+    if "u_shaped" in summary:
+        return "two_lines"
+    if {"x", "m", "y"} <= summary.keys():
+        return "mediation"
+    return "" if stored == "result" else stored
+
+
+def _scale(summary: dict[str, Any], tables: list[pd.DataFrame]) -> Scale:
+    columns = {name for table in tables for name in table}
+    names = columns.union(summary)
+    return Scale(
+        link=summary.get("link", "identity"),
+        estimate=summary.get("estimate_name", ""),
+        statistic=summary.get("statistic_name", ""),
+        coefficients="estimate" in tables[0] and ("loglik" in summary or "breakpoint" in summary),
+        posterior=not columns.isdisjoint({"rhat", "dic", "waic"}),
+        p_columns=tuple(name for name in P_COLUMNS if name in names),
+        share_columns=tuple(name for name in SHARE_COLUMNS if name in names),
+    )
+
+
+def _mentions(table: pd.DataFrame, column: str) -> list[Mention]:
+    """The contrasts between values of `column`, or else the terms that may be a level of it."""
+    if column in table and f"{column}_against" in table:
+        sides = zip(table[column], table[f"{column}_against"], strict=True)
+        return [Mention(column, ("", label(first), " - ", label(second))) for first, second in sides]
+    level = re.compile(rf"(?<![\w.])((?:factor\()?`?{re.escape(column)}`?\)?)([^:]+)")
+    terms = table["term"].unique() if "term" in table else []
+    return [Mention(column, parts) for term in terms for parts in level.findall(str(term))]
