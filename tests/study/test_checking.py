@@ -2,9 +2,8 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import append, command, edit, lab_trials
-from rlmem.learning import fit_learning as fitting
-from rlmem.learning import rehearsal as checks
+from lab import append, command, edit
+from rlmem.learning.map import map_fit as fitting
 
 
 def messages(result, level):
@@ -81,16 +80,6 @@ def test_an_undeclared_missing_code_never_enters_an_analysis(lab):
         rlmem.run_study(lab / "study.toml")
     edit(lab / "study.toml", '"raw/memory.csv"', '{ file = "raw/memory.csv", missing = { rt = [-1] } }')
     assert rlmem.run_study(lab / "study.toml")["speed"].table["mean"][0] == pytest.approx(memory.rt[1:].mean())
-
-
-@pytest.mark.parametrize("response", ["softmax", "dynamic_softmax", "gaussian", "regression"])
-def test_an_empty_fit_has_the_columns_of_a_real_one(response):
-    roles = {"choice": "chosen", "options": ["left", "right"]} if "softmax" in response else {"estimate": "old"}
-    task = rlmem.Task(participant="id", trial="trial", outcome="points", **roles)
-    real = rlmem.fit_learning(lab_trials(), "rstd", task, response=response, starts=1)
-    empty = checks.empty_fit(lab_trials(), "rstd", task, response=response)
-    for name, table in empty.details.items():
-        assert (set(table), len(table)) == (set(real.details[name]), len(real.details[name]))
 
 
 @pytest.mark.parametrize(

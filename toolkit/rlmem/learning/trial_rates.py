@@ -3,15 +3,16 @@
 import math
 import numbers
 from collections.abc import Container, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.columns import complete_rows, is_blank, numeric_column
-from rlmem.core.errors import RlmemError, require_choice, require_columns, require_flag
+from rlmem.core.errors import RlmemError, require_columns, require_flag
 from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
@@ -28,11 +29,37 @@ RULES = {
 ROUNDING = 1e-12
 
 
+def _check(
+    period: float | None, valid_range: object, trim: Any, zero_errors: str, unsigned: bool, trim_ties: bool
+) -> None:
+    _require_limits("valid_range", valid_range, -math.inf, math.inf)
+    _require_limits("trim", trim, 0, 100)
+    if trim is not None and max(trim) <= 1:
+        raise RlmemError(f"trim: {trim!r} must be percentiles, such as [1, 99], not proportions.")
+    if period is not None and not (isinstance(period, numbers.Real) and 0 < period < math.inf):
+        raise RlmemError(f"period: {period!r} must be a positive number, such as 360.")
+    require_flag("unsigned", unsigned)
+    require_flag("trim_ties", trim_ties)
+    if trim is None and (trim_ties or zero_errors == "drop_after_trim"):
+        argument = "trim_ties" if trim_ties else "zero_errors"
+        raise RlmemError(f"{argument}: this needs percentile limits. Give trim, such as [1, 99].")
+
+
+def _require_limits(argument: str, given: object, least: float, most: float) -> None:
+    if given is None:
+        return
+    pair = as_list(given)
+    if len(pair) != 2 or not all(isinstance(v, numbers.Real) for v in pair) or not least <= pair[0] < pair[1] <= most:
+        within = f", from {least} to {most}" if math.isfinite(most) else ""
+        raise RlmemError(f"{argument}: {given!r} must be two numbers, the lower first{within}.")
+
+
 @analysis(
+    check=_check,
     columns=("participant", "estimate", "outcome", "trial", "block", "by"),
     participants=("participant",),
     quick=True,
-    hidden_details=("trials", "curves"),
+    hidden_details=("trials",),
 )
 def trial_learning_rates(
     data: pd.DataFrame,
@@ -80,9 +107,8 @@ def trial_learning_rates(
     """
     keys = [name for name in (participant, block, trial, by) if name is not None]
     require_columns(data, [*keys, estimate, outcome])
-    low, high = _limits("valid_range", valid_range, -math.inf, math.inf)
-    percentiles = _limits("trim", trim, 0, 100)
-    _check_options(period, last_trials, zero_errors, trim, unsigned=unsigned, trim_ties=trim_ties)
+    low, high = (-math.inf, math.inf) if valid_range is None else valid_range
+    percentiles = [0, 100] if trim is None else list(trim)
     if len({participant, trial, estimate, outcome}) < 4 or by == participant:
         raise RlmemError("participant, trial, estimate, outcome and by must be different columns.")
     estimates, outcomes = numeric_column(data, estimate), numeric_column(data, outcome)
@@ -134,30 +160,6 @@ def trial_learning_rates(
         method=_method(period, valid_range, last_trials, zero_errors, unsigned, trim, trim_ties, by),
         notes=tuple(notes),
     )
-
-
-def _limits(argument: str, given: Sequence[float] | None, least: float, most: float) -> tuple[float, float]:
-    if given is None:
-        return least, most
-    pair = list(given) if pd.api.types.is_list_like(given) else []
-    if len(pair) != 2 or not all(isinstance(v, numbers.Real) for v in pair) or not least <= pair[0] < pair[1] <= most:
-        within = f", from {least} to {most}" if math.isfinite(most) else ""
-        raise RlmemError(f"{argument}: {given!r} must be two numbers, the lower first{within}.")
-    if argument == "trim" and pair[1] <= 1:
-        raise RlmemError(f"trim: {given!r} must be percentiles, such as [1, 99], not proportions.")
-    return pair[0], pair[1]
-
-
-def _check_options(period: float | None, last_trials: str, zero_errors: str, trim: object, **flags: bool) -> None:
-    require_choice("last_trials", last_trials, ["drop", "zero"])
-    require_choice("zero_errors", zero_errors, ["drop", "drop_after_trim"])
-    if period is not None and not (isinstance(period, numbers.Real) and 0 < period < math.inf):
-        raise RlmemError(f"period: {period!r} must be a positive number, such as 360.")
-    for argument, value in flags.items():
-        require_flag(argument, value)
-    if trim is None and (flags["trim_ties"] or zero_errors != "drop"):
-        argument = "trim_ties" if flags["trim_ties"] else "zero_errors"
-        raise RlmemError(f"{argument}: this needs percentile limits. Give trim, such as [1, 99].")
 
 
 def _refuse_clash(given: list[str], ours: Container[str]) -> None:
@@ -226,7 +228,7 @@ def _groups(data: pd.DataFrame, by: str | None) -> tuple[Integers, list]:
     return codes, [*levels, None]
 
 
-def _extreme(rates: Floats, pool: Floats, percentiles: tuple[float, float], ties: bool) -> Flags:
+def _extreme(rates: Floats, pool: Floats, percentiles: Sequence[float], ties: bool) -> Flags:
     if not len(pool):
         return np.zeros(len(rates), dtype=bool)
     low, high = np.percentile(pool, percentiles)

@@ -12,12 +12,11 @@ import pandas as pd
 import rlmem
 from rlmem.core.columns import complete_rows
 from rlmem.core.errors import require_columns
+from rlmem.core.registry import ANALYSES
 from rlmem.core.result import Result
 from rlmem.data.read import PathLike
 from rlmem.formula import build_design, expression_columns, parse_formula
 from rlmem.formula.values import level_text
-from rlmem.learning.hierarchical.cells import cell_columns
-from rlmem.learning.rehearsal import empty_fit, task_problems
 from rlmem.mixed.model.model import Settings, specify
 from rlmem.pipeline.table_step import Shaper
 from rlmem.report.privacy import Mask
@@ -175,18 +174,16 @@ class _DryRun(Steps):
     def analyse(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Result:
         place, notes = self.study.address(name), self.notes[name]
         if name in self.study.fits:
-            problems, trial_notes = task_problems(arguments["data"], arguments["task"])
-            for problem in problems:
+            entry = ANALYSES["fit_learning"]
+            entry.require_settings(arguments)
+            assert entry.rehearse is not None
+            found = entry.rehearse(entry.with_defaults(arguments), ())
+            for problem in found.problems:
                 self.problems.add(self.study.task_address(self.study.fits[name].task), problem)
-            notes += trial_notes
-            fit = empty_fit(**arguments)
-            notes += fit.notes
-            self.warnings.update(fit.notes)
-            self.shaper.pending.update(
-                {*fit.details["participants"], *fit.details["trials"]}
-                - {*arguments["task"].keys, *cell_columns(arguments.get("by"))}
-            )
-            return fit
+            notes += [*found.notes, *found.warnings]
+            self.warnings.update(found.warnings)
+            self.shaper.pending.update(found.pending)
+            return Result(table=pd.DataFrame(), details=found.tables)
         kind = self.study.analyses[name].kind
         if "data" in arguments and ":" not in kind and self._require_columns(place, arguments):
             columns = named_columns(arguments)

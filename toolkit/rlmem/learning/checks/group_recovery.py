@@ -85,6 +85,7 @@ def recover_groups(
     rows, tables = zip(*run_tasks(recover, parts, jobs=jobs, threads=True, label="Recovery"), strict=True)
     table = pd.DataFrame(rows)
     failed = int((~table["converged"]).sum())
+    caveats = (f"NOT CONVERGED: a fit to {count(failed, 'simulated group')}.",) if failed else ()
     drawn = [
         (name, population.name, *limit)
         for name, fit in fits.items()
@@ -107,7 +108,8 @@ def recover_groups(
         f"means and scales were drawn uniformly from {'the stated ranges or else ' if ranges else ''}the middle 80% "
         "of the fitted people's posterior draws, and precisions from their posterior. Every model was then fitted to "
         "each group hierarchically, until its chains converged or reached their cap.",
-        notes=(f"NOT CONVERGED: a fit to {count(failed, 'simulated group')}.",) if failed else (),
+        notes=caveats,
+        caveats=caveats,
     )
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError, require_choice, require_count
 from rlmem.core.registry import analysis
-from rlmem.core.result import Result
-from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.core.result import Mention, Result
+from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count, label, name_values
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
@@ -26,7 +27,12 @@ ROWS_AT_ONCE = 200_000
 Statistic = Callable[[Batch, Integers], Floats]
 
 
-@analysis(fit_kinds=("fit_learning",), hidden_details=("trials", "curves"))
+def _check(simulations: int, seed: int) -> None:
+    require_count("simulations", simulations, MOST_SIMULATIONS)
+    require_seed(seed)
+
+
+@analysis(fit_kinds=("fit_learning",), check=_check)
 def predictive_check(
     fit: LearningFit,
     *,
@@ -56,9 +62,9 @@ def predictive_check(
     """
     if not isinstance(fit, LearningFit):
         raise RlmemError("fit must be a result of fit_learning.")
-    require_count("simulations", simulations, MOST_SIMULATIONS)
     trials, real = fit.trials, fit.trials.batch
-    statistic, name = _statistic(trials, options, marked=rows is not None)
+    counted = [label(option).strip() for option in as_list(options)]
+    statistic, name = _statistic(trials, None if options is None else counted, marked=rows is not None)
     used = real.records["scored"] & (True if rows is None else true_or_false(trials.data, rows)[trials.rows] == 1)
     place, positions = real.records["position"].astype(np.intp) - 1, real.records["position"].max()
 
@@ -98,7 +104,6 @@ def predictive_check(
     curve = {"observed": seen[0, both] / seen[1, both], "simulated": played[0, both] / played[1, both]}
     unchecked = np.isnan(simulated[0])
     at = "draws from their posterior" if isinstance(fit, HierarchicalFit) else "their fitted parameters"
-    failures = fit.failures if isinstance(fit, HierarchicalFit) else ()
     left_out = [f"Left out, with no trial to check: {trials.name(unchecked)}."] if unchecked.any() else []
     return Result(
         table=table,
@@ -107,18 +112,18 @@ def predictive_check(
         method=f"The {fit.specification.describe()} played each participant's own trials "
         f"{count(simulations, 'time')} at {at}. The check is the {name}, on free trials"
         + (f' marked by "{rows}".' if rows else "."),
-        notes=(*failures, *left_out),
+        notes=tuple(left_out),
+        mentions=tuple(Mention(trials.task.response, ('"', option, '"')) for option in counted),
     )
 
 
-def _statistic(trials: Trials, options: Sequence[Any] | None, marked: bool) -> tuple[Statistic, str]:
+def _statistic(trials: Trials, names: list[str] | None, marked: bool) -> tuple[Statistic, str]:
     if trials.task.estimate:
-        if options is not None:
+        if names is not None:
             raise RlmemError("options has no meaning in an estimation task. Remove it.")
         return lambda batch, _: np.abs(batch.records["outcome"] - batch.records["estimate"]), "mean absolute error"
-    if options is None:
+    if names is None:
         return _repeats(trials), "share of repeated choices"
-    names = [label(name).strip() for name in (options if isinstance(options, list | tuple) else [options])]
     for name in names:
         require_choice("options", name, trials.offers.labels.codes)
     counted = np.isin(trials.offers.codes, [trials.offers.labels.codes[name] for name in names])

@@ -11,13 +11,14 @@ from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.registry import analysis
 from rlmem.core.result import Result
-from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
 from rlmem.core.wording import count
 from rlmem.learning.checks.group_recovery import recover_groups
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.compare_cells import hierarchical_fits
-from rlmem.learning.kernel.compiled_model import MOST_STARTS, Engine
+from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import Fits, LearningFit, named_fits
+from rlmem.learning.map.map_fit import require_starts
 from rlmem.learning.models.contract import by_parameter
 from rlmem.learning.models.parameter_tables import beyond_bounds, parameter_columns
 from rlmem.learning.task.payoffs import read_payoffs
@@ -30,7 +31,15 @@ PEOPLE_PER_TASK = 50
 PASSES_PER_START = 30  # over a person's trials, in a typical search
 
 
-@analysis(fit_kinds=("fit_learning",))
+def _check(people: int, ranges: Mapping[str, Any] | None, starts: int | None, seed: int) -> None:
+    require_count("people", people, MOST_PEOPLE)
+    for name, pair in by_parameter("ranges", ranges).items():
+        number_pair(f"ranges.{name}", pair)
+    require_starts(starts)
+    require_seed(seed)
+
+
+@analysis(fit_kinds=("fit_learning",), check=_check)
 def simulate_recovery(
     fits: Fits,
     people: int = 500,
@@ -64,7 +73,6 @@ def simulate_recovery(
         scale of each parameter, to which `ranges` applies. `details["participants"]` has its people.
     """
     named = named_fits(fits)
-    require_count("people", people, MOST_PEOPLE)
     first_name, first = next(iter(named.items()))
     for name, fit in named.items():
         if fit.trials.task != first.trials.task:
@@ -74,8 +82,7 @@ def simulate_recovery(
         if starts is not None:
             raise RlmemError("starts has no effect on hierarchical fits, since nothing is searched. Remove it.")
         return recover_groups(hierarchies, people, schedule, ranges, seed, jobs)
-    starts = DEFAULT_STARTS if starts is None else starts
-    require_count("starts", starts, MOST_STARTS)
+    starts = starts or DEFAULT_STARTS
     parameters = list(dict.fromkeys(name for fit in named.values() for name in _drawn(fit)))
     stated = by_parameter("ranges", ranges, parameters)
     limits = {name: _generating_ranges(name, fit, stated) for name, fit in named.items()}

@@ -1,16 +1,18 @@
 """Summaries of a recovery study, from a table with a row for each simulated person."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats
 from rlmem.core.columns import complete_rows, numeric_column
-from rlmem.core.errors import RlmemError, require_choice, require_columns
+from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.numerics.fisher import fisher_interval
 from rlmem.core.registry import analysis
-from rlmem.core.result import Result
-from rlmem.core.wording import count, label
-from rlmem.learning.checks.compare_learning import CRITERIA, sole_winners
+from rlmem.core.result import Mention, Result
+from rlmem.core.wording import count, label, name_values
+from rlmem.learning.checks.compare_learning import sole_winners
 from rlmem.learning.task.trials import true_or_false
 
 
@@ -33,19 +35,23 @@ def parameter_recovery(data: pd.DataFrame | Result, *, by: str | None = None) ->
         raise RlmemError("The data need pairs of columns named true_<parameter> and fitted_<parameter>.")
     keep, notes = complete_rows(data, ["generating"] if by is None else ["generating", by])
     values = {name: [numeric_column(data, f"{kind}_{name}") for kind in ("true", "fitted")] for name in names}
-    rows = []
+    rows, mentions = [], []
     for model, simulated in data[keep].groupby("generating", sort=False, observed=True):
         groups = [(None, simulated)] if by is None else list(simulated.groupby(by, observed=True))
         for name, (true, fitted) in values.items():
             for group, members in groups:
                 x, y = true[members.index], fitted[members.index]
                 both = np.isfinite(x) & np.isfinite(y)
-                term = f"{model}.{name}" + ("" if by is None else f".{label(group)}")
+                term, where, keys = f"{model}.{name}", "", {}
+                if by is not None:
+                    mentions += [Mention(by, (before, label(group))) for before in (f"{term}.", "")]
+                    term, where, keys = f"{term}.{label(group)}", f" in {name_values(by, [group])}", {"group": group}
                 if lost := int((np.isfinite(x) != np.isfinite(y)).sum()):
-                    notes.append(f"{term}: left out {count(lost, 'row')} with only one of the two values.")
+                    notes.append(
+                        f"{model}.{name}{where}: left out {count(lost, 'row')} with only one of the two values."
+                    )
                 if both.any():
-                    row = {"term": term, "model": model, "parameter": name} | ({} if by is None else {"group": group})
-                    rows.append(row | _agreement(x[both], y[both]))
+                    rows.append({"term": term, "model": model, "parameter": name} | keys | _agreement(x[both], y[both]))
     if not rows:
         raise RlmemError("No row has both a true and a fitted value.")
     table = pd.DataFrame(rows)
@@ -56,11 +62,14 @@ def parameter_recovery(data: pd.DataFrame | Result, *, by: str | None = None) ->
         method="Parameter recovery is the Pearson correlation of generating with fitted values over the simulations"
         + ("." if by is None else f", within each group of {by}."),
         notes=tuple(notes),
+        mentions=tuple(mentions),
     )
 
 
 @analysis(quick=True)
-def model_recovery(data: pd.DataFrame | Result, *, criterion: str | None = None) -> Result:
+def model_recovery(
+    data: pd.DataFrame | Result, *, criterion: Literal["bic", "aic", "dic", "waic"] | None = None
+) -> Result:
     """How often the model that generated the data also fits them best.
 
     Args:
@@ -77,7 +86,6 @@ def model_recovery(data: pd.DataFrame | Result, *, criterion: str | None = None)
     data = _simulations(data)
     if criterion is None:
         criterion = "dic" if _suffixes(data, "dic_") else "bic"
-    require_choice("criterion", criterion, [*CRITERIA, "dic", "waic"])
     models = _suffixes(data, f"{criterion}_")
     if len(models) < 2:
         raise RlmemError(f"Model recovery needs a column {criterion}_<model> for each of at least two models.")

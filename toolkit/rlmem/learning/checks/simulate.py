@@ -12,7 +12,7 @@ from rlmem.core.array_types import Floats, Integers
 from rlmem.core.columns import with_columns
 from rlmem.core.registry import analysis
 from rlmem.core.result import Result
-from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
 from rlmem.core.wording import count, label
 from rlmem.learning.kernel.compiled_model import Batch, Engine
 from rlmem.learning.learning_fit import keyed
@@ -51,7 +51,12 @@ class Simulator:
         return [stream(seed, purpose, *(label(value).strip() for value in key)) for key in keys]
 
 
-@analysis()
+def _check(model: str | LearningModel, task: Any, response: str | None, bounds: Any, seed: int) -> None:
+    specify(model, as_task(task), response, bounds=bounds)
+    require_seed(seed)
+
+
+@analysis(check=_check)
 def simulate_learning(
     data: pd.DataFrame,
     model: str | LearningModel,
@@ -97,6 +102,7 @@ def simulate_learning(
         details={"participants": keyed(trials.people.to_frame(), parameter_columns(specification, values))},
         method=f"These data were simulated from the {specification.describe()}. {task.describe()}",
         notes=(*trials.notes, *notes),
+        id_columns=(task.participant,),
     )
 
 

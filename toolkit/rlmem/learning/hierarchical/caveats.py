@@ -36,10 +36,9 @@ def bound_flags(specification: Specification, estimates: Floats, limits: dict[st
 def cell_notes(trials: Trials, cells: list[FittedCell]) -> list[str]:
     notes = []
     for fitted in cells:
-        where = f' in "{fitted.cell.name}"' if trials.by else ""
         for population, draws in zip(fitted.populations, fitted.posterior.group[:, 0], strict=True):
             if warning := _held_by_bounds(population, draws, fitted.posterior.people[:, population.column]):
-                notes.append(f"The {population.quantities[0]} of {population.name}{where} {warning}")
+                notes.append(f"The {population.quantities[0]} of {population.name}{fitted.cell.where} {warning}")
     if doubtful := int(sum(fitted.assessment.criteria["doubtful"] for fitted in cells)):
         notes.append(
             f"WAIC is approximate for {count(doubtful, 'response')} of {trials.batch.records['scored'].sum():,}, whose "

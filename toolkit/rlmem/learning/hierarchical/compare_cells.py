@@ -11,9 +11,8 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, label
-from rlmem.learning.hierarchical.caveats import SHRUNKEN
 from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT
-from rlmem.learning.hierarchical.group_tables import FittedCell, convergence_note, group_tables
+from rlmem.learning.hierarchical.group_tables import POSTERIOR, FittedCell, convergence_note, group_tables
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import Fits, LearningFit, fingerprints, keyed, named_fits
 
@@ -33,7 +32,7 @@ def hierarchical_fits(named: Mapping[str, LearningFit]) -> dict[str, Hierarchica
 def compare_hierarchies(fits: Mapping[str, HierarchicalFit]) -> Result:
     """See `compare_learning`."""
     names, first = list(fits), next(iter(fits.values()))
-    parts, winners, notes = [], [], []
+    parts, winners, notes, failures, mentions = [], [], [], [], []
     overviews = pd.concat(fit.details["cells"] for fit in fits.values())
     chances = {
         cell: rows["mean_probability"].to_numpy()
@@ -65,8 +64,10 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit]) -> Result:
         parts.append(
             keyed(pd.DataFrame({"term": [".".join([name, *cell.labels]) for name in names]}), cell.levels, columns)
         )
-        where = f' in "{cell.name}"' if cell.levels else ""
-        notes += [
+        where = cell.where
+        mentions += [mention for name in names for mention in cell.mentions(f"{name}.", ".")]
+        mentions += [*cell.mentions(" in "), *cell.mentions(" and ")]  # for the conclusion
+        failures += [
             convergence_note(rival, name)
             for name, rival in zip(names, rivals, strict=True)
             if not rival.posterior.converged
@@ -102,8 +103,10 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit]) -> Result:
         method=f"{count(len(names), 'hierarchical learning model')} were compared on the same responses"
         f"{' within each cell' if first.trials.by else ''}; lower is better. {CRITERIA_TEXT} Weights are proportional "
         "to exp(-DIC / 2).",
-        notes=tuple(notes),
-        caveats=tuple(note for note in notes if note.startswith("NOT CONVERGED")),
+        notes=(*failures, *notes),
+        scale=POSTERIOR,
+        caveats=tuple(failures),
+        mentions=tuple(mentions),
     )
 
 
@@ -127,8 +130,14 @@ class Comparison(Result):
         return {"": self.table} | {name.capitalize(): self.details[name] for name in shown}
 
 
+def _check_models(models: Mapping[str, str] | None) -> None:
+    if not isinstance(models, Mapping | None):
+        raise RlmemError(f'models must be a dict such as {{"cell": "fit"}}, not {models!r}.')
+
+
 @analysis(
     fit_kinds=("fit_learning",),
+    check=_check_models,
     plots=("posteriors", "differences", "curves"),
     open_details=("winners", "differences"),
     hidden_details=("trials", "curves", "densities"),
@@ -147,14 +156,12 @@ def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Re
     named = hierarchical_fits(named_fits(fits))
     if not named:
         raise RlmemError('fits must be results of fit_learning with method="hierarchical".')
-    if not isinstance(models, Mapping | None):
-        raise RlmemError(f'models must be a dict such as {{"cell": "fit"}}, not {models!r}.')
     names, stated = list(named), {label(cell): name for cell, name in (models or {}).items()}
     matched = [rivals for rivals, _ in _matched_cells(named)]
     for cell, name in stated.items():
         require_choice("models", cell, [rivals[0].cell.name for rivals in matched])
         require_choice(f"models.{cell}", name, names)
-    chosen, overviews, people, trials, notes, failures = {}, [], [], [], [], []
+    chosen, overviews, people, trials, notes = {}, [], [], [], []
     for rivals in matched:
         cell, lowest = rivals[0].cell.name, names[np.argmin([rival.assessment.criteria["dic"] for rival in rivals])]
         name = stated.get(cell, lowest)
@@ -162,28 +169,27 @@ def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Re
         chosen[fitted] = name
         overviews.append(fit.details["cells"].iloc[[fit.cells.index(fitted)]])
         if name != lowest:
-            notes.append(f'"{cell}" is described by "{name}", as asked, though "{lowest}" has the lowest DIC there.')
-        judged = [(name, fitted)] if cell in stated else zip(names, rivals, strict=True)
-        failures += [convergence_note(rival, its) for its, rival in judged if not rival.posterior.converged]
+            notes.append(f'"{name}" is used{fitted.cell.where}, as asked, though "{lowest}" has the lowest DIC there.')
         people.append(keyed(fit.details["participants"].take(fitted.cell.members), {"model": name}))
         trials.append(
             fit.details["trials"].take(fit.trials.rows[np.isin(fit.trials.batch.person, fitted.cell.members)])
         )
-    table, details = group_tables(list(chosen))
+    table, details, mentions = group_tables(list(chosen))
     details["cells"] = pd.concat(overviews, ignore_index=True)
     details["cells"].insert(1, "model", list(chosen.values()))
     for key, parts in (("participants", people), ("trials", trials)):
         details[key] = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
-    shrunken = [SHRUNKEN] if len(chosen) > 1 else []
+    in_method = [mention for fitted, name in chosen.items() for mention in fitted.cell.mentions(after=f" by {name}")]
     return Comparison(
         table=table,
-        summary={"cells": len(chosen), "converged": not failures},
+        summary={"cells": len(chosen), "converged": not any(fit.unconverged for fit in named.values())},
         details=details,
         method=f"Each cell is described by its own hierarchical model: "
         f"{'; '.join(f'{fitted.cell.name} by {name}' for fitted, name in chosen.items())}. Estimates are posterior "
         "medians with 95% highest-density intervals.",
-        notes=(*failures, *notes, *shrunken),
-        caveats=(*failures, *shrunken),
+        notes=tuple(notes),
+        scale=POSTERIOR,
+        mentions=(*mentions, *in_method),
     )
 
 
@@ -204,7 +210,7 @@ def _matched_cells(fits: Mapping[str, HierarchicalFit]) -> list[tuple[list[Fitte
             contents.append(dict(zip(people, prints[name][members].tolist(), strict=True)))
             if contents[-1] != contents[0]:
                 raise RlmemError(
-                    f'"{first_name}" and "{name}" scored different people or responses in the cell "{cell.name}", so '
+                    f'"{first_name}" and "{name}" scored different people or responses{cell.where}, so '
                     "their likelihoods cannot be compared. Use the same trials, forced trials and units for both."
                 )
         matched.append((rivals, orders))

@@ -3,14 +3,15 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats
+from rlmem.core.result import Mention, Scale
 from rlmem.core.wording import count
-from rlmem.learning.hierarchical.cells import Cell
+from rlmem.learning.hierarchical.cells import Cell, level_mentions
 from rlmem.learning.hierarchical.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.criteria import Assessment
 from rlmem.learning.hierarchical.populations import Population
@@ -19,6 +20,7 @@ from rlmem.learning.learning_fit import keyed
 
 DENSITY_POINTS = 80
 CHECKS = ("rhat", "ess_bulk", "ess_tail")
+POSTERIOR = Scale(posterior=True, share_columns=("share_above_zero", "share_below_zero", "dic_weight"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +46,29 @@ class FittedCell:
         return dict(zip(CHECKS, map(float, (rhat.max(), bulk.min(), tail.min())), strict=True))
 
 
-def group_tables(cells: Sequence[FittedCell]) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """The main table, and the details `cells`, `differences`, `curves` and `densities`."""
-    rows, overview, curves, densities = [], [], [], []
+class GroupTables(NamedTuple):
+    """`details` has `differences` if there are any, `cells`, `curves` and `densities`."""
+
+    table: pd.DataFrame
+    details: dict[str, pd.DataFrame]
+    mentions: tuple[Mention, ...]
+
+
+def group_tables(cells: Sequence[FittedCell]) -> GroupTables:
+    rows, overview, curves, densities, differences, mentions = [], [], [], [], [], []
     for fitted in cells:
         cell, posterior, converged = fitted.cell, fitted.posterior, {"converged": fitted.posterior.converged}
         checks = posterior.group_checks[:, ~np.isnan(posterior.group[:, :, 0, 0])].T
+        mentions += cell.mentions()
         for ((parameter, quantity), draws), check in zip(fitted.group_draws.items(), checks, strict=True):
             term = pd.DataFrame({"term": [".".join([parameter, quantity, *cell.labels])]})
+            mentions += cell.mentions(f"{parameter}.{quantity}.", ".")
             what = {"parameter": parameter, "quantity": quantity}
             checked = dict(zip(CHECKS, check, strict=True))
             rows.append(keyed(term, cell.levels, what, intervals(draws[None]), checked, converged))
             if quantity != "precision":
-                densities.append(
-                    _density(draws, quantity == "scale").assign(**what, cell=cell.name, difference=False, **converged)
-                )
+                density = _density(draws, logarithmic=quantity == "scale")
+                densities.append(pd.DataFrame(what | {"cell": cell.name, "difference": False} | density | converged))
         sizes = {"participants": len(cell.members), "iterations": posterior.iterations}
         criteria = {name: value for name, value in fitted.assessment.criteria.items() if name != "doubtful"}
         name = pd.DataFrame({"cell": [cell.name]})
@@ -67,31 +77,34 @@ def group_tables(cells: Sequence[FittedCell]) -> tuple[pd.DataFrame, dict[str, p
         name = pd.DataFrame({"cell": cell.name}, index=course.index)
         curves.append(keyed(name, cell.levels, {str(key): column for key, column in course.items()}, converged))
 
-    differences = []
     for first, second in itertools.combinations(cells, 2):
-        changed = [a != b for a, b in zip(first.cell.labels, second.cell.labels, strict=True)]
-        if sum(changed) == 1:
-            for row, draws in _differences(first, second, changed.index(True)):
-                differences.append(row)
-                if row["quantity"] != "precision":
-                    what = {key: row[key] for key in ("parameter", "quantity")}
-                    name_of = ", ".join(filter(None, [row["contrast"], row["within"]]))
-                    densities.append(
-                        _density(draws, False).assign(**what, cell=name_of, difference=True, converged=row["converged"])
-                    )
-    details = {"cells": overview, "curves": curves, "densities": densities}
-    joined = {name: pd.concat(parts, ignore_index=True) for name, parts in details.items()}
-    joined["densities"] = joined["densities"][
-        ["parameter", "quantity", "cell", "difference", "x", "density", "inside", "converged"]
-    ]
-    return pd.concat(rows, ignore_index=True), (
-        {"differences": pd.DataFrame(differences)} if differences else {}
-    ) | joined
+        sides = list(zip(first.cell.levels, first.cell.labels, second.cell.labels, strict=True))
+        contrast = {column: (ours, theirs) for column, ours, theirs in sides if ours != theirs}
+        if len(contrast) > 1:
+            continue
+        within = {column: (ours,) for column, ours, theirs in sides if ours == theirs}
+        texts = [" - ".join(labels) for labels in (contrast | within).values()]
+        names = {"contrast": texts[0], "within": ", ".join(texts[1:])}
+        converged = {"converged": first.posterior.converged and second.posterior.converged}
+        for levels in (contrast, within, contrast | within):
+            mentions += level_mentions(levels, "", ", ")
+        for parameter, quantity in (key for key in first.group_draws if key in second.group_draws):
+            draws, numbers = _difference(*(fitted.group_draws[parameter, quantity] for fitted in (first, second)))
+            what = {"parameter": parameter, "quantity": quantity}
+            differences.append({"term": ".".join([parameter, quantity, *texts])} | what | names | numbers | converged)
+            mentions += level_mentions(contrast | within, f"{parameter}.{quantity}.", ".")
+            if quantity != "precision":
+                place, density = {"cell": ", ".join(texts), "difference": True}, _density(draws, logarithmic=False)
+                densities.append(pd.DataFrame(what | place | density | converged))
+    details = {"differences": pd.DataFrame(differences)} if differences else {}
+    for key, parts in (("cells", overview), ("curves", curves), ("densities", densities)):
+        details[key] = pd.concat(parts, ignore_index=True)
+    return GroupTables(pd.concat(rows, ignore_index=True), details, tuple(mentions))
 
 
 def convergence_note(fitted: FittedCell, model: str) -> str:
     rhat, bulk, tail = fitted.worst.values()
-    where = f' in the cell "{fitted.cell.name}"' if fitted.cell.levels else ""
+    where = fitted.cell.where
     return (
         f'NOT CONVERGED: "{model}"{where}. After {count(fitted.posterior.iterations, "iteration")} of each chain, '
         f"R-hat was up to {rhat:.3f} (wanted: below {RHAT_BELOW}) and effective size down to {min(bulk, tail):.0f} "
@@ -99,28 +112,19 @@ def convergence_note(fitted: FittedCell, model: str) -> str:
     )
 
 
-def _differences(first: FittedCell, second: FittedCell, column: int) -> list[tuple[dict[str, Any], Floats]]:
-    """A row and the draws of first minus second, for each quantity that both have."""
-    contrast = f"{first.cell.labels[column]} - {second.cell.labels[column]}"
-    within = [text for index, text in enumerate(first.cell.labels) if index != column]
-    theirs, found = second.group_draws, []
-    for key, ours in first.group_draws.items():
-        if key in theirs:
-            # The cells' posteriors are independent, so any pairing of their draws will do, and all pairs count.
-            a, b = ours.ravel(), theirs[key].ravel()
-            draws = np.resize(a, max(len(a), len(b))) - np.resize(b, max(len(a), len(b)))
-            above = np.searchsorted(np.sort(b), a).mean() / len(b)
-            row = {"term": ".".join([*key, contrast, *within]), "parameter": key[0], "quantity": key[1]}
-            row |= {"contrast": contrast, "within": ", ".join(within)}
-            numbers = {name: value[0] for name, value in intervals(draws[None]).items()}
-            numbers |= {"share_above_zero": above, "share_below_zero": 1 - above}
-            found.append(
-                ({**row, **numbers, "converged": first.posterior.converged and second.posterior.converged}, draws)
-            )
-    return found
+def _difference(first: Floats, second: Floats) -> tuple[Floats, dict[str, Any]]:
+    """The draws of first minus second, and their summary.
+
+    The cells' posteriors are independent, so any pairing of their draws will do, and all pairs count.
+    """
+    size = max(first.size, second.size)
+    draws = np.resize(first, size) - np.resize(second, size)
+    above = np.searchsorted(np.sort(second.ravel()), first.ravel()).mean() / second.size
+    numbers = {name: value[0] for name, value in intervals(draws[None]).items()}
+    return draws, numbers | {"share_above_zero": above, "share_below_zero": 1 - above}
 
 
-def _density(draws: Floats, logarithmic: bool) -> pd.DataFrame:
+def _density(draws: Floats, *, logarithmic: bool) -> dict[str, Any]:
     """A smoothed histogram of the middle of the draws, reflected at its ends; `inside` marks the 95% HDI.
 
     Scales differ by orders of magnitude, so theirs is the density of the logarithm.
@@ -133,4 +137,4 @@ def _density(draws: Floats, logarithmic: bool) -> pd.DataFrame:
     bandwidth = np.ptp(np.quantile(draws, [0.25, 0.75])) / 1.34 * LEAST_ESS**-0.2
     density = gaussian_filter1d(counts / (draws.size * width), max(bandwidth / width, 0.5))
     x = np.exp(x) if logarithmic else x
-    return pd.DataFrame({"x": x, "density": density, "inside": (x >= hdi["hdi_low"]) & (x <= hdi["hdi_high"])})
+    return {"x": x, "density": density, "inside": (x >= hdi["hdi_low"]) & (x <= hdi["hdi_high"])}

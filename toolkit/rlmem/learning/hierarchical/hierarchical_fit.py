@@ -14,10 +14,10 @@ from rlmem.core.result import Scalar
 from rlmem.core.seeds import stream
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.hierarchical.caveats import AT_BOUND, SHRUNKEN, bound_flags, cell_notes
-from rlmem.learning.hierarchical.cells import split_cells
+from rlmem.learning.hierarchical.cells import checked_cells
 from rlmem.learning.hierarchical.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT, assess_cell, pointwise_loglik
-from rlmem.learning.hierarchical.group_tables import FittedCell, convergence_note, group_tables
+from rlmem.learning.hierarchical.group_tables import POSTERIOR, FittedCell, convergence_note, group_tables
 from rlmem.learning.hierarchical.populations import describe_populations, populations, search_space
 from rlmem.learning.hierarchical.sampling import Sampling, sample
 from rlmem.learning.kernel.compiled_model import Engine
@@ -33,12 +33,6 @@ class HierarchicalFit(LearningFit):
 
     cells: tuple[FittedCell, ...]
     sampling: Sampling
-
-    @property
-    def failures(self) -> tuple[str, ...]:
-        """A sentence for each cell that did not converge."""
-        model = self.specification.model.name
-        return tuple(convergence_note(fitted, model) for fitted in self.cells if not fitted.posterior.converged)
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         differences = self.details.get("differences")
@@ -114,14 +108,7 @@ def fit_hierarchy(
     seed: int,
     jobs: int | None,
 ) -> HierarchicalFit:
-    trials, cells = split_cells(trials, by)
-    keyed(trials.roster, dict.fromkeys(["term", "parameter", "quantity", "cell", "measure", "position", "median"]))
-    responses = trials.batch.totals(trials.batch.records["scored"])
-    if specification.response.profiled and (few := (responses > 0) & (responses <= specification.k)).any():
-        raise RlmemError(
-            f"With {specification.k} responses or fewer, a regression can fit exactly, and would distort its group: "
-            f'{trials.name(few)}. Remove those people, or use response="gaussian".'
-        )
+    trials, cells = checked_cells(specification, trials, by)
     engine, space, model = Engine(specification, inlined=True), search_space(specification), specification.model.name
     fitted: list[FittedCell] = []
     with progress_bar() as progress:
@@ -145,7 +132,7 @@ def fit_hierarchy(
                 FittedCell(cell, populations(specification), posterior, assess_cell(engine, batch, posterior))
             )
 
-    table, details = group_tables(fitted)
+    table, details, mentions = group_tables(fitted)
     estimates, people, flags = _people(engine, trials, fitted)
     overview = details["cells"]
     summary: dict[str, Scalar] = {"model": model, "participants": int(trials.people.nunique()), "cells": len(cells)}
@@ -171,6 +158,9 @@ def fit_hierarchy(
         f"effective size at least {LEAST_ESS}, up to {sampling.max_iterations:,}. Estimates are posterior medians "
         f"with 95% highest-density intervals. {CRITERIA_TEXT}",
         notes=(*failures, *trials.notes, *flags, *cell_notes(trials, fitted)),
+        id_columns=(trials.task.participant,),
+        scale=POSTERIOR,
+        mentions=mentions,
         caveats=(*failures, *([SHRUNKEN] if len(cells) > 1 else [])),
         specification=specification,
         trials=trials,
@@ -186,16 +176,16 @@ def _people(
     """People's posterior medians, the tables `participants` and `trials` at them, and notes on flagged people."""
     specification, batch, size = engine.specification, trials.batch, len(trials.people)
     estimates, waic, converged = np.empty((size, len(specification.names))), np.empty(size), np.empty(size, dtype=bool)
-    constant = [*(p.name for p in specification.parameters if not p.free), *specification.response.profiled]
     limits: dict[str, Floats] = {}
     for fitted in cells:
         members, draws = fitted.cell.members, fitted.posterior.people.reshape(*fitted.posterior.people.shape[:2], -1)
         estimates[members] = np.median(draws, axis=2)
         waic[members], converged[members] = fitted.assessment.waic, fitted.posterior.converged
         for name, values in parameter_columns(specification, draws.transpose(2, 0, 1)).items():
-            for key, limit in intervals(values).items() if name not in constant else ():
-                if key != "median":
-                    limits.setdefault(f"{name}_{key}", np.empty(size))[members] = limit
+            if name not in specification.unsampled:
+                found = intervals(values)
+                for end in ("hdi_low", "hdi_high"):
+                    limits.setdefault(f"{name}_{end}", np.empty(size))[members] = found[end]
 
     loglik, output = engine.loglik(batch, estimates), engine.trace(batch, estimates)
     n, quality, flags = response_quality(engine, trials, loglik, output)

@@ -11,7 +11,7 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.learning.hierarchical.sampler.scales import LEAST_PRECISION, MOST_PRECISION
 from rlmem.learning.kernel import loop
-from rlmem.learning.models.contract import LearningModel, Specification, specify
+from rlmem.learning.models.contract import LearningModel, Specification, by_parameter, specify
 from rlmem.learning.models.priors import Prior
 from rlmem.learning.task.task import Task
 
@@ -60,11 +60,12 @@ def specify_hierarchy(
         for parameter in declared.response.parameters
         if parameter.name in RESPONSE_BOUNDS
     }
-    if declared.response.code == loop.GAUSSIAN and isinstance(priors, Mapping):
+    priors, bounds = by_parameter("priors", priors), by_parameter("bounds", bounds)
+    if declared.response.code == loop.GAUSSIAN:
         if "sigma" in priors:
             raise RlmemError('priors: a group has a scale for the square of "sigma". State it for "error_variance".')
         priors = {"sigma" if name == "error_variance" else name: prior for name, prior in priors.items()}
-    specification = specify(model, task, response, _over(flat, priors), _over(usual, bounds))
+    specification = specify(model, task, response, {**flat, **priors}, {**usual, **bounds})
     if not specification.free:
         raise RlmemError('bounds fixes every parameter, so there is nothing to sample. Use method="map".')
     for population in populations(specification):
@@ -98,8 +99,3 @@ def describe_populations(specification: Specification) -> str:
     if all(population.root for population in found):
         return text
     return f"{text} Each beta's precision was log-uniform from {LEAST_PRECISION:g} to {MOST_PRECISION:g}."
-
-
-def _over(defaults: Mapping[str, Any], stated: Any) -> Any:
-    """Anything but a dict is passed on, for `specify` to refuse."""
-    return defaults if stated is None else {**defaults, **stated} if isinstance(stated, Mapping) else stated

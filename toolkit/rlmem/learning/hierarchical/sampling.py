@@ -1,7 +1,7 @@
 """Running the chains of one cell: warm-up, then sampling until they agree or reach the cap."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -38,7 +38,7 @@ class Sampling:
     max_iterations: int = 200_000
 
     @classmethod
-    def stated(cls, settings: Mapping[str, int | None]) -> "Sampling":
+    def stated(cls, **settings: int | None) -> "Sampling":
         """From the settings that are not None. The default of each length yields to the other, if that is stated."""
         given = {name: value for name, value in settings.items() if value is not None}
         for name, value in given.items():

@@ -165,6 +165,11 @@ class Specification:
         return {column: parameter for column, parameter in enumerate(self.parameters) if parameter.free}
 
     @property
+    def unsampled(self) -> list[str]:
+        """The names of those that are fixed or profiled."""
+        return [name for column, name in enumerate(self.names) if column not in self.free]
+
+    @property
     def scaled(self) -> dict[int, Parameter]:
         """Those of `free` whose size depends on the outcomes' unit."""
         declared = [*self.model.parameters, *self.response.parameters]
@@ -215,10 +220,13 @@ def specify(
     return Specification(model, rule, parameters)
 
 
-def by_parameter(argument: str, settings: Mapping[str, Any] | None, names: Sequence[str]) -> Mapping[str, Any]:
-    """A setting with an entry for some of the parameters `names`."""
-    if settings is not None and not isinstance(settings, Mapping):
+def by_parameter(argument: str, settings: Any, names: Sequence[str] | None = None) -> Mapping[str, Any]:
+    """A setting with an entry for some of the parameters, whose `names` may not be known yet."""
+    if settings is None:
+        return {}
+    if not isinstance(settings, Mapping):
         raise RlmemError(f"{argument} must be a dict with parameter names as keys, not {type(settings).__name__}.")
-    for name in settings or {}:
-        require_choice(argument, name, names)
-    return settings or {}
+    if names is not None:
+        for name in settings:
+            require_choice(argument, name, names)
+    return settings

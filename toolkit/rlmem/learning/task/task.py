@@ -127,6 +127,11 @@ class Task:
         """The columns that together name a trial."""
         return list(dict.fromkeys([self.participant, *self.reset, *self.trial]))
 
+    @property
+    def schedule_columns(self) -> list[str]:
+        """The columns that say what a trial was, apart from its response and outcome."""
+        return [*self.keys, *self.options, *self.covariates, *filter(None, [self.cue, self.forced])]
+
     def outside(self, outcomes: Floats) -> NDArray[np.bool_]:
         """Which outcomes leave the range by more than rounding."""
         return np.abs(outcomes - sum(self.outcome_range) / 2) > self.span * (0.5 + 1e-6)

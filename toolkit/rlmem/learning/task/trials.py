@@ -61,13 +61,12 @@ class Trials:
 def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Trials:
     """Check and encode `data`. A `schedule` for simulation need not have responses or outcomes."""
     results = [task.response, task.outcome]
-    roles = [*task.keys, *task.options, *task.covariates, *filter(None, [task.cue, task.forced])]
-    require_columns(data, roles)
+    require_columns(data, task.schedule_columns)
     results = [column for column in results if column in data or not schedule]
     require_columns(data, results)
     data = data.reset_index(drop=True).copy()
     rows, person, people, restart = _order(data, task, results)
-    table = data[list(dict.fromkeys(roles + results))].take(rows)
+    table = data[list(dict.fromkeys(task.schedule_columns + results))].take(rows)
     block = np.cumsum(restart) - 1
 
     def where(row: int) -> str:
@@ -82,6 +81,8 @@ def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Tr
     records["position"] = np.arange(len(rows)) - np.flatnonzero(restart)[block] + 1
     records["start"], (records["low"], records["high"]) = task.start_value, task.outcome_range
     records["outcome"] = numbers(task.outcome)
+    if not schedule and np.isnan(records["outcome"]).all():
+        raise RlmemError(f'The column "{task.outcome}" is empty, so there is nothing to learn from.')
     records["estimate"] = numbers(task.estimate) if task.estimate else np.nan
     cues = Labels()
     cue = cues.encode(table[task.cue]) if task.cue else np.zeros(len(rows), dtype=np.int64)

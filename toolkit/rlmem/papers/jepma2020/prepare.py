@@ -98,7 +98,7 @@ def recovered_models(
         summary=summary,
         details={"confusion": recovery.details["confusion"]},
         method=f"{simulated.method} Confidence is the share of a model's wins by DIC that were on its own data.",
-    )
+    ).inheriting([simulated])
 
 
 def recovered_parameters(
@@ -122,7 +122,7 @@ def recovered_parameters(
             .reset_index()
         },
         method=f"{groups} whole groups were simulated from each model and refitted with it. {recovery.method}",
-    )
+    ).inheriting(simulated)
 
 
 def paper_df(fits: Mapping[str, Result]) -> Result:

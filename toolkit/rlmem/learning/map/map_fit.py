@@ -1,0 +1,131 @@
+"""Fitting a learning model to each participant, by maximum a posteriori."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlmem.core.array_types import Flags, Floats
+from rlmem.core.errors import require_count
+from rlmem.core.parallel.workers import run_locally, run_tasks
+from rlmem.core.result import Scalar
+from rlmem.core.wording import count
+from rlmem.learning import fit_quality as diagnostics
+from rlmem.learning.kernel import loop
+from rlmem.learning.kernel.compiled_model import MOST_STARTS, Batch, Engine
+from rlmem.learning.learning_fit import LearningFit, keyed, response_quality, trial_table
+from rlmem.learning.models.contract import Specification
+from rlmem.learning.models.parameter_tables import GivenParameters, given_parameters, parameter_columns
+from rlmem.learning.task.trials import Trials
+
+PEOPLE_PER_TASK = 16
+LONG_SEARCH = 2_000_000  # rows times starts: worth a progress bar, and a cluster
+
+
+def require_starts(starts: int | None) -> None:
+    if starts is not None:
+        require_count("starts", starts, MOST_STARTS)
+
+
+def fit_each(
+    specification: Specification,
+    trials: Trials,
+    parameters: GivenParameters | None,
+    starts: int,
+    seed: int,
+    jobs: int | None,
+) -> LearningFit:
+    """See `fit_learning`. Given `parameters` replace the search."""
+    engine, task = Engine(specification), trials.task
+    summary: dict[str, Scalar] = {"model": specification.model.name, "participants": len(trials.people)}
+    if parameters is None:
+        estimates, converged = _search(engine, trials.batch, starts, seed, jobs)
+        notes = _scale_notes(specification, estimates)
+        how = f"fitted to each participant by maximum a posteriori, from {count(starts, 'start')}"
+        search: dict[str, Scalar] = {"starts": int(starts), "seed": int(seed), "converged": bool(converged.all())}
+    else:
+        estimates, notes = given_parameters(parameters, specification, trials, profiled=False)
+        converged, how, search = None, "evaluated at parameters that were fitted elsewhere", {}
+
+    output = engine.trace(trials.batch, estimates)
+    if converged is not None:
+        diagnostics.zero_errors_on_kinks(trials.batch, output[:, loop.OUTPUTS.index("pe")], task.span)
+    reported, measures, flags = _assess(engine, trials, estimates, output, converged)
+    flag = diagnostics.flag_texts(flags)
+    participants = keyed(trials.people.to_frame(), reported, measures, {"flag": flag})
+    summary |= {"n": int(measures["n"].sum()), "parameters": specification.k}
+    summary |= {name: float(np.nansum(measures[name])) for name in ("loglik", "aic", "bic")}
+    notes += [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
+    return LearningFit(
+        table=_overview(specification, pd.DataFrame(reported)),
+        summary=summary | {"flagged": sum(map(bool, flag))} | search,
+        details={"participants": participants, "trials": trial_table(specification, trials, output)},
+        method=f"The {specification.describe()} was {how}. {task.describe()} AIC and BIC use the likelihood at "
+        "these estimates, without the prior.",
+        notes=(*trials.notes, *notes),
+        id_columns=(task.participant,),
+        specification=specification,
+        trials=trials,
+        estimates=estimates,
+    )
+
+
+def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | None) -> tuple[Floats, Flags]:
+    fit = engine.searcher(starts, seed)
+
+    def fit_some(first: int) -> tuple[Floats, Flags]:
+        last = first + PEOPLE_PER_TASK
+        return fit(batch._replace(edges=batch.edges[first : last + 1], sizes=batch.sizes[first:last]))
+
+    run, label = (run_tasks, "Fitting") if len(batch.records) * starts > LONG_SEARCH else (run_locally, None)
+    parts = run(fit_some, range(0, len(batch.sizes), PEOPLE_PER_TASK), jobs=jobs, threads=True, label=label)
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _assess(
+    engine: Engine, trials: Trials, estimates: Floats, output: Floats, converged: Flags | None
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Flags]]:
+    """Each person's parameters as reported, measures of fit, and flags. `converged` is None without a search."""
+    specification, batch, k = engine.specification, trials.batch, engine.specification.k
+    loglik = engine.loglik(batch, estimates)
+    n, quality, flags = response_quality(engine, trials, loglik, output)
+    loglik[n == 0] = np.nan
+    measures = {
+        "loglik": loglik,
+        "log_posterior": loglik + sum(p.density.log_density(estimates[:, i]) for i, p in specification.free.items()),
+        "aic": 2 * k - 2 * loglik,
+        "bic": k * np.log(n.clip(1)) - 2 * loglik,
+        "n": n.astype(int),
+    }
+    spread = diagnostics.loglik_spread(engine, batch, estimates)
+    flags |= diagnostics.parameter_flags(specification, estimates, spread) | {"too few responses": n <= k}
+    if converged is not None:
+        flags["not converged"] = ~converged
+        # Where the data say nothing, the search ends at the prior's mode, which is no estimate.
+        estimates = np.where(spread < diagnostics.FLAT, np.nan, estimates)
+        output[(n == 0)[batch.person]] = np.nan
+    flags = {"no responses": n == 0} | {text: raised & (n > 0) for text, raised in flags.items()}
+    return parameter_columns(specification, estimates), measures | quality, flags
+
+
+def _overview(specification: Specification, reported: pd.DataFrame) -> pd.DataFrame:
+    declared = {p.name: (*p.bounds, str(p.density) if p.free else "fixed") for p in specification.parameters}
+    rows = [
+        (name, x.count(), x.mean(), x.std(), x.median(), x.min(), x.max(), *declared.get(name, (np.nan, np.nan, "")))
+        for name, x in ((str(name), column.dropna()) for name, column in reported.items())
+    ]
+    columns = ["parameter", "n", "mean", "sd", "median", "min", "max", "lower_bound", "upper_bound", "prior"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _scale_notes(specification: Specification, estimates: Floats) -> list[str]:
+    """Say so if the sample as a whole pulls against the prior of a parameter that depends on the outcomes' scale."""
+    notes = []
+    for column, parameter in specification.scaled.items():
+        typical, median = parameter.density.typical(), np.median(estimates[:, column])
+        if typical > 0 and not typical / 10 < median < 3 * typical:
+            notes.append(
+                f'The median of "{parameter.name}", {median:.3g}, is far from {typical:.3g}, the centre of its prior, '
+                "so the prior and bounds may not suit the outcomes' scale. Set them in priors and bounds."
+            )
+    return notes
