@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import rlmem
+from rlmem.core.console import spell_out_on_streams
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
 
@@ -42,7 +43,7 @@ Full = Annotated[bool, typer.Option("--full", help="Run simulations at their ful
 
 def _print_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"rlmem {rlmem.__version__}")
+        print(f"rlmem {rlmem.__version__}")
         raise typer.Exit
 
 
@@ -109,7 +110,7 @@ def init(
     """Write a study file for your data files, with each guess marked. Overwrites nothing."""
     written = rlmem.init_study(files, out)
     typed = f'"{out}"' if " " in str(out) else out
-    typer.echo(f'Wrote {written}. Read the lines marked "guess", then: rlmem check {typed}')
+    print(f'Wrote {written}. Read the lines marked "guess", then: rlmem check {typed}')
 
 
 @app.command()
@@ -118,12 +119,14 @@ def check(study: Annotated[Path, typer.Argument(help="The study file.")], data: 
     result = rlmem.check_study(study, data=data)
     for level, rows in result.table.groupby("level", sort=False):
         if level == "unchecked":
-            typer.echo(f"Not checked, as they await a fit or a repair above: {', '.join(rows.place)}.\n")
+            print(f"Not checked, as they await a fit or a repair above: {', '.join(rows.place)}.\n")
             continue
-        typer.echo(f"{level.capitalize()}s:")
-        typer.echo("".join(f"  {row.place}{': ' * bool(row.place)}{row.message}\n" for row in rows.itertuples()))
+        print(f"{level.capitalize()}s:")
+        for row in rows.itertuples():
+            print(f"  {row.place}: {row.message}" if row.place else f"  {row.message}")
+        print()
     problems, warnings = (int(result.summary[key] or 0) for key in ("problems", "warnings"))
-    typer.echo(f"{count(problems, 'problem')}, {count(warnings, 'warning')}.{'' if problems else ' Ready to run.'}")
+    print(f"{count(problems, 'problem')}, {count(warnings, 'warning')}.{'' if problems else ' Ready to run.'}")
     raise typer.Exit(BAD_INPUT if problems else 0)
 
 
@@ -138,7 +141,7 @@ def render(
     """Write the report and the manuscript files again from saved results, without refitting."""
     out = out or (results if results.is_dir() else results.parent)
     rlmem.save_report(rlmem.load_results(results), out, jobs=jobs)
-    typer.echo(f"Report: {out / 'report.html'}")
+    print(f"Report: {out / 'report.html'}")
 
 
 def _workers(scheduler: str | None) -> AbstractContextManager[None]:
@@ -148,24 +151,23 @@ def _workers(scheduler: str | None) -> AbstractContextManager[None]:
 def _announce(report: "Report", out: Path) -> None:
     from rlmem.report.text.sentences import judge
 
-    typer.echo(f"{report.title}{' [simulated data]' if report.simulated else ''}\n")
+    print(f"{report.title}{' [simulated data]' if report.simulated else ''}\n")
     for finding in report.findings:
         judgement = judge(finding, report[finding.analysis])
-        typer.echo(f"{judgement.status}: {finding.claim}\n    {judgement.evidence}")
+        print(f"{judgement.status}: {finding.claim}\n    {judgement.evidence}")
     for entry in report.entries.values():
         if entry.result.summary.get("converged") is False:
-            typer.echo(f"Did not converge: {entry.title}")
+            print(f"Did not converge: {entry.title}")
     verdicts = {} if report.comparison is None else report.comparison.verdict.value_counts().to_dict()
     if verdicts:
-        typer.echo(f"\nPrinted numbers: {', '.join(f'{number} {verdict}' for verdict, number in verdicts.items())}")
-    typer.echo(f"\nReport: {out / 'report.html'}")
+        print(f"\nPrinted numbers: {', '.join(f'{number} {verdict}' for verdict, number in verdicts.items())}")
+    print(f"\nReport: {out / 'report.html'}")
     if "differs" in verdicts:
         raise typer.Exit(DIFFERS)
 
 
 def main() -> None:
-    # A console that cannot show a user's letter must not fail a finished run.
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    spell_out_on_streams()  # a console that cannot show a letter must not fail a finished run
     # Libraries make millions of objects that live to the end, and by default the collector visits them over and over.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -191,9 +193,9 @@ def main() -> None:
         # On its way through compiled code or an import, Ctrl-C can turn into any other exception.
         if interrupted:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
-            typer.echo("Stopped.", err=True)
+            print("Stopped.", file=sys.stderr)
             sys.exit(INTERRUPTED)
         if not isinstance(error, RlmemError):
             raise
-        typer.echo(f"Error: {error}", err=True)
+        print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

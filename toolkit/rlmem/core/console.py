@@ -1,24 +1,73 @@
-"""Text for a stream that may lack some of its letters, as a pipe or a log file on Windows does."""
+"""Text and progress for a stream that may lack some letters, as a pipe or a log file on Windows does."""
 
+import codecs
+import io
 import sys
 import unicodedata
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
-_PLAIN = {"−": "-", "‑": "-", "–": "-", "×": "x", "²": "^2", "′": "'", "≥": ">=", "≤": "<=", "±": "+/-"}
-_PLAIN |= {"“": '"', "”": '"', "’": "'"}
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_SPELL_OUT = "rlmem_spell_out"
+_PLAIN = {"−": "-", "‑": "-", "–": "-", "—": "-", "×": "x", "²": "^2", "′": "'", "≥": ">=", "≤": "<=", "±": "+/-"}
+_PLAIN |= {"“": '"', "”": '"', "‘": "'", "’": "'", "…": "...", "∞": "inf", "\N{NO-BREAK SPACE}": " "}
 
 
-def printable(text: str) -> str:
-    """The text, with whatever standard output cannot encode spelt out: `χ²` becomes `chi²`, or `chi^2`."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    lacking = [letter for letter in set(text) if not letter.encode(encoding, "ignore")]
-    return text.translate({ord(letter): _spelt_out(letter) for letter in lacking})
+def printable(text: str, stream: TextIO | None = None) -> str:
+    """The text, with whatever the stream (standard output) cannot encode spelt out: `χ²` becomes `chi²`, or `chi^2`."""
+    encoding = getattr(stream or sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, _SPELL_OUT).decode(encoding)
+
+
+def spell_out_on_streams() -> None:
+    """Do the same to all that this process prints. That is for the command line: a script's streams are its own."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=_SPELL_OUT)
+
+
+def progress_bar(shown: bool = True) -> "Progress":
+    """A bar on standard error that vanishes when done. Logs and pipes get none."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    console = Console(file=cast(TextIO, _SpellingStream(sys.stderr or io.StringIO())))
+    watched = console.is_terminal or console.is_jupyter
+    console.quiet = not watched
+    label = TextColumn("{task.description}", markup=False)  # it can hold a user's names, and so brackets
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    # rich would otherwise send what a script prints to the terminal, even if its output goes to a file.
+    redirect = sys.stdout is not None and sys.stdout.isatty()
+    return Progress(
+        *columns, console=console, transient=True, redirect_stdout=redirect, disable=not (shown and watched)
+    )
+
+
+class _SpellingStream:
+    def __init__(self, stream: TextIO) -> None:
+        self.stream: TextIO = getattr(stream, "rich_proxied_file", stream)  # another bar may have redirected it
+
+    def write(self, text: str) -> int:
+        return self.stream.write(printable(text, self.stream))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 def _spelt_out(letter: str) -> str:
     if letter in _PLAIN:
         return _PLAIN[letter]
-    if "α" <= letter.lower() <= "ω":
-        name = unicodedata.name(letter).split()[-1]
+    if "α" <= letter <= "ω" or "Α" <= letter <= "Ω":
+        name = unicodedata.name(letter, "?").split()[-1].replace("LAMDA", "LAMBDA")
         return name.capitalize() if letter.isupper() else name.lower()
     # An escape, not "?", so that two labels in another script can still be told apart.
     return letter.encode("ascii", "backslashreplace").decode()
+
+
+def _replacement(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return "".join(map(_spelt_out, error.object[error.start : error.end])), error.end
+
+
+codecs.register_error(_SPELL_OUT, _replacement)
