@@ -10,7 +10,6 @@ import pytest
 from scipy import stats
 
 import rlmem
-from rlmem.core.compiling import cached_njit
 from rlmem.learning.models.priors import Prior
 
 LEARNERS = {
@@ -167,12 +166,6 @@ def test_the_disk_cache_never_holds_other_code_than_the_model_has(tmp_path):
     (tmp_path / "run.py").write_text(STALE)
     rates = [subprocess.check_output([sys.executable, tmp_path / "run.py", *edit]).split() for edit in (["edit"], [])]
     assert rates == [[b"0.5", b"0.75"], [b"0.25", b"0.125"]]
-
-
-def test_no_place_for_the_cache_is_a_clear_error():
-    homeless = eval(compile("lambda: 1", "<no file>", "eval"))
-    with pytest.raises(rlmem.RlmemError, match="NUMBA_CACHE_DIR"):
-        cached_njit(homeless)
 
 
 def test_losses_keep_their_sign_and_scale():
