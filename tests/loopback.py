@@ -1,13 +1,14 @@
 """A file server on this machine that can cut a file off or corrupt it."""
 
+import math
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
 @contextmanager
-def serving(files, cut=(), corrupt=()):
-    """Yields the server's address and the list of paths requested from it."""
+def serving(files, cut=(), corrupt=(), busy=(), times=math.inf):
+    """Yields the server's address and the list of paths requested from it. Each fault happens `times` times."""
     requested = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -17,11 +18,15 @@ def serving(files, cut=(), corrupt=()):
             if name not in files:
                 self.send_error(404)
                 return
-            body = files[name][::-1] if name in corrupt else files[name]
+            faulty = requested.count(name) <= times
+            if faulty and name in busy:
+                self.send_error(503)
+                return
+            body = files[name][::-1] if faulty and name in corrupt else files[name]
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body[: len(body) // 2] if name in cut else body)
+            self.wfile.write(body[: len(body) // 2] if faulty and name in cut else body)
 
         def log_message(self, *_):
             pass
