@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -141,3 +142,83 @@ def test_ctrl_c_leaves_no_traceback_no_process_and_the_earlier_outputs(lab, mome
     assert run.returncode == 130
     until(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
     assert contents(lab / "rlmem-study") == before
+
+
+BESIDE_JOBLIB = """
+import os
+from joblib import Parallel, delayed, parallel_config
+from rlmem import RlmemError
+from rlmem.core.parallel.workers import run_tasks
+
+def ours(_=None):
+    assert run_tasks(abs, [-1, -2], jobs=2) == [1, 2]
+
+def theirs(parallel):
+    return parallel(delayed(abs)(-number) for number in range(12))
+
+ours()
+with Parallel(2) as kept:
+    assert theirs(kept) == list(range(12))
+    ours()
+    try:
+        run_tasks(int, ["not", "numbers"], jobs=2)
+    except ValueError:
+        assert theirs(kept) == list(range(12))
+for number, answer in enumerate(theirs(Parallel(2, return_as="generator"))):
+    assert answer == number
+    ours()
+Parallel(2)(delayed(ours)(number) for number in range(2))
+with parallel_config(backend="threading", require="sharedmem", verbose=50):
+    assert os.getpid() not in run_tasks(lambda _: os.getpid(), [1, 2], jobs=2)
+"""
+WITHIN_POOLS = """
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from rlmem.core.parallel.workers import run_tasks
+
+def ours(threads):
+    return run_tasks(abs, [-1, -2], jobs=2, threads=threads)
+
+if __name__ == "__main__":
+    ours(False)  # so that a forked worker inherits our pool
+    for method in multiprocessing.get_all_start_methods():
+        context = multiprocessing.get_context(method)
+        with context.Pool(1) as pool, ProcessPoolExecutor(1, context) as executor:
+            assert pool.map(ours, [False, True]) == list(executor.map(ours, [False, True])) == [[1, 2]] * 2
+"""
+
+
+@pytest.mark.parametrize("script", [BESIDE_JOBLIB, WITHIN_POOLS], ids=["beside joblib", "within pools"])
+def test_a_users_own_workers_and_ours_leave_each_other_alone(tmp_path, script):
+    (tmp_path / "script.py").write_text(script, encoding="utf-8")
+    run = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=50)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+
+
+def test_workers_are_kept_and_one_that_died_while_idle_is_replaced():
+    def our_workers():
+        return set(run_tasks(lambda _: time.sleep(0.05) or os.getpid(), range(4), jobs=2))
+
+    first = our_workers()
+    assert len(first | our_workers() | our_workers()) <= 2
+    psutil.Process(min(first)).kill()
+    until(lambda: not any(map(psutil.pid_exists, first)))
+    assert not first & our_workers()
+
+
+def test_an_error_in_one_of_the_users_threads_spares_the_work_of_another(tmp_path):
+    def waiting(item):
+        (tmp_path / "started").touch()
+        while not (tmp_path / "failed").exists():
+            time.sleep(0.02)
+        return item
+
+    with ThreadPoolExecutor(1) as threads:
+        other = threads.submit(run_tasks, waiting, range(6), jobs=2)
+        try:
+            until((tmp_path / "started").exists)
+            with pytest.raises(ValueError, match="invalid literal"):
+                run_tasks(int, ["x"] * 500, jobs=2)
+        finally:
+            (tmp_path / "failed").touch()
+        assert other.result() == list(range(6))

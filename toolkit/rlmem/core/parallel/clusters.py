@@ -6,16 +6,17 @@ import sys
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
+from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError
-from rlmem.core.parallel.packing import pack, parcel_of
+from rlmem.core.parallel.packing import pack
 from rlmem.core.parallel.worker_state import answer_of
-from rlmem.core.parallel.workers import CLUSTER, progress_bar
+from rlmem.core.parallel.workers import CLUSTER, Answers
 
 CONNECT_SECONDS = 10
 POLL_SECONDS = 1
@@ -46,7 +47,9 @@ def cluster(address: str, *, wait: float = 120) -> Iterator[None]:
     with ExitStack() as stack:
         # Data travel inside the task graph on purpose: there, unlike scattered data, they outlive any worker.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}))
-        stack.enter_context(_silenced("distributed.client"))
+        log = logging.getLogger("distributed.client")  # of tracebacks, for failures that get a sentence here
+        stack.callback(setattr, log, "disabled", log.disabled)
+        log.disabled = True
         try:
             # Each worker checks the versions that matter before its first task.
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
@@ -66,27 +69,20 @@ def cluster(address: str, *, wait: float = 120) -> Iterator[None]:
 class _Connection:
     def __init__(self, client: Any, address: str, wait: float) -> None:
         self.client, self.address, self.wait = client, address, wait
-        self.task = _task_function()
         self.given_up = False  # a study goes on after a failed step, and its later ones must not each wait again
 
-    def answers(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
+    def answers(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Answers:
         """The answers in order. `function`, with the data that it holds, reaches each worker once."""
-        parcel, run = parcel_of(function), uuid.uuid4().hex
-        futures = []
-        with self._failures_explained():
-            try:
-                shared = self.client.submit(bytes, parcel.content, key=f"rlmem_function-{run}")
-                keys = [(f"rlmem_{parcel.key[:8]}-{run}", number) for number in range(len(items))]
-                packed = [pack(item) for item in items]
-                futures = self.client.map(self.task, packed, key=keys, checksum=parcel.key, function=shared)
-                for future in futures:
-                    yield answer_of(self._result(future))
-                    future.release()
-            except BaseException:
-                with suppress(Exception):  # the scheduler may be gone
-                    if self.client.status == "running":
-                        self.client.cancel(futures)
-                raise
+        run = uuid.uuid4().hex
+        with self._failures_explained(), ExitStack() as stack:
+            shared = self.client.submit(bytes, pack(function), key=f"rlmem_function-{run}")
+            keys = [(f"rlmem_task-{run}", number) for number in range(len(items))]
+            futures = self.client.map(_checked_task(), [pack(item) for item in items], key=keys, function=shared)
+            for future in (shared, *futures):
+                stack.callback(future.release)  # withdraws what is unfinished
+            for future in futures:
+                yield answer_of(self._result(future))
+                future.release()
 
     def await_worker(self) -> None:
         with self._failures_explained():
@@ -135,11 +131,11 @@ def installed_versions() -> dict[str, str]:
     return {"Python": "{}.{}".format(*sys.version_info), **{name: version(name) for name in PACKAGES}}
 
 
-def _task_function() -> Callable[..., bytes]:
+def _checked_task() -> Callable[..., bytes]:
     """A closure travels as code. So the scheduler needs no rlmem, and a worker that lacks it can say so."""
     ours = installed_versions()
 
-    def rlmem_task(item: bytes, checksum: str, function: bytes) -> bytes:
+    def rlmem_task(item: bytes, function: bytes) -> bytes:
         try:
             from rlmem.core.parallel.clusters import installed_versions
             from rlmem.core.parallel.worker_state import run_packed
@@ -153,17 +149,6 @@ def _task_function() -> Callable[..., bytes]:
                 f"A worker of the cluster has {'; '.join(found) or 'no rlmem'}. Start the workers in an environment "
                 "with the same versions as this one."
             )
-        return run_packed(checksum, lambda: function, item)
+        return run_packed(function, item)
 
     return rlmem_task
-
-
-@contextmanager
-def _silenced(name: str) -> Iterator[None]:
-    """Dask logs tracebacks of the failures that are explained here in a sentence."""
-    logger = logging.getLogger(name)
-    was, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was

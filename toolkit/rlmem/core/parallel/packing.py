@@ -1,14 +1,14 @@
 """Packing a function for another process, which may be on a computer that cannot see the user's files."""
 
 import functools
-import hashlib
 import io
 import pickle
 import sys
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 
@@ -17,18 +17,11 @@ from rlmem.core.errors import RlmemError
 _PACKING = threading.RLock()  # cloudpickle's list of modules to copy is global
 
 
-class Parcel(NamedTuple):
-    """A pickle, and a checksum by which a worker knows that it has already opened it."""
-
-    content: bytes
-    key: str
-
-
 def pack(thing: object) -> bytes:
     """A pickle that holds closures, and whatever it needs from the user's own Python files, as code."""
     buffer = io.BytesIO()
     packer = _Packer(buffer)
-    with _PACKING:
+    with _PACKING, ExitStack() as packer.afterwards:
         try:
             packer.dump(thing)
         except (pickle.PicklingError, TypeError) as error:
@@ -36,21 +29,11 @@ def pack(thing: object) -> bytes:
                 f"This work cannot be sent to other processes ({error}). Keep open files, connections and the like "
                 "out of your own functions' variables, or run it with one job and no cluster."
             ) from None
-        finally:
-            for module in packer.copied:
-                cloudpickle.unregister_pickle_by_value(module)
     return buffer.getvalue()
 
 
-def parcel_of(thing: object) -> Parcel:
-    content = pack(thing)
-    return Parcel(content, hashlib.sha256(content).hexdigest()[:32])
-
-
 class _Packer(cloudpickle.Pickler):
-    def __init__(self, buffer: io.BytesIO) -> None:
-        super().__init__(buffer)
-        self.copied: list[ModuleType] = []
+    afterwards: ExitStack
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, FunctionType | type | ModuleType):
@@ -58,7 +41,7 @@ class _Packer(cloudpickle.Pickler):
             module = sys.modules.get(name)
             if module and _is_users(module) and name not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
-                self.copied.append(module)
+                self.afterwards.callback(cloudpickle.unregister_pickle_by_value, module)
         return super().reducer_override(thing)
 
 

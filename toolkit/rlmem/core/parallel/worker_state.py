@@ -5,19 +5,18 @@ import pickle
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-# Set while a task runs; the event tells it that nobody is waiting for its answer any more.
-ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
-MOST_FUNCTIONS_KEPT = 2
+from rlmem.core.parallel.packing import pack
 
-_functions: dict[str, Callable[[Any], Any]] = {}
-_opening = threading.Lock()
+# Set in a worker; the event tells its task that nobody is waiting for the answer any more.
+ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 class _OneBlasThread:
@@ -52,35 +51,22 @@ def _libraries(modules_loaded: int) -> ThreadpoolController:
 one_blas_thread = _OneBlasThread()
 
 
-@contextmanager
-def as_task(abandoned: threading.Event) -> Iterator[None]:
-    token = ABANDONED.set(abandoned)
+def run_packed(function: Path | bytes, item: bytes) -> bytes:
+    """A worker's side of a task. An error comes back as an answer, so that the user sees the first in order."""
+    token = ABANDONED.set(threading.Event())
     try:
+        opened, argument = _opened(function), pickle.loads(item)  # first, as this can load a library to be limited
         with one_blas_thread:
-            yield
+            return pack((opened(argument), None, ""))
+    except Exception as error:
+        return pack((None, error, traceback.format_exc()))
     finally:
         ABANDONED.reset(token)
 
 
-def run_packed(key: str, function: Callable[[], bytes], item: bytes) -> bytes:
-    """A worker's side of a task. It fetches the packed `function` only when `key` is new to it.
-
-    An error comes back as an answer, so that the first in the items' order is the one that the user sees.
-    """
-    from rlmem.core.parallel.packing import pack
-
-    try:
-        with _opening:
-            if key not in _functions:
-                for old in list(_functions)[: 1 - MOST_FUNCTIONS_KEPT]:
-                    del _functions[old]
-                _functions[key] = pickle.loads(function())
-            opened = _functions[key]
-        argument = pickle.loads(item)
-        with as_task(threading.Event()):
-            return pack((opened(argument), None, ""))
-    except Exception as error:
-        return pack((None, error, traceback.format_exc()))
+@functools.lru_cache(maxsize=2)
+def _opened(function: Path | bytes) -> Callable[[Any], Any]:
+    return pickle.loads(function.read_bytes() if isinstance(function, Path) else function)
 
 
 def answer_of(packed: bytes) -> Any:
