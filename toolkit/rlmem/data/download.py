@@ -53,7 +53,7 @@ def _download(url: str, draft: str, store: object) -> None:
 def _what_went_wrong(error: OSError | ValueError) -> str:
     from requests import HTTPError, RequestException
 
-    if isinstance(error, HTTPError):
+    if isinstance(error, HTTPError) and error.response is not None:
         return f"could not be downloaded (the server answered {error.response.status_code}). Try again"
     if isinstance(error, RequestException):
         return f"could not be downloaded ({type(error).__name__}). Try again"
