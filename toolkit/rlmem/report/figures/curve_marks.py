@@ -7,17 +7,19 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-CURVE_HEIGHT, GAP = 2.1, 0.05  # inches
+GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 0.8, "linestyle": (0, (4, 3)), "zorder": 0.5}
 # Dark against light, so that they stay apart in grey print.
 KINDS = {"p < .05": "#005a8f", "p ≥ .05": "#8f8f8f", "not converged": "#D55E00", "failed": "#000000"}
 DIAMOND: dict[str, Any] = {"marker": "D", "ls": "", "color": "#E69F00", "mec": "black", "mew": 0.7, "ms": 5}
 MOST_VECTOR_MARKS = 200
 
 
-def curve(axes: Axes, part: pd.DataFrame, _: Any) -> None:
-    inch = axes.figure.dpi / axes.bbox.height
-    above = axes.inset_axes((0, 1 + GAP * inch, 1, (CURVE_HEIGHT - GAP) * inch), sharex=axes)
-    axes.set_xlim(0.5 - len(part) / 50, len(part) * 1.02 + 0.5)
+def round_ticks(most: int) -> MaxNLocator:
+    return MaxNLocator(most, steps=[1, 2, 5, 10])
+
+
+def curve(above: Axes, part: pd.DataFrame, _: Any) -> None:
+    above.set_xlim(0.5 - len(part) / 50, len(part) * 1.02 + 0.5)
     many, keys = len(part) > MOST_VECTOR_MARKS, []
     for kind, colour in KINDS.items():
         if (rows := part[part.kind == kind]).empty:
@@ -29,9 +31,9 @@ def curve(axes: Axes, part: pd.DataFrame, _: Any) -> None:
     first = part[part.reference].dropna(subset="y")
     if len(first):
         keys += above.plot(first.x, first.y, **DIAMOND, label="reference")
-    above.axhline(0, color="#666666", linewidth=0.8, linestyle=(0, (4, 3)))
+    above.axhline(0, **GUIDE)
     above.set_ylabel(part.text.iloc[0])
-    above.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    above.yaxis.set_major_locator(round_ticks(5))
     above.tick_params(axis="x", bottom=False, labelbottom=False)
     above.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, handletextpad=0)
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from rlmem.core.columns import complete_rows, numeric_column, with_columns
 from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.numerics.p_values import critical_value
 from rlmem.core.wording import label
 from rlmem.report.panel import Layer, Panel
 
@@ -203,16 +203,15 @@ def _with_series(table: pd.DataFrame, name: str | None) -> pd.DataFrame:
 
 
 def _trend(points: pd.DataFrame, shape: str) -> pd.DataFrame:
-    """Least squares by QR, with the 95% band of the mean. `regression` would take a second to import its libraries."""
+    """Least squares with the 95% band of the mean, from NumPy: statsmodels takes longer to import than to draw."""
     terms = 2 if shape == "linear" else 3
     if points.x.nunique() < terms or len(points) <= terms:
         raise RlmemError(
             f"trend: a {shape} fit needs {terms} different values of x and {terms + 1} rows in each colour."
         )
     grid = np.linspace(points.x.min(), points.x.max(), GRID_POINTS)
-    observed, wanted = (np.vander((x - points.x.mean()) / points.x.std(), terms) for x in (points.x, grid))
-    basis, triangle = np.linalg.qr(observed)
-    weights, scores, df = np.linalg.solve(triangle.T, wanted.T).T, basis.T @ points.y.to_numpy(), len(points) - terms
-    sigma = np.linalg.norm(points.y - basis @ scores) / np.sqrt(df)
-    spread = stdtrit(df, 0.975) * sigma * np.linalg.norm(weights, axis=1)
-    return _with_limits(pd.DataFrame({"x": grid, "y": weights @ scores, "spread": spread}))
+    observed, wanted = ((x - points.x.mean()) / points.x.std() for x in (points.x, grid))
+    coefficients, covariance = np.polyfit(observed, points.y, terms - 1, cov=True)
+    powers = np.vander(wanted, terms)
+    spread = critical_value(len(points) - terms) * np.sqrt((powers @ covariance * powers).sum(axis=1))
+    return _with_limits(pd.DataFrame({"x": grid, "y": powers @ coefficients, "spread": spread}))

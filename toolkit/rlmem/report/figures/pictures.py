@@ -36,9 +36,6 @@ def _draw(figure: Figure, stamp: str, manuscript: bool) -> Pictures | str:
     from rlmem.report.figures.drawing import draw  # matplotlib is slow to import
 
     try:
-        whole = draw(figure.panels, ["svg", "pdf"], stamp) if manuscript else {}
-        if whole and len(figure.panels) == 1:
-            return Pictures([whole["svg"]], whole)
-        return Pictures([draw([panel], ["svg"], stamp)["svg"] for panel in figure.panels], whole)
+        return Pictures(*draw(figure.panels, ["svg", "pdf"] if manuscript else [], stamp))
     except Exception as error:  # whatever matplotlib makes of the values, the fits behind them are worth more
         return f"it could not be drawn ({type(error).__name__}: {error})."
