@@ -77,7 +77,9 @@ def append(file, text):
 
 
 def contents(folder):
-    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    """Every file, but for rlmem's own record of which run wrote them."""
+    files = (file for file in folder.rglob("*") if file.is_file() and ".rlmem" not in file.parts)
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 def command(*arguments, **options):

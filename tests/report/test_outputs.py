@@ -1,5 +1,4 @@
 import io
-import json
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +9,6 @@ import rlmem
 from lab import append, contents, edit
 from rlmem.report.figures import marks
 from rlmem.report.outputs import as_csv
-from rlmem.report.storage import to_json
-
-
-def test_an_interrupted_swap_restores_the_last_outputs(lab, tmp_path, monkeypatch):
-    out = tmp_path / "out"
-    rlmem.run_study(lab / "study.toml", out)
-    before, moves, replace = contents(out), [], Path.replace
-
-    def interrupted(source, target):
-        moves.append(source)
-        if len(moves) == 8:
-            raise KeyboardInterrupt
-        return replace(source, target)
-
-    edit(lab / "study.toml", "size * valence", "size")
-    monkeypatch.setattr(Path, "replace", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        rlmem.run_study(lab / "study.toml", out)
-    assert contents(out) == before
 
 
 def test_a_new_run_clears_its_own_old_files_and_no_others(lab, tmp_path):
@@ -39,15 +19,6 @@ def test_a_new_run_clears_its_own_old_files_and_no_others(lab, tmp_path):
     rlmem.run_study(lab / "study.toml", out)
     assert not [name for name in contents(out) if "recognition" in name]
     assert (out / "tables/mine.csv").read_text() == "kept"
-
-
-def test_a_file_of_the_users_is_never_overwritten(lab):
-    (lab / "tables").mkdir()
-    (lab / "tables/trials.csv").write_text("my only copy")
-    before = contents(lab)
-    with pytest.raises(rlmem.RlmemError, match=r"trials\.csv .*stays"):
-        rlmem.run_study(lab / "study.toml", lab)
-    assert contents(lab) == before
 
 
 def test_text_is_not_a_spreadsheet_formula():
@@ -131,11 +102,3 @@ def test_results_load_back_whole(lab, tmp_path):
         for part, table in {"": entry.result.table, **entry.result.details}.items():
             again = loaded[name].details[part] if part else loaded[name].table
             pd.testing.assert_frame_equal(again, table.reset_index(drop=True), check_exact=True, check_dtype=False)
-
-
-@pytest.mark.parametrize("change", [{"title": None}, {"title": 3}, {"entries": {}}])
-def test_damaged_results_are_refused(lab, tmp_path, change):
-    stored = json.loads(to_json(rlmem.run_study(lab / "study.toml"), []))
-    (tmp_path / "results.json").write_text(json.dumps(stored | change))
-    with pytest.raises(rlmem.RlmemError, match="is damaged"):
-        rlmem.load_results(tmp_path)

@@ -1,23 +1,23 @@
-"""Putting a run's files into its folder, so that a failed or interrupted run leaves the last good ones whole."""
+"""Where a run's files go: into its folder, one run at a time, or else wherever the work is safe."""
 
-import json
+import itertools
 import os
-import re
 import shutil
-import uuid
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlmem.core.errors import RlmemError
-from rlmem.report.storage import RESULTS_FILE
+import locket
 
-PAGE_FILE = "report.html"
-FAILURES_FILE = "failures.txt"
+from rlmem.core.errors import RlmemError
+from rlmem.report.ledger import FAILURES_FILE, LEDGER_FILE, PAGE_FILE, Ledger
+from rlmem.report.swap import ALWAYS_THERE, WORK, patiently, recover, retire, swap, write_files
+
 UNFINISHED = "unfinished"
-# Windows keeps some names for devices, whatever follows them: con.csv cannot exist there.
-_UNSAFE = re.compile(r"[^\w.-]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)\.).", re.IGNORECASE)
+# All that tells a folder of rlmem 0.1.0 once its results.json is gone.
+_PAGE_MARK = b"content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'\""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,94 +30,112 @@ class Origin:
     inputs: Collection[Path] = ()
 
 
-def file_name(name: str) -> str:
-    """A name that is one file on every system."""
-    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
-
-
 def require_writable(out: Path) -> None:
-    """Refuse, before any fitting, a folder that would refuse the results."""
-    with _explained(out):
+    """Refuse, before any fitting, a folder that would refuse the results. Mend one that a killed run left."""
+    try:
         nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
         if not nearest.is_dir():
             raise RlmemError(f"{nearest} is a file. The outputs need a folder.")
         if not os.access(nearest, os.W_OK):
             raise RlmemError(f"{nearest} cannot be written to. Choose another output folder.")
-        for file in _replaceable(out, [PAGE_FILE, RESULTS_FILE], ()):
-            if os.access(file, os.W_OK):
-                file.open("r+b").close()  # fails on Windows while Excel or Word shows it
+        _require_room(out, ALWAYS_THERE, set())
+        if _holds_a_run(out):
+            with _turn(out):
+                for file in (out / name for name in patiently(Ledger.of, out).files):
+                    if file.is_file() and os.access(file, os.W_OK):
+                        patiently(file.open, "r+b").close()  # fails on Windows while Excel or Word shows it
+    except OSError as error:
+        raise RlmemError(_explained(error, out)) from None
 
 
-def install(files: Mapping[str, bytes], out: Path, inputs: Collection[Path]) -> Path:
-    """Returns the folder used. A run with failures goes beside a complete one, and the next complete one clears it."""
-    earlier, aside = stored_outputs(out), out / UNFINISHED
-    if FAILURES_FILE in files and earlier and FAILURES_FILE not in earlier:
-        _swap(files, aside, inputs)
-        return aside
-    _swap(files, out, inputs)
-    if FAILURES_FILE in stored_outputs(aside):
-        stale = _replaceable(aside, (), inputs)
-        for remove in [file.unlink for file in stale] + [at.rmdir for at in [*{file.parent for file in stale}, aside]]:
-            with suppress(OSError):  # a file is open, or a folder holds the user's own
-                remove()
+def install(files: Mapping[str, bytes], out: Path, new: Ledger, inputs: Collection[Path]) -> tuple[Path | None, str]:
+    """The folder that took the files, if any did, and what kept them out of `out`, if anything did."""
+    read = set(map(_identity, inputs))
+    try:
+        _require_room(out, files, read)
+        with _turn(out):
+            return _install(files, out, new, read), ""
+    except RlmemError as refusal:
+        obstacle = str(refusal)
+    except OSError as error:
+        obstacle = _explained(error, out)
+        with suppress(OSError):
+            return _set_aside(files, out, new), obstacle
+    with suppress(OSError):
+        return _set_aside(files, Path(tempfile.mkdtemp(prefix="rlmem-")), new), obstacle
+    return None, obstacle
+
+
+def _install(files: Mapping[str, bytes], out: Path, new: Ledger, read: set[str]) -> Path:
+    """A run with failures goes beside a complete one, until the next run."""
+    old = patiently(Ledger.of, out)
+    if FAILURES_FILE in files and FAILURES_FILE not in old.files and (out / PAGE_FILE).exists():
+        _clear_unfinished(out, new, read)
+        return _set_aside(files, out, new)
+    if new.study is None and old.has_results_of(new):  # rendered again, they are still that run's results
+        new = old.model_copy(update={"files": new.files})
+    spared = [name for name in old.files if _identity(out / name) in read]
+    swap(files, out, new.model_copy(update={"spared": spared}))
+    _clear_unfinished(out, new, read)
     return out
 
 
-def _swap(files: Mapping[str, bytes], out: Path, inputs: Collection[Path]) -> None:
-    """Stage every file, then swap them for the last run's; on any failure, swap back."""
-    with _explained(out):
-        earlier = _replaceable(out, files, inputs)
-        # On Windows, files from a `tempfile` folder would stay unreadable to the user's colleagues.
-        stage = out / f".rlmem-{uuid.uuid4().hex[:8]}"
-        stage.mkdir(parents=True)
-        moves = [(file, stage / f"old{number}") for number, file in enumerate(earlier)]
-        moves += [(stage / f"new{number}", out / name) for number, name in enumerate(files)]
-        begun = []
-        try:
-            for number, content in enumerate(files.values()):
-                (stage / f"new{number}").write_bytes(content)
-            for source, target in moves:
-                target.parent.mkdir(exist_ok=True)
-                begun.append((source, target))
-                source.replace(target)
-        except BaseException:
-            for source, target in reversed(begun):
-                if target.exists():
-                    target.replace(source)
-            shutil.rmtree(stage, ignore_errors=True)
-            raise
-        shutil.rmtree(stage, ignore_errors=True)
+def _set_aside(files: Mapping[str, bytes], parent: Path, new: Ledger) -> Path:
+    """Write into a new folder, where nothing can be locked or overwritten."""
+    for number in itertools.count(1):
+        folder = parent / (UNFINISHED if number == 1 else f"{UNFINISHED}-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    try:
+        write_files({LEDGER_FILE: new.model_dump_json().encode(), **files}, folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    return folder
 
 
-def _replaceable(out: Path, names: Collection[str], inputs: Collection[Path]) -> list[Path]:
-    """The last run's files, less any that this run read. Any other file at one of `names` is refused."""
-    folder, read = out.resolve(), {path.resolve() for path in inputs}
-    listed = {out / name: (out / name).resolve() for name in sorted(stored_outputs(out))}
-    earlier = [file for file, real in listed.items() if folder in real.parents and real not in read and file.is_file()]
-    for file in {out / name for name in names}.difference(earlier):
-        # On Windows and macOS, Memory.csv is the last run's memory.csv.
-        if file.exists() and not any(map(file.samefile, earlier)):
-            raise RlmemError(
-                f"{file} is an input, or was not written by rlmem, so it stays. Choose another output folder."
-            )
-    return earlier
+def _clear_unfinished(out: Path, new: Ledger, read: set[str]) -> None:
+    for folder in [*out.glob(UNFINISHED), *sorted(out.glob(f"{UNFINISHED}-[0-9]*"))]:
+        with suppress(OSError):  # a file of it is open, so it waits for another run
+            old = Ledger.of(folder)
+            if old.files and read.isdisjoint(map(_identity, folder.rglob("*"))):
+                retire(folder, old, new, out)
 
 
 @contextmanager
-def _explained(out: Path) -> Iterator[None]:
-    try:
+def _turn(out: Path) -> Iterator[None]:
+    """Wait for any other run to leave the folder in order. The system lifts the lock of a run that dies."""
+    (out / WORK).mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        with suppress(OSError):  # some clusters' file systems have no locks
+            held.enter_context(locket.lock_file(out / WORK / "lock"))
+        recover(out)
         yield
-    except OSError as error:
-        raise RlmemError(
-            f"{error.filename or out} cannot be written: {error.strerror}. Is it open in another program?"
-        ) from None
 
 
-def stored_outputs(folder: Path) -> set[str]:
-    """The files that the last run wrote into `folder`. Their list comes first, so the rest need not be read."""
-    try:
-        with (folder / RESULTS_FILE).open("rb") as file:
-            listed = re.match(rb'[^{]*\{\s*"rlmem_results":\s*\d+,\s*"outputs":\s*(\[[^]]*\])', file.read(2**22))
-        return set(map(str, json.loads(listed[1]))) if listed else set()
-    except (OSError, ValueError):
-        return set()
+def _require_room(out: Path, names: Collection[str], read: set[str]) -> None:
+    """An input never makes way for an output, nor does any file in a folder that rlmem has not used."""
+    for file in [out / name for name in names if (out / name).exists()]:
+        if _identity(file) in read or not _holds_a_run(out):
+            raise RlmemError(
+                f"{file} is an input, or was not written by rlmem, so it stays. Choose another output folder."
+            )
+
+
+def _holds_a_run(out: Path) -> bool:
+    page = out / PAGE_FILE
+    if any(out.glob(f"{WORK}*")) or patiently(Ledger.of, out).files:
+        return True
+    return page.is_file() and _PAGE_MARK in patiently(page.read_bytes)
+
+
+def _identity(file: Path) -> str:
+    """On Windows and macOS, Memory.csv is memory.csv."""
+    return str(file.resolve()).casefold()
+
+
+def _explained(error: OSError, out: Path) -> str:
+    files = [file for file in (error.filename, error.filename2) if file and WORK not in Path(file).parts]
+    hint = " Is it open in another program?" if isinstance(error, PermissionError) else ""
+    return f"{files[0] if files else out} cannot be written: {error.strerror or error}.{hint}"

@@ -12,12 +12,15 @@ from rlmem.core.errors import RlmemError
 from rlmem.report.export.html import render
 from rlmem.report.export.manuscript import manuscript_files
 from rlmem.report.figures.pictures import Pictures, draw_figures
-from rlmem.report.folder import FAILURES_FILE, PAGE_FILE, Origin, file_name, install, require_writable
+from rlmem.report.folder import Origin, install, require_writable
+from rlmem.report.ledger import FAILURES_FILE, PAGE_FILE, Ledger, checksum
 from rlmem.report.panel import panel_letter
 from rlmem.report.report import Report, UnfinishedError
 from rlmem.report.storage import RESULTS_FILE, to_json
 
 KEY_FILE = "pseudonyms.key"
+# Windows keeps some names for devices, whatever follows them: con.csv cannot exist there.
+_UNSAFE = re.compile(r"[^\w.-]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)\.).", re.IGNORECASE)
 
 
 def save_report(report: Report, out: str | os.PathLike[str], *, jobs: int | None = None) -> None:
@@ -49,16 +52,42 @@ def write_outputs(
         "manuscript": manuscript_files(report) | whole if manuscript else {},
         "tables": {f"{name}.csv": as_csv(table) for name, table in tables.items() if table.size},
     }
-    files = {f"{folder}/{file_name(name)}": held[name] for folder, held in folders.items() for name in held}
+    files = {f"{folder}/{_file_name(name)}": held[name] for folder, held in folders.items() for name in held}
     if report.comparison is not None:
         files["comparison.csv"] = as_csv(report.comparison[["id", "printed", "computed", "verdict", "note"]])
     if faults:
         files[FAILURES_FILE] = "".join(f"{fault}\n" for fault in faults).encode(errors="replace")
     files[PAGE_FILE] = render(report, drawn).encode()
     files[RESULTS_FILE] = to_json(report, [*files, RESULTS_FILE])
-    folder = install(files, out, origin.inputs)
+    folder, obstacle = install(files, out, _ledger(files, report, origin), origin.inputs)
+    if obstacle:
+        remedy = f' Nothing needs refitting: rlmem render "{folder}" --out DIR' if folder else ""
+        raise UnfinishedError([*faults, obstacle + remedy], report, folder)
     if faults:
         raise UnfinishedError(faults, report, folder if folder == out else f"{folder}, beside the last complete report")
+
+
+def _ledger(files: dict[str, bytes], report: Report, origin: Origin) -> Ledger:
+    made = report.provenance
+    # Editing the study file or its Python revises a study. The other inputs are its data.
+    code = (".py", origin.study.suffix or origin.study.name) if origin.study else ()
+    data = [row["sha256"] for row in made.inputs.to_dict("records") if not row["file"].endswith(code)]
+    study, folder = (checksum(bytes(path.resolve())) if path else None for path in (origin.study, origin.data))
+    return Ledger(
+        files={name: checksum(content) for name, content in files.items()},
+        study=study,
+        title=report.title,
+        seed=made.seed,
+        full=made.full,
+        robustness=origin.robustness,
+        data=[*data, str(folder)],
+        versions=made.versions,
+    )
+
+
+def _file_name(name: str) -> str:
+    """A name that is one file on every system."""
+    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def as_csv(table: pd.DataFrame) -> bytes:

@@ -22,6 +22,7 @@ Mark = Literal[
     "headings",
     "diamonds",
 ]
+Position = int | float  # with float alone, a stored 0 would load as 0.0, and results.json change by being rendered
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class Panel:
     legend: str = ""
     x_ticks: list[str] = field(default_factory=list)
     y_ticks: list[str] = field(default_factory=list)
-    y_limits: tuple[float, float] | None = None
-    x_reference: float | None = None
-    y_reference: float | None = None
+    y_limits: tuple[Position, Position] | None = None
+    x_reference: Position | None = None
+    y_reference: Position | None = None
     diagonal: bool = False
     log_x: bool = False
 
