@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,11 +57,14 @@ def states_during(action, out):
         copy()
         write(file, content)
 
+    def copy_in_halves(source, target):
+        in_halves(target, source.read_bytes())
+
     with pytest.MonkeyPatch.context() as patch:
         for owner, name in [(Path, "replace"), (Path, "unlink"), (shutil, "rmtree")]:
             patch.setattr(owner, name, after_a_copy(getattr(owner, name)))
         patch.setattr(Path, "write_bytes", in_halves)
-        patch.setattr(shutil, "copy2", lambda source, target: in_halves(target, source.read_bytes()))
+        patch.setattr(swap, "shutil", SimpleNamespace(rmtree=shutil.rmtree, copyfile=copy_in_halves))
         action()
     return states
 

@@ -6,6 +6,7 @@ to do can be read from the disk, so the next run finishes an exchange that was k
 
 import errno
 import filecmp
+import os
 import shutil
 import sys
 import textwrap
@@ -75,8 +76,10 @@ def retire(folder: Path, old: Ledger, new: Ledger, out: Path) -> None:
         _keep(folder, out, f"the last outputs, which {reason}")
         return
     for name in _files_in(folder):
-        if checksum(patiently((folder / name).read_bytes)) in (old.files.get(name), new.files.get(name)):
-            patiently((folder / name).unlink)
+        file, as_written = folder / name, (old.files.get(name), new.files.get(name))
+        # Windows would never let us delete a file that the user has protected.
+        if os.access(file, os.R_OK | os.W_OK) and checksum(patiently(file.read_bytes)) in as_written:
+            patiently(file.unlink)
     edited = textwrap.shorten(", ".join(_files_in(folder)), 200, placeholder=" ...")
     _keep(folder, out, f"what may have been edited since the last run ({edited})")
 
@@ -92,7 +95,7 @@ def _exchange(out: Path, new: Ledger) -> None:
         for name in leaving:
             if (out / name).exists():
                 moves.append((out / name, out / OLD / name))
-                _transfer(shutil.copy2 if name in ALWAYS_THERE else Path.replace, *moves[-1])
+                _transfer(shutil.copyfile if name in ALWAYS_THERE else Path.replace, *moves[-1])
         for name in sorted(waiting, key=lambda name: (name == PAGE_FILE, name == RESULTS_FILE)):
             moves.append((out / NEW / name, out / name))
             _transfer(Path.replace, *moves[-1])
