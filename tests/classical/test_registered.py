@@ -94,6 +94,7 @@ PATHS = {"x": "x", "m": "m", "y": "y"}
         ("mediation", PATHS | {"resamples": 10**9}, "resamples"),
         ("mediation", PATHS | {"group": "id", "resamples": 500}, "draws none"),
         ("mediation", PATHS | {"ranks": "z"}, "ranks"),
+        ("mediation", PATHS | {"jobs": 0}, "jobs"),
         ("mediation", PATHS | {"moderator": "age"}, "multilevel"),
     ],
 )

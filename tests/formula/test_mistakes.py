@@ -9,6 +9,8 @@ import pytest
 
 from rlmem import RlmemError
 from rlmem.formula import build_design, evaluate, expression_columns, parse_formula
+from rlmem.formula.evaluation import require_functions
+from rlmem.formula.syntax import parse
 
 
 @pytest.fixture
@@ -251,3 +253,11 @@ def test_a_design_does_not_follow_later_changes_to_the_table(data):
 def test_columns_used():
     assert parse_formula("y ~ scale(x, center = F) + (1 | `my id`)").columns == ("y", "x", "my id")
     assert expression_columns("ave(x, id, FUN = max) > limit") == ("x", "id", "limit")
+
+
+def test_functions_are_checked_without_data_and_an_offset_is_a_term():
+    require_functions(parse_formula("y ~ log(x) + offset(log(n)) + (1 | factor(id))").tree)
+    with pytest.raises(RlmemError, match="lg.. is not available"):
+        require_functions(parse_formula("y ~ x + offset(lg(n))").tree)
+    with pytest.raises(RlmemError, match="term of its own"):
+        require_functions(parse("offset(n)", "expression"))

@@ -5,7 +5,7 @@ from .classical.detection import d_prime as d_prime
 from .classical.location import rank_test as rank_test
 from .classical.location import signed_rank_test as signed_rank_test
 from .classical.location import t_test as t_test
-from .classical.mediation import mediation as mediation
+from .classical.mediation.analysis import mediation as mediation
 from .classical.regression import compare_regressions as compare_regressions
 from .classical.regression import regression as regression
 from .classical.two_lines import two_lines as two_lines

@@ -5,7 +5,7 @@ import pandas as pd
 
 from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.array_types import Floats, Integers
-from rlmem.core.columns import complete_rows, is_blank
+from rlmem.core.columns import is_blank, rows_to_analyse
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.registry import analysis
 from rlmem.core.result import Mention, Result
@@ -34,9 +34,7 @@ def describe(data: pd.DataFrame, columns: Names, *, by: Names | None = None) -> 
     """
     names, groups = as_list(columns), as_list(by)
     require_columns(data, names + groups)
-    keep, notes = complete_rows(data, groups)
-    if not keep.any():
-        raise RlmemError(" ".join(["There are no rows to describe.", *notes]))
+    keep, notes = rows_to_analyse(data, groups)
     keys, positions = split_rows(data.loc[keep, groups], groups)
     by_group, mentions = [], []
     for name in names:

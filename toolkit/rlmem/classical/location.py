@@ -225,10 +225,15 @@ def rank_test(
         raise RlmemError(f"There is no rank test of {samples.description}: the values do not vary.")
     if len(sizes) > 2:
         h, p = stats.kruskal(*samples.values)
-        row = {"term": [str(group)], "statistic": h, "df": len(sizes) - 1.0, "p": p}
+        row = {
+            "term": [str(group)],
+            "statistic": h,
+            "df": len(sizes) - 1.0,
+            "p": p,
+            "epsilon_squared": h / (samples.n - 1),
+        }
         method = f"Kruskal-Wallis test of {samples.description}; H is corrected for ties and referred to chi-squared."
-        sized = row | {"epsilon_squared": h / (samples.n - 1)}
-        return _result(samples, sized, method, Scale(estimate="Mdn", statistic="H"))
+        return _result(samples, row, method, Scale(estimate="Mdn", statistic="H"))
 
     first, second = samples.values
     exact = max(sizes) < EXACT_BELOW and distinct == len(pooled)

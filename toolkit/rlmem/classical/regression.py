@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -202,21 +202,17 @@ def compare_regressions(fits: Mapping[str, Result] | Sequence[Result]) -> Result
     names, regressions = zip(*named_fits(fits, Regression, "regression"), strict=True)
     designs = [fit.design for fit in regressions]
     rows = shared_rows(designs)
-    models = [_Nested.of(name, design, rows) for name, design in zip(names, designs, strict=True)]
+    models = [_on_shared_rows(name, design, rows) for name, design in zip(names, designs, strict=True)]
     for model, design in zip(models, designs, strict=True):
         if len(design.source) != len(designs[0].source) or not np.allclose(model.y, models[0].y, rtol=1e-12, atol=0):
-            raise RlmemError(
-                f'fits: "{names[0]}" and "{model.name}" differ in their outcome or in their table of data.'
-            )
+            raise RlmemError(f'fits: "{names[0]}" and "{model.name}" differ in their outcome or their table of data.')
     models.sort(key=lambda model: model.matrix.shape[1])
     for smaller, larger in pairwise(models):
-        smaller.require_inside(larger)
+        _require_nested(smaller, larger)
     df = len(rows) - np.array([model.matrix.shape[1] for model in models])
     residuals = [residualise(model.y - model.offset, model.matrix) for model in models]
     if df[-1] < 1 or fits_exactly(residuals[-1], models[-1].y):
-        raise RlmemError(
-            f'fits: "{models[-1].name}" fits the shared rows exactly, so there is no error to test against.'
-        )
+        raise RlmemError(f'fits: "{models[-1].name}" fits the shared rows exactly, leaving no error to test against.')
     gains = (np.diff(residuals, axis=0) ** 2).sum(axis=1)
     statistic = gains / -np.diff(df) / (residuals[-1] @ residuals[-1] / df[-1])
     tests = f_columns([model.name for model in models[1:]], statistic, -np.diff(df), df[-1])
@@ -232,8 +228,7 @@ def compare_regressions(fits: Mapping[str, Result] | Sequence[Result]) -> Result
     )
 
 
-@dataclass(frozen=True)
-class _Nested:
+class _Nested(NamedTuple):
     """A regression on the shared rows, without aliased columns."""
 
     name: str
@@ -241,19 +236,18 @@ class _Nested:
     offset: Floats
     matrix: Floats
 
-    @staticmethod
-    def of(name: str, design: Design, rows: Integers) -> "_Nested":
-        shared = np.isin(design.rows, rows)
-        offset = np.zeros(design.n) if design.offset is None else design.offset
-        matrix = design.matrix[shared]
-        y = np.asarray(design.response, dtype=float)
-        return _Nested(name, y[shared], offset[shared], matrix[:, independent_columns(matrix)])
 
-    def require_inside(self, larger: "_Nested") -> None:
-        together = np.column_stack([larger.matrix, self.matrix, self.offset - larger.offset])
-        if independent_columns(together).sum() > larger.matrix.shape[1]:
-            raise RlmemError(f'fits: "{self.name}" is not nested in "{larger.name}". Compare their aic or bic.')
-        if self.matrix.shape == larger.matrix.shape:
-            raise RlmemError(
-                f'fits: "{self.name}" and "{larger.name}" are the same model, so there is nothing to test.'
-            )
+def _on_shared_rows(name: str, design: Design, rows: Integers) -> _Nested:
+    shared = np.isin(design.rows, rows)
+    offset = np.zeros(design.n) if design.offset is None else design.offset
+    matrix = design.matrix[shared]
+    y = np.asarray(design.response, dtype=float)
+    return _Nested(name, y[shared], offset[shared], matrix[:, independent_columns(matrix)])
+
+
+def _require_nested(smaller: _Nested, larger: _Nested) -> None:
+    together = np.column_stack([larger.matrix, smaller.matrix, smaller.offset - larger.offset])
+    if independent_columns(together).sum() > larger.matrix.shape[1]:
+        raise RlmemError(f'fits: "{smaller.name}" is not nested in "{larger.name}". Compare their aic or bic.')
+    if smaller.matrix.shape == larger.matrix.shape:
+        raise RlmemError(f'fits: "{smaller.name}" and "{larger.name}" are the same model, so there is nothing to test.')

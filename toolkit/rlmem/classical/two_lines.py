@@ -74,9 +74,8 @@ def two_lines(formula: str, data: pd.DataFrame) -> Result:
     name, x, covariates = _predictors(design)
     smooth = fit_smooth(x, y, covariates)
     flat = _flat_region(x, y, covariates, smooth, name)
-    z1, z2 = (
-        abs(line.slope) / (line.se or np.finfo(float).eps) for line in _lines(x, y, covariates, np.median(flat), name)
-    )
+    at_median = _lines(x, y, covariates, np.median(flat), name)
+    z1, z2 = (abs(line.slope) / (line.se or np.finfo(float).eps) for line in at_median)
     breakpoint = float(np.quantile(flat, z2 / (z1 + z2) if z1 + z2 else 0.5))
     lines = _lines(x, y, covariates, breakpoint, name)
 

@@ -38,9 +38,9 @@ def require_distinct(columns: Sequence[str]) -> None:
 
 def named_fits(fits: object, kind: type[Fit], made_by: str) -> list[tuple[str, Fit]]:
     """Two or more fits with their names. Those in a list go by their formulas, numbered where these repeat."""
-    given = list(fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, list | tuple) else [])
-    if len(given) < 2 or not all(isinstance(fit, kind) for fit in given):
+    given = list(fits.values()) if isinstance(fits, Mapping) else fits
+    if not isinstance(given, list | tuple) or len(given) < 2 or not all(isinstance(fit, kind) for fit in given):
         raise RlmemError(f"fits: give two or more results of {made_by}, in a list or by name.")
-    names = [str(name) for name in (fits if isinstance(fits, Mapping) else (fit.design.formula for fit in given))]
+    names = list(map(str, fits)) if isinstance(fits, Mapping) else [str(fit.design.formula) for fit in given]
     names = [f"{name} ({place})" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
     return list(zip(names, given, strict=True))

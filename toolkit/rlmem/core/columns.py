@@ -17,7 +17,9 @@ def numeric_column(data: pd.DataFrame, column: str) -> NDArray[np.float64]:
     values = data[column]
     if not pd.api.types.is_numeric_dtype(values):
         parsed = pd.to_numeric(values.astype(object), errors="coerce")
-        for row in np.flatnonzero(parsed.isna().to_numpy() & ~is_blank(values))[:1]:
+        words = parsed.isna().to_numpy() & ~is_blank(values)
+        if words.any():
+            row = words.argmax()
             raise RlmemError(f'The column "{column}" must hold numbers, but row {row + 1} holds "{values.iloc[row]}".')
         values = parsed
     return values.to_numpy(dtype=float, na_value=np.nan)
@@ -44,12 +46,25 @@ def complete_rows(data: pd.DataFrame, columns: Iterable[str]) -> tuple[NDArray[n
     """Which rows have a value in all `columns`, and a note that counts the others by the first column they lack."""
     names = list(dict.fromkeys(columns))
     require_columns(data, names)
-    keep = np.ones(len(data), dtype=bool)
+    return rows_without({name: is_blank(data[name]) for name in names}, len(data))
+
+
+def rows_to_analyse(data: pd.DataFrame, columns: Iterable[str]) -> tuple[NDArray[np.bool_], list[str]]:
+    """`complete_rows`, of which there must be some."""
+    keep, notes = complete_rows(data, columns)
+    if not keep.any():
+        raise RlmemError(" ".join(["There are no rows to analyse.", *notes]))
+    return keep, notes
+
+
+def rows_without(blanks: Mapping[str, NDArray[np.bool_]], rows: int) -> tuple[NDArray[np.bool_], list[str]]:
+    """`complete_rows`, from the rows in which each variable is blank."""
+    keep = np.ones(rows, dtype=bool)
     causes = []
-    for name in names:
-        lost = keep & is_blank(data[name])
+    for name, blank in blanks.items():
+        lost = keep & blank
         if lost.any():
             causes.append(f'{lost.sum():,} with no "{name}"')
             keep &= ~lost
     dropped = int((~keep).sum())
-    return keep, [f"Dropped {count(dropped, 'row')} of {len(data):,}: {', '.join(causes)}."] if dropped else []
+    return keep, [f"Dropped {count(dropped, 'row')} of {rows:,}: {', '.join(causes)}."] if dropped else []

@@ -44,7 +44,7 @@ def rename_values(text: str, column: str, rename: Callable[[str], str]) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """`1 row`, `1,200 rows`."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    return f"{number:,} {noun if number == 1 else (plural or noun + 's')}"
 
 
 def format_p(p: float) -> str:

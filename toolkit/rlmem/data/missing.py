@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rlmem.core.arguments import as_list
 from rlmem.core.errors import require_choice
 from rlmem.core.wording import count, label
 
@@ -21,7 +22,7 @@ def coded_cells(columns: Mapping[str, Any], missing: Missing) -> tuple[dict[str,
     found, notes = {}, []
     for name, values in columns.items():
         codes = missing if by_column is None else by_column.get(name.casefold(), ())
-        if keys := {_key(code) for code in ([codes] if isinstance(codes, str | int | float) else codes)}:
+        if keys := {_key(code) for code in as_list(codes)}:
             places, distinct = pd.factorize(values)
             hits = np.array([_key(value) in keys for value in distinct] + [False])[places]
             if hits.any():
@@ -31,7 +32,9 @@ def coded_cells(columns: Mapping[str, Any], missing: Missing) -> tuple[dict[str,
 
 
 def require_named_columns(missing: Missing, columns: pd.Index) -> None:
-    for name in missing if isinstance(missing, Mapping) else ():
+    if not isinstance(missing, Mapping):
+        return
+    for name in missing:
         if name.casefold() not in columns.str.casefold():
             require_choice("missing", name, columns)
 

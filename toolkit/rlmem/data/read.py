@@ -17,7 +17,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import count, name_values
-from rlmem.data.formats import binary as formats
+from rlmem.data.formats import binary
 from rlmem.data.formats.cell_types import Cells, parse_cells, tidied
 from rlmem.data.formats.delimited import read_cells
 from rlmem.data.missing import Missing, coded_cells, require_named_columns
@@ -154,17 +154,17 @@ def _read_file(
     header: Sequence[str],
 ) -> tuple[Sheet, list[str]]:
     suffix = file.suffix.lower()
-    if sheet is not None and suffix not in formats.WORKBOOKS:
+    if sheet is not None and suffix not in binary.WORKBOOKS:
         raise RlmemError("it is not a workbook, so sheet does not apply.")
     if suffix in (".parquet", ".sav", ".zsav"):
         if header or decimal:
             raise RlmemError("it has names and types of its own, so header and decimal do not apply.")
-        data, notes = formats.read_parquet(content) if suffix == ".parquet" else formats.read_spss(file)
+        data, notes = binary.read_parquet(content) if suffix == ".parquet" else binary.read_spss(file)
         columns = tidied(data)
         hits, coded = coded_cells(columns, missing)
         return Sheet(len(data), columns | {name: columns[name].mask(hits[name]) for name in hits}), notes + coded
-    if suffix in formats.WORKBOOKS:
-        cells, separator, notes = read_cells(formats.sheet_as_text(content, sheet, decimal), ",", header)
+    if suffix in binary.WORKBOOKS:
+        cells, separator, notes = read_cells(binary.sheet_as_text(content, sheet, decimal), ",", header)
         decimal = "."
     else:
         cells, separator, notes = read_cells(content, None, header)

@@ -52,7 +52,7 @@ def without_units(text: Text) -> tuple[Text, list[str]]:
     units = [name for name in numeric if _REMARK.fullmatch(first[name]) or _UNIT.fullmatch(first[name])]
     if units and units == numeric and not labels and len(first) > 1:
         return text.rows(slice(1, None)), ["Skipped 1 row of units under the header."]
-    if len(words) > bool(labels):
+    if len(words) > (1 if labels else 0):
         raise RlmemError(
             f'line {text.lines[0]} has words, such as "{first[words[0]]}", above the numbers in '
             f"{name_values('columns', words)}. Delete it if it belongs to the header; if the words stand for no value, "

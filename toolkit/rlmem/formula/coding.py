@@ -38,7 +38,8 @@ def check_coding(reference: Reference, contrasts: Contrasts) -> None:
         raise RlmemError('reference: name the predictor too, as in {"condition": "control"}.')
     if not isinstance(contrasts, str | Mapping | None):
         raise RlmemError('contrasts: name the predictor too, as in {"condition": "sum"}.')
-    for kind in contrasts.values() if isinstance(contrasts, Mapping) else as_list(contrasts):
+    kinds = contrasts.values() if isinstance(contrasts, Mapping) else as_list(contrasts)
+    for kind in kinds:
         require_choice("contrasts", str(kind).removeprefix("contr."), CONTRASTS)
 
 
@@ -90,8 +91,7 @@ def _coding(variable: Node, value: Value, kind: object, reference: object) -> Co
         levels.remove(level)
         levels.insert(len(levels) if kind == "sum" else 0, level)
     size = len(levels)
-    # Levels go through name_values under their column's name, since participant IDs can be a predictor too.
-    column = variable.columns[0] if len(variable.columns) == 1 else name
+    column = _column_of(variable)
     endings, listed = [str(index) for index in range(1, size)], name_values(column, levels)
     if kind == "treatment":
         matrix, endings = np.eye(size)[:, 1:], levels[1:]
@@ -115,9 +115,14 @@ def _coding(variable: Node, value: Value, kind: object, reference: object) -> Co
     return Coding(tuple(levels), matrix, tuple(endings), f'"{name}" has {size:,} levels and {how}.')
 
 
+def _column_of(variable: Node) -> str:
+    """What `name_values` calls it: its column if it has one, since participant IDs can be a predictor too."""
+    return variable.columns[0] if len(variable.columns) == 1 else variable.title
+
+
 def check_lookalikes(variable: Node, value: Value) -> list[str]:
     """Refuse levels that are probably blanks, or one level in several spellings."""
-    levels, column = value.used_levels(), variable.columns[0] if len(variable.columns) == 1 else variable.title
+    levels, column = value.used_levels(), _column_of(variable)
     stand_ins = [level for level in levels if level.strip().casefold() in _PRINTED_BLANKS]
     if value.kind == "text" and stand_ins:
         raise RlmemError(

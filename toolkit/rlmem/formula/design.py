@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats, Integers
-from rlmem.core.columns import complete_rows, is_blank
+from rlmem.core.columns import is_blank, rows_without
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Mention
 from rlmem.formula.coding import Coding, Contrasts, Reference, check_lookalikes, check_numerals, choose_codings
-from rlmem.formula.evaluation import check_spelling, require_functions, value_of
+from rlmem.formula.evaluation import check_spelling, value_of
 from rlmem.formula.groups import RandomBlock, check_blocks, group_values, match_block, random_block
 from rlmem.formula.matrices import model_matrix
 from rlmem.formula.mentions import formula_mentions
@@ -85,23 +85,13 @@ class Design:
         values = {variable.text: _variable(variable, scope) for variable in variables}
         for value in values.values():
             scope.refuse_faults(_unusable(value))
+        terms = zip(self.random, formula.random, strict=True) if random else ()
         blocks = tuple(
             match_block(block, term, scope, model_matrix(term.effects, values, self.codings, len(data)))
-            for block, term in zip(self.random, formula.random, strict=True)
-            if random
+            for block, term in terms
         )
         matrix = model_matrix(formula.fixed, values, self.codings, len(data)).matrix
         return NewRows(matrix, _offset(formula, values), blocks)
-
-
-def read_formula(text: str) -> Formula:
-    """Parse a formula, and refuse whatever else is wrong with it that needs no data."""
-    formula = parse_formula(text)
-    outcome = () if formula.response is None else (formula.response,)
-    factors = [factor for term in formula.random for factor in term.factors]
-    for variable in (*outcome, *formula.predictors, *formula.fixed.offsets, *factors):
-        require_functions(variable)
-    return formula
 
 
 def build_design(
@@ -126,22 +116,19 @@ def build_design(
     formula = formula if isinstance(formula, Formula) else parse_formula(formula)
     scope = Scope(data)
     check_spelling(formula.text, formula.tree, scope)
-    outcome = () if formula.response is None else (formula.response,)
-    variables = {variable.text: variable for variable in (*outcome, *formula.predictors, *formula.fixed.offsets)}
-    factors = {factor.text: factor for term in formula.random for factor in term.factors}
     values, faulty = {}, np.zeros(len(data), dtype=bool)
     blanks: list[tuple[str, tuple[str, ...], Flags]] = []
-    for text, variable in variables.items():
+    for variable in formula.variables:
         earlier = len(scope.faults)
-        value = values[text] = _variable(variable, scope)
+        value = values[variable.text] = _variable(variable, scope)
         blank = value.blank
         # A row that is undefined, as in log(-1), is not blank: it is refused below unless it is dropped anyway.
         for fault in scope.faults[earlier:]:
-            undefined = _unusable(value) & (fault.rows if fault.rows.shape == blank.shape else fault.rows.any())
+            undefined = fault.among(_unusable(value))
             faulty, blank = faulty | undefined, blank & ~undefined
         blanks.append((variable.title, variable.columns, blank))
-    groups = {text: group_values(factor, scope) for text, factor in factors.items()}
-    blanks += [(factor.title, factor.columns, groups[text].blank) for text, factor in factors.items()]
+    groups = {factor.text: group_values(factor, scope) for factor in formula.groupings}
+    blanks += [(factor.title, factor.columns, groups[factor.text].blank) for factor in formula.groupings]
     blanks += [(name, (name,), is_blank(scope.series(name))) for name in also_needed]
     keep, notes = _complete(blanks, scope)
     scope.refuse_faults(keep & faulty)
@@ -203,10 +190,7 @@ def _complete(blanks: list[tuple[str, tuple[str, ...], Flags]], scope: Scope) ->
             for column in (name for name in columns if name in scope.columns):
                 causes[column] = causes.get(column, False) | (blank & is_blank(scope.series(column)))
             causes[title] = causes.get(title, False) | blank
-    keep, notes = np.ones(len(scope.data), dtype=bool), list[str]()
-    if causes:
-        marked = pd.DataFrame({name: np.where(blank, np.nan, 0) for name, blank in causes.items()})
-        keep, notes = complete_rows(marked, causes)
+    keep, notes = rows_without(causes, len(scope.data))
     if not keep.any():
         raise RlmemError(f"No rows are left to analyse. {notes[0] if notes else 'The data are empty.'}")
     return keep, notes
@@ -219,14 +203,12 @@ def _check_variables(formula: Formula, values: Mapping[str, Value], rows: Intege
             raise RlmemError(f"{text} is infinite in row {rows[np.argmax(_unusable(value))] + 1}.")
     for variable in formula.predictors:
         value = values[variable.text]
-        if variable.kind == "call" and variable.value == "cbind":
+        if variable.is_call("cbind"):
             raise RlmemError(f'{variable.text} belongs on the left of "~". Join predictors with "+".')
         if value.has_levels:
             check_numerals(variable, value, rows)
             notes += check_lookalikes(variable, value)
-    for nesting in (
-        node for side in (formula.fixed, *(term.effects for term in formula.random)) for node in side.nestings
-    ):
+    for nesting in (node for side in formula.sides for node in side.nestings):
         outer = values.get(nesting.parts[0].without_brackets().text)
         if outer is not None and outer.kind == "number":
             notes.append(f"{nesting.text} nests one term in the other, as in R. For a ratio, write I({nesting.text}).")
@@ -242,6 +224,6 @@ def _response(node: Node, values: Mapping[str, Value], scope: Scope, rows: Integ
     value = values[node.text]
     if node.kind == "name":
         return pd.Series(scope.series(node.value).array.take(rows), name=node.value, copy=False)
-    if node.kind == "call" and node.value == "cbind":
+    if node.is_call("cbind"):
         return pd.DataFrame(value.data, columns=[part.title for part in node.parts])
     return as_series(by_row(value), pd.RangeIndex(len(rows)))

@@ -133,15 +133,16 @@ def _call(node: Node, scope: Scope) -> Value:
         for branch, taken in (("yes", 1), ("no", 0)):
             for index in faults[id(arguments[branch])]:
                 fault = scope.faults[index]
-                rows = fault.rows if fault.rows.shape == value.data.shape else fault.rows.any()
-                scope.faults[index] = fault._replace(rows=rows & (as_truth(arguments["test"]) == taken))
+                takes = np.broadcast_to(as_truth(arguments["test"]) == taken, value.data.shape)
+                scope.faults[index] = fault._replace(rows=fault.among(takes))
     return value
 
 
 def require_functions(tree: Node) -> None:
     """Refuse, without any data, a call of a function that does not exist or does not take those arguments."""
     for node in tree.walk():
-        if node.kind == "call":
+        is_term = tree.is_operator("~") and node.is_call("offset")
+        if node.kind == "call" and not is_term:
             _require_call(node)
 
 

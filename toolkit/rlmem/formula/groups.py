@@ -49,7 +49,7 @@ class RandomBlock:
 
 def _key_column(factor: Node) -> str | None:
     """The column that a grouping factor simply is."""
-    if factor.kind == "call" and factor.value in ("factor", "as.factor") and len(factor.parts) == 1:
+    if factor.is_call("factor", "as.factor") and len(factor.parts) == 1:
         factor = factor.parts[0]
     return factor.value if factor.kind == "name" else None
 

@@ -31,7 +31,7 @@ class Columns:
 def model_matrix(side: Terms, values: Mapping[str, Value], codings: Mapping[str, Coding], rows: int) -> Columns:
     plans = _plans(side, codings)
     endings = [[_endings(variable, values, codings, full) for variable, full in plan] for plan in plans]
-    width = side.intercept + sum(math.prod(map(len, parts)) for parts in endings)
+    width = int(side.intercept) + sum(math.prod(map(len, parts)) for parts in endings)
     if width > MOST_COLUMNS or width * rows > MOST_CELLS:
         raise RlmemError(
             f"The formula makes {width:,} columns for {rows:,} rows; the limits are {MOST_COLUMNS:,} columns and "
@@ -44,9 +44,8 @@ def model_matrix(side: Terms, values: Mapping[str, Value], codings: Mapping[str,
         start = len(names)
         # The first variable varies fastest.
         for chosen in product(*reversed(parts)):
-            names.append(
-                ":".join(variable.text + ending for (variable, _), ending in zip(plan, chosen[::-1], strict=True))
-            )
+            pairs = zip(plan, reversed(chosen), strict=True)
+            names.append(":".join(variable.text + ending for (variable, _), ending in pairs))
         block, *others = (_columns(variable, values, codings, full) for variable, full in plan)
         try:
             with np.errstate(over="raise"):

@@ -22,6 +22,10 @@ class Fault(NamedTuple):
     subject: str
     reason: str
 
+    def among(self, used: Flags) -> Flags:
+        """Its rows that are `used`. A fault in a constant or a list touches them all."""
+        return used & (self.rows if self.rows.shape == used.shape else self.rows.any())
+
 
 @dataclass
 class Scope:
@@ -76,8 +80,7 @@ class Scope:
     def refuse_faults(self, used: Flags, since: int = 0) -> None:
         """Raise the first fault, from number `since` on, that lies in a `used` row."""
         for fault in self.faults[since:]:
-            hit = fault.rows & used if fault.rows.shape == used.shape else fault.rows.any() & used
-            rows = np.flatnonzero(hit)
+            rows = np.flatnonzero(fault.among(used))
             if len(rows):
                 more = f" and {count(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
                 raise RlmemError(

@@ -156,7 +156,7 @@ class _Parser:
             if power == _POWER["<"] and left.is_operator(*_LEVELS[power - 1].split()):
                 raise self.unexpected("Join two comparisons with &, as in a < x & x < b.")
             self.position += 1
-            right = self.expression(power - (symbol == "^"), depth + 1)
+            right = self.expression(power - 1 if symbol == "^" else power, depth + 1)  # ^ groups from the right
             gap = "" if symbol in _UNSPACED else " "
             left = self.branch("operator", symbol, f"{left.text}{gap}{symbol}{gap}{right.text}", (left, right))
         return left
@@ -198,7 +198,8 @@ class _Parser:
                 self.position += 1
             named = self.next.kind == "name" and self.tokens[self.position + 1].text == "="
             keywords.append(self.next.text if named else "")
-            self.position += 2 * named
+            if named:
+                self.position += 2
             parts.append(_as_setting(keywords[-1], self.expression(0, depth + 1)))
         self.close()
         listed = ", ".join(

@@ -1,5 +1,6 @@
 """R's formula algebra: from the tree to lists of terms, with the random terms split off."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -28,7 +29,7 @@ class Terms:
 
     @property
     def variables(self) -> tuple[Node, ...]:
-        return tuple({variable.text: variable for term in self.terms for variable in term}.values())
+        return _each_once(variable for term in self.terms for variable in term)
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,23 @@ class Formula:
         return self.tree.columns
 
     @property
+    def sides(self) -> tuple[Terms, ...]:
+        return (self.fixed, *(term.effects for term in self.random))
+
+    @property
     def predictors(self) -> tuple[Node, ...]:
         """The variables of the fixed and the random effects."""
-        sides = [self.fixed, *(term.effects for term in self.random)]
-        return tuple({variable.text: variable for side in sides for variable in side.variables}.values())
+        return _each_once(variable for side in self.sides for variable in side.variables)
+
+    @property
+    def variables(self) -> tuple[Node, ...]:
+        """The outcome, the predictors and the offsets."""
+        return _each_once(filter(None, [self.response, *self.predictors, *self.fixed.offsets]))
+
+    @property
+    def groupings(self) -> tuple[Node, ...]:
+        """The factors after the bars."""
+        return _each_once(factor for term in self.random for factor in term.factors)
 
     def __str__(self) -> str:
         return self.tree.text
@@ -91,7 +105,7 @@ def _parse_formula(text: str) -> Formula:
         outcome = set(response.columns)
         if not outcome:
             raise RlmemError(f"The outcome {response.text} names no column. Column names go bare or in backticks.")
-        for variable in (*formula.predictors, *(factor for term in formula.random for factor in term.factors)):
+        for variable in (*formula.predictors, *formula.groupings):
             if outcome <= set(variable.columns):
                 raise RlmemError(f'The outcome is also on the right of "~", in {variable.text}. Remove it there.')
     return formula
@@ -176,7 +190,7 @@ class _Expansion:
                 raise RlmemError(f'The random term ({node.text}) must be joined to the formula with "+".')
             self.bars.append(node)
             return []
-        if node.kind == "call" and node.value == "offset":
+        if node.is_call("offset"):
             if not (added and alone) or node.keywords != ("",):
                 raise RlmemError(f'{node.text} must have one argument and be joined to the formula with "+".')
             self.offsets[node.text] = node.parts[0]
@@ -215,6 +229,10 @@ class _Expansion:
         for _ in range(min(int(order), len(base)) - 1):
             terms = _products(base, terms)
         return terms
+
+
+def _each_once(variables: Iterable[Node]) -> tuple[Node, ...]:
+    return tuple({variable.text: variable for variable in variables}.values())
 
 
 def _products(left: list[Term], right: list[Term]) -> list[Term]:

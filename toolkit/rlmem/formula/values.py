@@ -142,17 +142,17 @@ def read_categories(column: pd.Series, name: str) -> Value:
         raise RlmemError(f'The column "{name}" must hold one number or word in each cell.') from None
     cells = list(cells) if column.dtype == np.float32 else cells.tolist()
     texts = [level_text(cell) for cell in cells]
+    kind: Kind = "text"
     if declared:
         order = texts
+        kind = "ordered" if column.array.ordered else "factor"
     elif all(isinstance(cell, int | float | np.number) for cell in cells):
         order = [texts[index] for index in sorted(range(len(cells)), key=cells.__getitem__)]
     else:
         order = sorted(texts, key=alphabetical)
-    kind: Kind = "text" if not declared else "ordered" if column.array.ordered else "factor"
     position = {text: index for index, text in enumerate(text for text in dict.fromkeys(order) if text.strip())}
-    return Value(
-        kind, np.array([*(position.get(text, np.nan) for text in texts), np.nan])[codes], tuple(position), name
-    )
+    places = np.array([*(position.get(text, np.nan) for text in texts), np.nan])
+    return Value(kind, places[codes], tuple(position), name)
 
 
 def as_categories(value: Value) -> Value:
@@ -174,7 +174,9 @@ def as_numbers(value: Value) -> Floats:
     if not value.has_levels:
         return value.data
     numbers = value.per_level(level_numbers(value.levels))
-    for row in np.flatnonzero(np.isnan(numbers) & ~value.blank)[:1]:
+    words = np.isnan(numbers) & ~value.blank
+    if words.any():
+        row = words.argmax()
         cell = value.levels[int(value.data.flat[row])]
         if value.data.ndim == 0 or value.listed:
             raise RlmemError(f'"{cell}" is text where a number is needed. A column name goes bare or in backticks.')

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
-from rlmem.core.columns import complete_rows, numeric_column
+from rlmem.core.columns import numeric_column, rows_to_analyse
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.numerics.least_squares import is_constant
 from rlmem.core.wording import label
 from rlmem.formula.coding import check_spellings
-from rlmem.formula.design import Design, read_formula
-from rlmem.formula.terms import Formula
+from rlmem.formula.design import Design
+from rlmem.formula.evaluation import require_functions
+from rlmem.formula.terms import Formula, parse_formula
 from rlmem.formula.values import alphabetical, holds_numbers, level_numbers
 
 MOST_DUMMIES = 500
@@ -39,15 +40,14 @@ def usable_rows(
     require_columns(data, [*numeric, *others])
     columns = {name: finite_column(data, name) for name in numeric} | {name: data[name].array for name in others}
     table = pd.DataFrame(columns)
-    keep, notes = complete_rows(table, columns)
-    if not keep.any():
-        raise RlmemError(" ".join(["There are no rows to analyse.", *notes]))
+    keep, notes = rows_to_analyse(table, columns)
     return table if keep.all() else table[keep].reset_index(drop=True), notes
 
 
 def linear_formula(text: str, analysis: str) -> Formula:
     """A formula for least squares, refused if anything is wrong with it that needs no data."""
-    formula = read_formula(text)
+    formula = parse_formula(text)
+    require_functions(formula.tree)
     if formula.random:
         raise RlmemError(
             f"formula: {analysis} takes no random terms. Use mixed_model, or one row for each participant."

@@ -16,6 +16,7 @@ from rlmem.core.columns import complete_rows, is_blank, numeric_column
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.numerics.least_squares import is_constant
 from rlmem.core.numerics.resampling import require_resamples
+from rlmem.core.parallel.workers import require_jobs
 from rlmem.core.registry import Claim, UsualFigure, analysis
 from rlmem.core.result import Mention, Result, Scalar
 from rlmem.core.seeds import DEFAULT_SEED, require_seed
@@ -43,6 +44,7 @@ def _check(
     interval: Interval | None,
     resamples: int | None,
     seed: int,
+    jobs: int | None,
 ) -> None:
     require_distinct([x, m, y, *as_list(covariates), *as_list(group), *as_list(moderator)])
     for name in as_list(ranks):
@@ -53,6 +55,7 @@ def _check(
     if interval == "t" and (group is None or weights == "precision"):
         raise RlmemError('interval: "t" needs a group and equal weights. Choose "percentile" or "bca".')
     require_seed(seed)
+    require_jobs(jobs)
     if resamples is not None:
         if (interval or _usual_interval(group, weights)) == "t":
             raise RlmemError('resamples: a t interval draws none. Add interval="bca" to bootstrap, or leave it out.')
@@ -206,12 +209,7 @@ def _require_few(columns: int) -> None:
 
 
 def _people(
-    clean: pd.DataFrame,
-    keep: Flags,
-    rows: pd.DataFrame,
-    group: str,
-    moderator: str | None,
-    covariates: list[str],
+    clean: pd.DataFrame, keep: Flags, rows: pd.DataFrame, group: str, moderator: str | None, covariates: list[str]
 ) -> People:
     """Everyone in the data, including those without a complete row, so that nobody is lost unreported."""
     named = clean[group].notna().to_numpy()

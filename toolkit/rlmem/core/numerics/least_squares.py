@@ -18,7 +18,7 @@ def is_constant(values: Floats) -> bool:
 
 def centre(columns: Floats) -> Floats:
     """Each column less its mean. A constant one is exactly zero, so that its rounding error cannot pass for data."""
-    return (columns - columns.mean(axis=0)) * [not is_constant(column) for column in columns.T]
+    return np.where([is_constant(column) for column in columns.T], 0.0, columns - columns.mean(axis=0))
 
 
 def fits_exactly(residuals: Floats, response: Floats) -> bool:

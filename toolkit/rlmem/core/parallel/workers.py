@@ -22,6 +22,11 @@ Answers = Generator[Any, None, None]
 CLUSTER: ContextVar[Callable[..., Answers] | None] = ContextVar("cluster", default=None)  # set by `rlmem.cluster`
 
 
+def require_jobs(jobs: int | None) -> None:
+    if jobs is not None and (not isinstance(jobs, numbers.Integral) or jobs < 1):
+        raise RlmemError(f"jobs: {jobs!r} must be a whole number, 1 or more.")
+
+
 def run_tasks(
     function: Callable[[Item], Answer],
     items: Sequence[Item],
@@ -40,8 +45,7 @@ def run_tasks(
     A `label` shows progress. `threads` suits compiled code that releases the interpreter lock, and saves starting
     processes. Tasks that a task starts run one after another, since the cores are taken.
     """
-    if jobs is not None and (not isinstance(jobs, numbers.Integral) or jobs < 1):
-        raise RlmemError(f"jobs: {jobs!r} must be a whole number, 1 or more.")
+    require_jobs(jobs)
     if ABANDONED.get():
         return list(_in_turn(function, items))
     on_cluster = CLUSTER.get()

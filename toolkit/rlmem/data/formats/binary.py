@@ -80,9 +80,8 @@ def read_spss(file: Path) -> tuple[pd.DataFrame, list[str]]:
         if measure != "scale" and None not in names and len(set(names)) == len(names):
             data[column] = pd.Categorical(data[column].map(labels), names, ordered=measure == "ordinal")
             labelled.append(column)
-    return data, [f"Read by their value labels, in the order of the codes: {name_values('columns', labelled)}."] * bool(
-        labelled
-    )
+    note = f"Read by their value labels, in the order of the codes: {name_values('columns', labelled)}."
+    return data, [note] if labelled else []
 
 
 @contextmanager

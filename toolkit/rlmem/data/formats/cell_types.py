@@ -72,11 +72,13 @@ def parse_cells(file: Text, decimal: str | None, separator: str) -> dict[str, Ce
             "or, if one of these columns is text, state the mark with the setting decimal."
         )
     # Semicolons come from countries where a point marks thousands.
-    for sign in "" if decimal or proof else ",." if separator == ";" else ",":
-        for name, text in ((name, text) for name, texts in found.items() for text in texts if sign in text):
-            raise RlmemError(
-                f'the "{sign}" in {example(name, text)} could mark decimals or thousands. Set decimal to "," or ".".'
-            )
+    signs = ",." if separator == ";" else ","
+    doubtful = ((sign, name, text) for sign in signs for name in found for text in found[name] if sign in text)
+    if not decimal and not proof and (doubt := next(doubtful, None)):
+        sign, name, text = doubt
+        raise RlmemError(
+            f'the "{sign}" in {example(name, text)} could mark decimals or thousands. Set decimal to "," or ".".'
+        )
     mark = decimal or next(iter(proof), ".")
     for name, texts in found.items():
         wrong = unreadable[mark][name]
@@ -127,8 +129,8 @@ def rival_spellings(numerals: Sequence[str], is_id: bool) -> tuple[str, str] | N
 def tidied(data: pd.DataFrame) -> dict[str, pd.Series]:
     """The columns of a table whose file gave it types, under the same rules for spaces and blanks."""
     names = pd.Index([str(name).strip() for name in data])
-    for name in names[names.duplicated()]:
-        raise RlmemError(f'it has the column "{name}" twice. Rename one of them.')
+    if names.has_duplicates:
+        raise RlmemError(f'it has the column "{names[names.duplicated()][0]}" twice. Rename one of them.')
     columns = {}
     for name, (_, values) in zip(names, data.items(), strict=True):
         if pd.api.types.infer_dtype(values) == "string":
@@ -153,7 +155,9 @@ def _distinct(values: NDArray[np.object_]) -> Cells:
 def _as_numeral(text: str) -> str | None:
     """The text in ASCII digits, "" for a blank, or None for a word."""
     text = text if text.isascii() else text.translate(_ASCII)
-    return text if _EITHER.fullmatch(text) else "" if text.casefold() in BLANK_AMONG_NUMBERS else None
+    if _EITHER.fullmatch(text):
+        return text
+    return "" if text.casefold() in BLANK_AMONG_NUMBERS else None
 
 
 def _unreadable(numerals: list[str], mark: str) -> str:

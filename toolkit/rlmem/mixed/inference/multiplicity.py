@@ -36,14 +36,17 @@ def adjusted(statistic: Floats, df: Floats, adjust: str, rank: int) -> tuple[Flo
     if adjust == "scheffe":
         finite = np.minimum(df, 1e9)
         return special.fdtrc(rank, finite, size**2 / rank), np.sqrt(rank * special.fdtri(rank, finite, 1 - ALPHA))
-    if adjust in ("holm", "fdr"):
-        order, place = np.argsort(p), np.arange(tests)
-        if adjust == "holm":
-            p[order] = np.maximum.accumulate(p[order] * (tests - place))
-        else:
-            p[order] = np.minimum.accumulate((p[order] * tests / (place + 1))[::-1])[::-1]
+    if adjust == "holm":
+        # statsmodels runs the garbage collector for each family, which takes about 0.08 s.
+        order = np.argsort(p)
+        p[order] = np.maximum.accumulate(p[order] * np.arange(tests, 0, -1))
         return np.minimum(p, 1), bonferroni
-    means, weight = (1 + np.sqrt(1 + 8 * tests)) / 2, 1 if adjust == "tukey" else 1 - 1 / tests
+    if adjust == "fdr":
+        from statsmodels.stats.multitest import fdrcorrection
+
+        return fdrcorrection(p)[1], bonferroni
+    means = (1 + np.sqrt(1 + 8 * tests)) / 2
+    weight = 1 if adjust == "tukey" else 1 - 1 / tests
 
     def tail(at: Floats, df: Floats) -> Floats:
         single = two_sided_p(at, df)

@@ -195,8 +195,9 @@ def _scales(axes: Axes, panel: Panel) -> None:
         axes.set_ylim(min(panel.y_limits[0], axes.dataLim.y0), max(panel.y_limits[1], axes.dataLim.y1))
     for axis in (axes.xaxis, axes.yaxis):
         # Found once, not at each measuring and drawing, and without those that lie outside the view.
-        ticks, view = axis.get_majorticklocs(), axis.get_view_interval()
-        axis.set_major_locator(FixedLocator(ticks[abs(ticks - view.mean()) <= 0.500001 * abs(view[1] - view[0])]))
+        low, high = sorted(axis.get_view_interval())
+        slack = 1e-9 * (high - low)
+        axis.set_major_locator(FixedLocator([at for at in axis.get_majorticklocs() if low - slack < at < high + slack]))
 
 
 def _keys(panel: Panel, series: list[str]) -> list[Line2D]:
