@@ -125,7 +125,8 @@ def test_format_1_kept_symbols_in_the_summary(load):
 def test_format_1_posteriors_keep_their_shares_and_their_doubt(load):
     details, notes = {"differences": {"share_above_zero": [1]}}, ["NOT CONVERGED: R-hat is 2.", "Four chains."]
     result = load(in_format1("fit_learning", {"rhat": [2]}, {"converged": False}, details, notes))["mine"]
-    assert result.scale == Scale(posterior=True, share_columns=("share_above_zero",))
+    assert result.scale.posterior
+    assert [result.scale.cell(name, 1.0) for name in ("share_above_zero", "weight")] == ["> .999"] * 2
     assert result.caveats == (notes[0],)
 
 

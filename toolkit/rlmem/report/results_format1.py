@@ -9,12 +9,12 @@ from rlmem.core.result import Mention, Scale
 from rlmem.core.wording import label
 
 P_COLUMNS = ("p_adjusted", "p_ci_low", "p_ci_high", "p_min", "p_max", "p_model", "p_plug_in", "p_native", "p_lme4")
-SHARE_COLUMNS = ("share_above_zero", "share_below_zero", "dic_weight")
+SHARE_COLUMNS = ("share_above_zero", "share_below_zero", "weight", "dic_weight")
 
 
 def migrated(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a results.json of format 1, with its tables decoded, as that of format 2."""
-    ids = content["id_columns"]
+    ids, people = content["id_columns"], set(content["pseudonyms"])
     for entry in content["entries"].values():
         result = entry["result"]
         tables = [result["table"], *result["details"].values()]
@@ -23,7 +23,7 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         result["scale"] = _scale(result["summary"], tables)
         result["id_columns"] = ids
         result["caveats"] = [note for note in result["notes"] if note.startswith("NOT CONVERGED")]
-        result["mentions"] = [m for m in dict.fromkeys(mentions) if content["pseudonyms"].keys() >= set(m.values)]
+        result["mentions"] = [mention for mention in dict.fromkeys(mentions) if people.issuperset(mention.values)]
     return content
 
 
@@ -38,15 +38,15 @@ def _kind(stored: str, summary: dict[str, Any]) -> str:
 
 def _scale(summary: dict[str, Any], tables: list[pd.DataFrame]) -> Scale:
     columns = {name for table in tables for name in table}
-    names = columns.union(summary)
+    posterior = not columns.isdisjoint({"rhat", "dic", "waic"})
     return Scale(
         link=summary.get("link", "identity"),
         estimate=summary.get("estimate_name", ""),
         statistic=summary.get("statistic_name", ""),
         coefficients="estimate" in tables[0] and ("loglik" in summary or "breakpoint" in summary),
-        posterior=not columns.isdisjoint({"rhat", "dic", "waic"}),
-        p_columns=tuple(name for name in P_COLUMNS if name in names),
-        share_columns=tuple(name for name in SHARE_COLUMNS if name in names),
+        posterior=posterior,
+        p_columns=tuple(name for name in P_COLUMNS if name in columns or name in summary),
+        share_columns=SHARE_COLUMNS if posterior else (),
     )
 
 
