@@ -1,5 +1,6 @@
 """What a user stored in each format still opens, whole. The samples are never regenerated."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import rlmem
+from rlmem.report.storage import FORMAT
 
 FORMATS = sorted((Path(__file__).parent / "stored").iterdir())
 
@@ -24,3 +26,21 @@ def test_a_stored_study_runs_and_its_stored_results_render(folder, tmp_path):
         pd.testing.assert_frame_equal(
             again[name].table[list(stored[name].table)], stored[name].table, rtol=1e-3, atol=1e-5, check_dtype=False
         )
+
+
+def test_every_format_has_a_sample():
+    stated = [json.loads((folder / "results.json").read_bytes())["rlmem_results"] for folder in FORMATS]
+    assert stated == list(range(1, FORMAT + 1))
+
+
+def test_results_of_format_2_say_what_they_are():
+    stored = rlmem.load_results(FORMATS[1])
+    assert [entry.result.kind for entry in stored.entries.values()] == [
+        "fit_learning",
+        "mixed_model",
+        "regression",
+        "t_test",
+    ]
+    assert stored["memory"].scale.log_odds_ratios
+    assert stored["surprise"].id_columns == ("id",)
+    assert ("id", ("factor(id)", "7")) in stored["people"].mentions
