@@ -51,6 +51,14 @@ def test_results_and_reports_print(monkeypatch, encoding):
 
 
 @each_encoding
+def test_spelt_out_tables_stay_aligned(monkeypatch, encoding):
+    narrow(monkeypatch, "stdout", encoding)
+    table = pd.DataFrame({"term": ["α", "long name"], "χ²": [1.5, 20.5], "p": [0.5, 0.25]})
+    lines = repr(rlmem.Result(table=table)).splitlines()
+    assert len(lines) == 3 and len(set(map(len, lines))) == 1
+
+
+@each_encoding
 @pytest.mark.parametrize("columns", ["80", "12"])
 def test_progress_shows_any_label(monkeypatch, encoding, columns):
     for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": columns}.items():

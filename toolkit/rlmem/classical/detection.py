@@ -61,7 +61,7 @@ def d_prime(
     lacking = (trials == 0).any(axis=1)
     if lacking.all():
         within = " in any condition" if len(units) > 1 else ""
-        raise RlmemError(f'd′ needs old and new items, but no participant{within} has both in "{item}".')
+        raise RlmemError(f'd_prime needs old and new items, but no participant{within} has both in "{item}".')
     n = np.where(trials > 0, trials, np.nan)
     rates = yes / n
     z = ndtri(np.clip(rates, 0.5 / n, 1 - 0.5 / n) if correction == "extremes" else (yes + 0.5) / (n + 1))

@@ -16,6 +16,10 @@ MOST_CHOICES_LISTED = 20
 class RlmemError(ValueError):
     """Something is wrong with the user's data, formula or settings. The message says what to change."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Unpickling would call a subclass with its message alone, and a multiprocessing.Pool hangs if that fails.
+        return BaseException.__new__, (type(self), *self.args), vars(self)
+
 
 def suggest(name: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest valid name, or lists the valid ones."""

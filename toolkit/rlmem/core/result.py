@@ -123,7 +123,9 @@ class Result:
     def __repr__(self) -> str:
         blocks = [textwrap.fill(self.method, 100)]
         for heading, table in self.displayed_tables().items():
-            text = self._as_text(table).to_string(index=False, max_rows=MOST_ROWS_SHOWN)
+            # Spelt out first, so that the columns are as wide as what is printed.
+            cells = self._as_text(table).map(printable).rename(columns=lambda name: printable(str(name)))
+            text = cells.to_string(index=False, max_rows=MOST_ROWS_SHOWN)
             blocks.append(f"{heading}\n{text}".strip("\n"))
         blocks.append(textwrap.fill(self._summary_line(), 100, break_long_words=False))
         blocks.append("\n".join(textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in self.notes))

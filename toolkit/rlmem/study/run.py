@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 import rlmem
-from rlmem.core.parallel.workers import progress_bar
+from rlmem.core.console import progress_bar
 from rlmem.core.result import Result
 from rlmem.data.read import PathLike, joint_checksum
 from rlmem.report.document import Entry, Provenance

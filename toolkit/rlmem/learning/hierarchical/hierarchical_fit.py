@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
+from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, require_count
-from rlmem.core.parallel.workers import progress_bar
 from rlmem.core.result import Scalar
 from rlmem.core.seeds import stream
 from rlmem.learning import fit_quality as diagnostics

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
+from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, suggest
-from rlmem.core.parallel.workers import progress_bar, run_tasks
+from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.result import Result
 from rlmem.data.read import Source
 from rlmem.report.text.curve_summary import TEST_COLUMNS
