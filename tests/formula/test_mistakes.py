@@ -257,7 +257,7 @@ def test_columns_used():
 
 def test_functions_are_checked_without_data_and_an_offset_is_a_term():
     require_functions(parse_formula("y ~ log(x) + offset(log(n)) + (1 | factor(id))").tree)
-    with pytest.raises(RlmemError, match="lg.. is not available"):
+    with pytest.raises(RlmemError, match=r"lg\(\) is not available"):
         require_functions(parse_formula("y ~ x + offset(lg(n))").tree)
     with pytest.raises(RlmemError, match="term of its own"):
         require_functions(parse("offset(n)", "expression"))

@@ -1,5 +1,7 @@
 """The likelihoods against their definitions, written out with dense matrices and numerical integrals."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +11,7 @@ import rlmem
 from mixed.studies import study
 from rlmem.mixed.engine import kernels
 from rlmem.mixed.engine.covariance import Parameters
-from rlmem.mixed.engine.laplace import Laplace
-from rlmem.mixed.engine.quadrature import Quadrature
-from rlmem.mixed.native import family_of
+from rlmem.mixed.native import standardised_problem
 
 LINKS = [("binomial", "logit"), ("binomial", "probit"), ("poisson", "log"), ("ordinal", "logit"), ("ordinal", "probit")]
 
@@ -32,10 +32,8 @@ def test_the_written_out_logistic_is_precise():
 )
 def test_the_gradient_is_that_of_the_value(family, link, random, points):
     model = rlmem.mixed_model(f"{family} ~ x + {random}", study(8, 12), family, link=link).model
-    arrays, distribution = model.arrays, family_of(model)
-    x = arrays.x[family == "ordinal" :]
-    parts = (distribution, x, arrays.z, arrays.offset, distribution.start(x, arrays.offset))
-    objective = Quadrature(*parts, points) if points > 1 else Laplace(*parts)
+    arrays, problem = model.arrays, replace(standardised_problem(model)[0], points=points)
+    objective = model.family.objective(problem, arrays.order)
     parameters, free = Parameters(arrays.blocks, np.eye(arrays.blocks[-1].stop)), len(objective.start)
 
     def at(position):

@@ -139,7 +139,7 @@ def test_a_failed_refit_is_listed():
 @pytest.mark.parametrize(("people", "trials", "effect"), [(10, 4, 2.0), (40, 12, 1.0), (16, None, 0.0)])
 def test_power_of_a_group_difference_is_that_of_the_t_test(people, trials, effect):
     fit = rlmem.mixed_model("y ~ group + (1 | id)", study())
-    variance = fit.estimates.random[0].sds[0] ** 2 + fit.estimates.sigma**2 / (trials or 8)
+    variance = fit.estimates.random[0].sds[0] ** 2 + fit.summary["sigma"] ** 2 / (trials or 8)
     df = people - 2
     exact = stats.nct.sf(stats.t.isf(0.025, df), df, effect / np.sqrt(4 * variance / people)) if effect else 0.05
     row = rlmem.power(fit, people=people, trials=trials, effect=effect, simulations=400, jobs=1).table.iloc[0]

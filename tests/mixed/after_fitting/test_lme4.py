@@ -88,7 +88,7 @@ def test_names_and_cells_never_reach_r(monkeypatch, capfd):
     with ThreadPoolExecutor(1) as thread:
         fit = thread.submit(rlmem.mixed_model, "y ~ scale(`stop('x')`) + cond + (1 | id)", data, engine="lme4").result()
     assert fit.table["term"].tolist() == ["(Intercept)", "scale(`stop('x')`)", "condc", 'condq")']
-    assert sent[0][0] == "y ~ 0 + x0 + x1 + x2 + x3 + (0 + z0_0 | g0)"
+    assert sent[0][0] == "y0 ~ 0 + x0 + x1 + x2 + x3 + (0 + z0_0 | g0)"
     assert all(column.dtype.kind in "if" for column in sent[0][1].values())
     assert capfd.readouterr() == ("", "")
 
@@ -119,6 +119,21 @@ def test_the_papers_model(shared):
     assert fit.table["se"].tolist() == pytest.approx(expected[case["name"]]["se"], rel=0.002)
     assert fit.summary["loglik"] == pytest.approx(expected[case["name"]]["loglik"], abs=0.01)
     assert fit.summary["converged"]
+
+
+@pytest.mark.usefixtures("with_r")
+def test_a_worker_of_the_users_pool_gets_an_r_of_its_own():
+    script = f"""
+import functools, multiprocessing, pandas, rlmem
+data = pandas.read_csv({str(FOLDER / "table.csv")!r})
+fit = functools.partial(rlmem.mixed_model, data=data, engine="lme4")
+before = fit("y ~ x + (1 | id)")
+with multiprocessing.Pool(1) as pool:
+    inside = pool.apply(fit, ["y ~ x + (1 | id)"])
+print(before.summary == inside.summary == fit("y ~ x + (1 | id)").summary)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert (run.stdout, run.stderr) == ("True\n", "")
 
 
 @pytest.mark.usefixtures("with_r")

@@ -27,7 +27,7 @@ def test_equals_emmeans(case):
         assert ours[column].to_numpy() == pytest.approx(
             theirs[column], abs=0.003 * np.nanmin(theirs["se"]), nan_ok=True
         )
-    if fit.model.family == "gaussian":
+    if fit.summary["family"] == "gaussian":
         assert ours["df"].to_numpy() == pytest.approx(theirs["df"], rel=1e-3, nan_ok=True)
     # A mean rank starts at 1, so it is not tested against 0.
     if (case["call"], case["model"], arguments.get("scale")) != ("marginal_means", "ordinal", "response"):

@@ -1,6 +1,6 @@
 """The raw numbers that an engine returns. `fit_model` turns them into a result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from rlmem.core.array_types import Flags, Floats
 from rlmem.core.numerics.p_values import term_columns
+from rlmem.formula import Design, NewRows
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Estimates:
         coefficients, covariance: Over `Model.names`, with 0 for those that are not estimated.
         random: One for each of `design.random`.
         loglik: For REML, the REML criterion over -2.
+        extras: The family's dispersions, such as `sigma`, and the `phi` of AR(1) errors.
         variation: For a linear model, matrices V (k, names, names) such that the sampling variance of the estimated
             c'·covariance·c is Σ (c'Vc)². They are the covariance's derivatives in uncorrelated, standardised
             variance parameters.
@@ -58,8 +60,7 @@ class Estimates:
     random: tuple[RandomEstimates, ...]
     loglik: float
     singular: bool
-    sigma: float | None = None
-    phi: float | None = None
+    extras: dict[str, float]
     variation: Floats | None = None
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -67,6 +68,17 @@ class Estimates:
     @property
     def converged(self) -> bool:
         return not self.doubts
+
+    def linear_predictor(self, rows: Design | NewRows, effects: Mapping[int, Floats]) -> Floats:
+        """η of the rows, with the effects (levels, terms) of some random terms, given by their place in the formula."""
+        eta = rows.matrix @ self.coefficients[-rows.matrix.shape[1] :]
+        for number, by_level in effects.items():
+            block = rows.random[number]
+            eta += np.where(block.codes < 0, np.nan, np.einsum("nj,nj->n", block.matrix, by_level[block.codes]))
+        return eta if rows.offset is None else eta + rows.offset
+
+    def fitted_eta(self, design: Design) -> Floats:
+        return self.linear_predictor(design, {number: term.effects for number, term in enumerate(self.random)})
 
     def variances(self, weights: Floats) -> Floats:
         """The variance of each combination of coefficients (k, names)."""

@@ -8,20 +8,24 @@ this for all parameters at once, so the gradient costs about as much as the valu
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from rlmem.core.array_types import Floats
 from rlmem.mixed.engine.objective import Point, covariance_slope
+from rlmem.mixed.engine.optimiser import FLAT, Optimum, inverse_root
 from rlmem.mixed.engine.penalised_system import System
-from rlmem.mixed.engine.random_matrix import RandomMatrix
-from rlmem.mixed.families.likelihoods import Family, Ordinal, Rows
+from rlmem.mixed.engine.problem import Problem, Solution, UnboundedError
+from rlmem.mixed.engine.rows import RowLikelihood, Rows
 
 MOST_NEWTON_STEPS = 100
 MOST_HALVINGS = 40
 # Newton steps this short are safe without a check, and stop shrinking only through rounding.
 SHORT_STEP = 1e-6
+# On the scale of a link, an SD this large means that the groups alone settle the outcome.
+LARGEST_SD = 200
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,47 @@ class LaplacePoint(Point):
 
 
 class Laplace:
-    """The objective for predictors `x` (p, n). Its free parameters are the thresholds, if any, then β."""
+    """The objective whose free parameters are the likelihood's extras, then β."""
 
     central = False
+    second_peak_is_rare = False
 
-    def __init__(self, family: Family, x: Floats, z: RandomMatrix, offset: Floats, start: Floats) -> None:
-        self.family, self.x, self.z, self.offset, self.layout = family, x, z, offset, z.layout
-        self.thresholds = family.thresholds if isinstance(family, Ordinal) else 0
-        self.start = start
+    def __init__(self, likelihood: RowLikelihood, problem: Problem) -> None:
+        self.likelihood, self.x, self.z, self.layout = likelihood, problem.x, problem.z, problem.z.layout
+        self.offset = problem.offset + problem.limit
+        self.start = likelihood.start(problem.x * problem.open_rows, problem.offset)
+        self.extras = len(self.start) - len(self.x)
+
+    def solution(self, optimum: Optimum) -> Solution:
+        """The covariance is the coefficients' block of the inverse Hessian, so it allows for the other parameters."""
+        point, hessian, dispersions = optimum.point, optimum.hessian, self.likelihood.dispersions
+        assert isinstance(point, LaplacePoint)
+        own = slice(len(dispersions), len(point.free))
+        others = np.delete(np.arange(len(hessian)), own)
+        through_others = inverse_root(hessian[others][:, others]) @ hessian[others, own]
+        precision = hessian[own, own] - through_others.T @ through_others
+        doubts = optimum.doubts(slice(own.stop, None))
+        if doubts and np.linalg.eigvalsh(precision)[0] < FLAT:
+            precision = self.curvature(point)[own, own]
+            doubts += ("The standard errors treat the variances as known, and may be too small.",)
+        curvatures, axes = np.linalg.eigh(precision)
+        if curvatures[0] < FLAT or np.abs(optimum.factor).max() > LARGEST_SD:
+            raise UnboundedError(axes[:, curvatures < FLAT])
+        return Solution(
+            coefficients=point.free[own],
+            covariance=np.asarray(np.linalg.inv(precision), dtype=float),
+            extras=dict(zip(dispersions, np.exp(point.free[: own.start]), strict=True)),
+            information=point.information,
+            doubts=doubts,
+        )
+
+    def given_data(
+        self, factor: Floats, eta: Floats, coefficients: Floats, extras: Mapping[str, float]
+    ) -> tuple[System, Floats, float]:
+        """H at these estimates, the cross-derivatives of coefficients and random effects, and the variance's unit."""
+        logs = np.log([extras[name] for name in self.likelihood.dispersions])
+        rows = self.likelihood.rows(eta, np.concatenate([logs, coefficients])[: self.extras])
+        return System(self.z.gram(rows.weight), factor), self.second_derivatives(rows)[1][len(logs) :], 1.0
 
     def evaluate(self, free: Floats, factor: Floats, near: LaplacePoint | None, tolerance: float) -> LaplacePoint:
         layout, z = self.layout, self.z
@@ -62,7 +99,7 @@ class Laplace:
         # The Newton step that was not taken enters to first order, which spares a pass over the rows.
         remaining = layout.transform(factor, step)
         changes = system.gram.times(np.array([remaining, adjoint]))
-        value = modes.misfit + determinant.logdet / 2 - self.family.constant + pushes @ remaining
+        value = modes.misfit + determinant.logdet / 2 - self.likelihood.constant + pushes @ remaining
         value -= (scores @ remaining - modes.u @ step) / 2
         scores = scores - changes[0]
         pulls = scores - 2 * (pushes - changes[1])
@@ -70,9 +107,9 @@ class Laplace:
         shift = z.expand(adjoint - remaining)
         by_row = push - rows.score - rows.weight * shift
         gradient = self.x @ by_row
-        if isinstance(self.family, Ordinal) and rows.upper:
-            upper = half_variance * rows.upper[2] + rows.upper[1] * shift - rows.upper[0]
-            gradient = np.concatenate([self.family.to_thresholds(upper, -by_row - upper), gradient])
+        if extra := rows.by_extra:
+            by_extra = half_variance * extra.laplace_weight + extra.score * shift - extra.loglik
+            gradient = np.concatenate([self.likelihood.extra_gradient(by_extra, by_row), gradient])
         information, by_factor = determinant.information(), layout.by_factor(scores)
         return LaplacePoint(
             free=free,
@@ -95,11 +132,11 @@ class Laplace:
     ) -> tuple[Modes, System, Floats, Floats]:
         """Newton's method on u. Returns the modes, H and Z'score there, and the step that would come next."""
         layout, z = self.layout, self.z
-        fixed = free[self.thresholds :] @ self.x + self.offset
+        fixed = free[self.extras :] @ self.x + self.offset
 
         def at(u: Floats) -> Modes:
             eta = z.expand(layout.transform(factor, u), fixed)
-            rows = self.family.rows(eta, free[: self.thresholds])
+            rows = self.likelihood.rows(eta, free[: self.extras])
             return Modes(u, eta, rows, float(u @ u / 2 - rows.loglik.sum()))
 
         def descend(modes: Modes, step: Floats) -> Modes:
@@ -128,7 +165,7 @@ class Laplace:
         raise np.linalg.LinAlgError("The random effects did not settle.")
 
     def curvature(self, point: LaplacePoint) -> Floats:
-        """X'V⁻¹X and its like for the thresholds: the Hessian, were the determinant constant."""
+        """X'V⁻¹X and its like for the extras: the Hessian, were the determinant constant."""
         direct, coupling = self.second_derivatives(point.rows)
         return direct - point.system.times_covariance(coupling) @ coupling.T
 
@@ -136,17 +173,9 @@ class Laplace:
         """Those of -Σ loglik: within the free parameters, and between these and the random effects b."""
         weighted = self.x * rows.weight
         direct, coupling = weighted @ self.x.T, self.z.collect(weighted)
-        if not (isinstance(self.family, Ordinal) and rows.upper):
+        if rows.by_extra is None:
             return direct, coupling
-        categories, (by_upper, score_by_upper, _) = self.family.categories, rows.upper
-        mixed, couplings = [], []
-        for k in range(self.thresholds):
-            by_row = -score_by_upper * (categories == k) - (rows.weight - score_by_upper) * (categories == k + 1)
-            mixed.append(self.x @ by_row)
-            couplings.append(self.z.collect(by_row))
-        both = -by_upper * (rows.score + by_upper)
-        neighbours = np.diag(np.bincount(categories, both)[1:-1], 1)
-        own = self.family.to_thresholds(score_by_upper - both, rows.weight - score_by_upper - both)
+        own, with_eta = self.likelihood.extra_curvature(rows, rows.by_extra)
+        mixed, couplings = zip(*((self.x @ by_row, self.z.collect(by_row)) for by_row in with_eta), strict=True)
         between = np.array(mixed)
-        direct = np.block([[np.diag(own) + neighbours + neighbours.T, between], [between.T, direct]])
-        return direct, np.concatenate([couplings, coupling])
+        return np.block([[own, between], [between.T, direct]]), np.concatenate([couplings, coupling])

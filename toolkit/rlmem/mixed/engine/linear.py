@@ -11,18 +11,23 @@ first transformed to have independent errors.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from rlmem.core.array_types import Floats, Integers
+from rlmem.core.array_types import Floats
 from rlmem.mixed.engine.factorise import cholesky, invert_triangle
 from rlmem.mixed.engine.objective import Point, covariance_slope
+from rlmem.mixed.engine.optimiser import Optimum, inverse_root
 from rlmem.mixed.engine.penalised_system import System
+from rlmem.mixed.engine.problem import Problem, Solution, UnboundedError
 from rlmem.mixed.engine.random_matrix import Gram, RandomMatrix
 
 AUTOCORRELATION_STEP = 1e-4
+# Past this ratio of a random effect's SD to the residual SD, rounding takes over.
+LARGEST_RATIO = 1e5
 
 
 @dataclass(frozen=True)
@@ -57,30 +62,56 @@ class LinearPoint(Point):
 
 
 class Linear:
-    """The objective for uncorrelated predictors `x` (p, n). Its one free parameter, if any, is atanh(φ).
-
-    `gaps` gives each row's distance in time from the row before, and 0 where a series begins.
-    """
+    """The objective for uncorrelated predictors. Its one free parameter, if any, is atanh(φ)."""
 
     central = True
 
-    def __init__(self, y: Floats, x: Floats, z: RandomMatrix, reml: bool, gaps: Integers | None) -> None:
-        self.z, self.layout, self.reml = z, z.layout, reml
-        self.freedom = len(y) - len(x) * reml
+    def __init__(self, outcome: Floats, problem: Problem) -> None:
+        y, x, gaps = outcome - problem.offset, problem.x, problem.gaps
+        self.z, self.layout, self.reml = problem.z, problem.z.layout, problem.reml
+        self.second_peak_is_rare = gaps is None
+        self.freedom = len(y) - len(x) if problem.reml else len(y)
         # Cross-products of the least-squares residuals lose fewer digits than those of y.
         self.baseline = x @ y / len(y)
         self.columns = np.vstack([x, y - self.baseline @ x])
         self.gaps = None if gaps is None else np.unique(gaps, return_inverse=True)
         self.start = np.empty(0) if self.gaps is None else np.arctanh([0.2 ** (1 / self.gaps[0][1])])
 
+    def solution(self, optimum: Optimum) -> Solution:
+        point = optimum.point
+        assert isinstance(point, LinearPoint)
+        if np.abs(optimum.factor).max() > LARGEST_RATIO:
+            raise UnboundedError(np.empty((len(point.coefficients), 0)))
+        # With σ² profiled out, what is left of its uncertainty is independent of θ, with relative variance 2/ν.
+        through_theta = np.tensordot(inverse_root(optimum.hessian), optimum.jacobian, axes=1)
+        extras = {"sigma": math.sqrt(point.variance)}
+        if self.gaps is not None:
+            extras["phi"] = math.tanh(point.free[0])
+        return Solution(
+            coefficients=point.coefficients,
+            covariance=point.tracked,
+            extras=extras,
+            information=point.system.information(),
+            doubts=optimum.doubts(slice(None)),
+            unit=extras["sigma"],
+            variation=np.concatenate([through_theta, [point.tracked * math.sqrt(2 / self.freedom)]]),
+        )
+
+    def given_data(
+        self, factor: Floats, eta: Floats, coefficients: Floats, extras: Mapping[str, float]
+    ) -> tuple[System, Floats, float]:
+        """As `Laplace.given_data`."""
+        products = self._products_at(extras.get("phi", 0))
+        return System(products.gram, factor / extras["sigma"]), products.mixed[:-1], extras["sigma"] ** 2
+
     def evaluate(self, free: Floats, factor: Floats, near: Point | None, tolerance: float) -> LinearPoint:
         layout, profile = self.layout, self._profile(free, factor)
         system, products = profile.system, profile.products
-        inverse_root = invert_triangle(profile.root)
+        root_inverse = invert_triangle(profile.root)
         # The last row is a multiple of (-β, 1), the weights that turn [X y] into the residual.
-        to_residual = inverse_root[-1] * profile.root[-1, -1]
+        to_residual = root_inverse[-1] * profile.root[-1, -1]
         weighted = products.mixed - products.gram.times(layout.transform(factor, profile.solved))
-        parts = layout.by_factor(inverse_root @ weighted)
+        parts = layout.by_factor(root_inverse @ weighted)
         scores, information = [part[-1] * math.sqrt(self.freedom) for part in parts], system.information()
         if self.reml:
             used = [np.einsum("kig,kjg->ijg", part[:-1], part[:-1]) for part in parts]
@@ -95,7 +126,7 @@ class Linear:
             scores=scores,
             information=information,
             modes=to_residual @ profile.solved,
-            tracked=profile.variance * inverse_root[:-1, :-1].T @ inverse_root[:-1, :-1],
+            tracked=profile.variance * root_inverse[:-1, :-1].T @ root_inverse[:-1, :-1],
             coefficients=self.baseline - to_residual[:-1],
             variance=profile.variance,
             second_derivative=second_derivative,
@@ -111,7 +142,7 @@ class Linear:
         return np.array([(ahead - behind) / (2 * step)]), np.array([(ahead + behind - 2 * value) / step**2])
 
     def _profile(self, free: Floats, factor: Floats) -> Profile:
-        products = self.products_at(math.tanh(free[0]) if len(free) else 0.0)
+        products = self._products_at(math.tanh(free[0]) if len(free) else 0.0)
         system = System(products.gram, factor)
         scaled = self.layout.transform(factor.T, products.mixed)
         solved = system.solve(scaled)
@@ -121,7 +152,7 @@ class Linear:
         value = (logdet + self.freedom * (1 + math.log(2 * math.pi * variance))) / 2
         return Profile(products, system, solved, root, float(variance), float(value))
 
-    def products_at(self, phi: float) -> CrossProducts:
+    def _products_at(self, phi: float) -> CrossProducts:
         """Rows k trials apart correlate by φ^k, so (e - φ^k e_before) / sqrt(1 - φ^2k) are independent."""
         if self.gaps is None:
             return self._independent

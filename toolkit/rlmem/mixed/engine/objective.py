@@ -1,4 +1,4 @@
-"""What the optimiser asks of a likelihood, whatever the family."""
+"""What the optimiser asks of a likelihood."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Point:
     """The negative log-likelihood at one value of the parameters, with its derivatives.
 
     Attributes:
-        free: The parameters other than the covariance: thresholds and coefficients, or the autocorrelation.
+        free: The parameters other than the covariance: extras and coefficients, or the autocorrelation.
         gradient: The derivative in `free`.
         slope: The derivative G in the covariance Σ = ΛΛ' of all random terms. The derivative in Λ is 2GΛ.
         scores: For each factor, Z'V⁻¹(y - Xβ) of each level (terms, slots).

@@ -48,6 +48,26 @@ class Optimum:
     singular: bool
     converged: bool
 
+    def doubts(self, variances: slice) -> tuple[str, ...]:
+        """The evidence, if any, that this is not a single peak in the parameters `variances`."""
+        if not self.converged:
+            return (
+                f"The fit has not converged: the log-likelihood is still rising (by about {self.gain:.1g} at the next "
+                "step). Do not rely on it; simplify the random effects.",
+            )
+        if not self.singular and eigen(self.hessian[variances, variances])[0][0] < 10 * FLAT:
+            return (
+                "The fit has not converged to a single optimum: other values of the variance parameters fit just as "
+                "well, so the data cannot identify them. Simplify the random effects.",
+            )
+        return ()
+
+
+def inverse_root(hessian: Floats) -> Floats:
+    """R with R'R the inverse of the Hessian, leaving out the directions in which the likelihood is flat."""
+    curvatures, axes = np.linalg.eigh(hessian)
+    return (axes[:, curvatures > FLAT] / np.sqrt(curvatures[curvatures > FLAT])).T
+
 
 def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optimum:
     """The best optimum found. A singular or unfinished one is tried again from larger variances.
@@ -193,12 +213,13 @@ class Search:
         if not central:
             self.point = self._evaluate(self.position, self.point, PRECISE)
         point, size = self.point, 1e-4 if central else 1e-5
+        run = 2 * size if central else size
         hessian, jacobian = np.empty((len(scale),) * 2), np.empty((len(scale), *point.tracked.shape))
         for k, step in enumerate(np.diag(size * scale)):
             ahead = self._evaluate(self.position + step, point, 100 * PRECISE)
             behind = self._evaluate(self.position - step, point, 100 * PRECISE) if central else point
-            hessian[k] = (self._gradient(ahead) - self._gradient(behind)) * scale / (size * (1 + central))
-            jacobian[k] = (ahead.tracked - behind.tracked) / (size * (1 + central))
+            hessian[k] = (self._gradient(ahead) - self._gradient(behind)) * scale / run
+            jacobian[k] = (ahead.tracked - behind.tracked) / run
         hessian = (hessian + hessian.T) / 2
         gain = _trust_step(self._gradient(point) * scale, hessian, 1.0)[1]
         factor, null = without_negligible(self.blocks, point)

@@ -7,8 +7,8 @@ from scipy import special
 
 from rlmem.core.array_types import Floats
 from rlmem.mixed.engine.laplace import Laplace, LaplacePoint
-from rlmem.mixed.engine.random_matrix import RandomMatrix
-from rlmem.mixed.families.likelihoods import Family, Ordinal
+from rlmem.mixed.engine.problem import Problem
+from rlmem.mixed.engine.rows import RowLikelihood
 
 # Below this SD the Laplace approximation is exact to rounding.
 NEGLIGIBLE_SD = 1e-4
@@ -20,9 +20,9 @@ class Quadrature(Laplace):
     The gradient is that of the sum itself: it follows the nodes as û and s move with the parameters.
     """
 
-    def __init__(self, family: Family, x: Floats, z: RandomMatrix, offset: Floats, start: Floats, points: int) -> None:
-        super().__init__(family, x, z, offset, start)
-        self.nodes, weights = special.roots_hermitenorm(points)
+    def __init__(self, likelihood: RowLikelihood, problem: Problem) -> None:
+        super().__init__(likelihood, problem)
+        self.nodes, weights = special.roots_hermitenorm(problem.points)
         self.log_weights = np.log(weights / weights.sum()) + self.nodes**2 / 2
 
     def evaluate(self, free: Floats, factor: Floats, near: LaplacePoint | None, tolerance: float) -> LaplacePoint:
@@ -30,24 +30,24 @@ class Quadrature(Laplace):
         sd, z, rows, mode = factor[0, 0], self.z, point.rows, point.modes
         if abs(sd) < NEGLIGIBLE_SD:
             return point
-        fixed, thresholds = free[self.thresholds :] @ self.x + self.offset, free[: self.thresholds]
+        fixed, extras = free[self.extras :] @ self.x + self.offset, free[: self.extras]
         information = z.gram(rows.laplace_weight).leading[0, 0]
         spread = 1 / np.sqrt(1 + sd**2 * information)
         places = mode + spread * self.nodes[:, None]
 
         # The rows are visited twice, because keeping their terms for every node would take too much memory.
-        logliks = [np.bincount(z.slot, self.family.rows(z.expand(sd * u, fixed), thresholds).loglik) for u in places]
+        logliks = [np.bincount(z.slot, self.likelihood.rows(z.expand(sd * u, fixed), extras).loglik) for u in places]
         terms = np.array(logliks) - places**2 / 2 + self.log_weights[:, None]
         totals = special.logsumexp(terms, axis=0)
         shares = np.exp(terms - totals)
-        by_row, upper, scores = np.zeros(len(fixed)), np.zeros(len(fixed)), np.empty_like(places)
+        by_row, by_extra, scores = np.zeros(len(fixed)), np.zeros(len(fixed)), np.empty_like(places)
         for node, u in enumerate(places):
-            at_node, share = self.family.rows(z.expand(sd * u, fixed), thresholds), shares[node].take(z.slot)
+            at_node, share = self.likelihood.rows(z.expand(sd * u, fixed), extras), shares[node].take(z.slot)
             score = np.where(share > 0, at_node.score, 0)
             by_row -= share * score
             scores[node] = z.collect(score)
-            if at_node.upper:
-                upper -= share * at_node.upper[0]
+            if at_node.by_extra:
+                by_extra = by_extra - share * np.where(share > 0, at_node.by_extra.loglik, 0)
 
         # How the sum depends on each level's H, and through both H and the nodes on its mode.
         rises = shares * (sd * scores - places)
@@ -61,8 +61,8 @@ class Quadrature(Laplace):
         by_sd = 2 * sd * by_precision @ information - np.sum(shares * scores * places)
         by_sd += z.collect(moved) @ mode + point.scores[0][0] @ adjoint
         gradient = self.x @ by_row
-        if isinstance(self.family, Ordinal) and rows.upper:
-            upper += by_weight * rows.upper[2] + rows.upper[1] * shift
-            gradient = np.concatenate([self.family.to_thresholds(upper, -by_row - upper), gradient])
-        value = -float(np.sum(totals + np.log(spread))) - self.family.constant
+        if extra := rows.by_extra:
+            by_extra += by_weight * extra.laplace_weight + extra.score * shift
+            gradient = np.concatenate([self.likelihood.extra_gradient(by_extra, by_row), gradient])
+        value = -float(np.sum(totals + np.log(spread))) - self.likelihood.constant
         return replace(point, value=value, gradient=gradient, slope=np.array([[by_sd / (2 * sd)]]))

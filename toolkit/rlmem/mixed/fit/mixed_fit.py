@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,15 @@ from numpy.typing import ArrayLike
 
 from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
-from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.result import Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.formula import Design
-from rlmem.formula.values import read_categories
 from rlmem.mixed import native
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit import fit_tables as tables
 from rlmem.mixed.fit import prediction
+from rlmem.mixed.lme4.bridge import estimate_with_lme4
 from rlmem.mixed.model.model import Model, Settings, specify
 
 # Settings that change how a model is fitted, but nothing that was prepared from the data.
@@ -53,9 +52,9 @@ class MixedFit(Result):
         self,
         data: pd.DataFrame | None = None,
         *,
-        scale: str = "response",
+        scale: prediction.ScaleName = "response",
         conditional: bool | Sequence[str] = False,
-        interval: str = "confidence",
+        interval: prediction.Interval = "confidence",
     ) -> pd.DataFrame:
         """`estimate`, `se`, `ci_low` and `ci_high` for each row of `data` (by default the fitted table), on its index.
 
@@ -91,23 +90,24 @@ class MixedFit(Result):
         labels = [str(number + 1) for number in range(len(matrix))] if names is None else as_list(names)
         if len(labels) != len(matrix):
             raise RlmemError(f"names: give one for each of the {len(matrix)} rows of weights.")
-        return pd.DataFrame(self.estimates.tests(labels, matrix, prediction.is_lost(self.model, matrix)))
+        return pd.DataFrame(self.estimates.tests(labels, matrix, self.model.is_lost(matrix)))
 
     def fitted(self) -> pd.Series:
         """Each row's mean given its random effects, on the caller's index; blank where the row was dropped.
 
         It is a probability for a binomial outcome, and the expected rank (from 1) for an ordinal one.
         """
-        expected = prediction.expected_outcome(self.model, self.estimates)
-        return self._by_row(self._per_trial(expected) + bool(self.model.outcome.levels), "fitted")
+        expected = self.model.family.mean(self.estimates.fitted_eta(self.design), self.estimates)
+        return self._by_row(self._per_trial(expected), "fitted")
 
-    def residuals(self, kind: str = "response") -> pd.Series:
+    def residuals(self, kind: Literal["response", "pearson"] = "response") -> pd.Series:
         """Observed minus `fitted()`; with `kind="pearson"`, in units of the row's SD."""
         require_choice("kind", kind, ("response", "pearson"))
-        missed = self.model.outcome.values - prediction.expected_outcome(self.model, self.estimates)
+        family, eta = self.model.family, self.estimates.fitted_eta(self.design)
+        missed = family.outcome.values - family.mean(eta, self.estimates)
         if kind == "response":
             return self._by_row(self._per_trial(missed), "residual")
-        sd = np.sqrt(prediction.outcome_variance(self.model, self.estimates))
+        sd = np.sqrt(family.variance(eta, self.estimates))
         return self._by_row(np.divide(missed, sd, out=np.zeros(len(sd)), where=sd > 0), "residual")
 
     def simulate(self, *, seed: int = DEFAULT_SEED, conditional: bool | Sequence[str] = False) -> pd.Series:
@@ -115,14 +115,7 @@ class MixedFit(Result):
 
         A binomial outcome comes as the number of successes, and an ordinal one in its own levels.
         """
-        outcome = self.model.outcome
-        values = prediction.draw(self.model, self.estimates, stream(seed, "simulate"), conditional)
-        simulated = self._by_row(values, outcome.name)
-        if not outcome.levels:
-            return simulated
-        codes = simulated.fillna(-1).to_numpy(dtype=int)
-        levels = pd.Categorical.from_codes(codes, list(outcome.cells), ordered=True)
-        return pd.Series(levels, simulated.index, name=outcome.name)
+        return self._as_response(prediction.draw(self.model, self.estimates, stream(seed, "simulate"), conditional))
 
     def refit(self, response: ArrayLike | None = None, *, data: pd.DataFrame | None = None, **changes: Any) -> MixedFit:
         """Fit again with other arguments of `mixed_model`, or to a `response` like those of `simulate`.
@@ -133,14 +126,14 @@ class MixedFit(Result):
             require_choice("refit", name, [setting.name for setting in fields(Settings)])
         settings = replace(self.model.settings, **changes)
         if data is None and set(changes) <= _FITTING_ONLY:
-            model = replace(self.model, settings=settings)
+            model = replace(self.model, settings=settings, family=replace(self.model.family, link=settings.chosen_link))
         else:
             model = specify(settings, self.design.source.set_axis(self.model.index) if data is None else data)
             # A simulated outcome is not in the data, and must not turn back into the real one.
             if response is None and data is None and self.model.has_new_response:
                 if model.outcome.name != self.model.outcome.name or "success" in changes:
                     raise RlmemError("refit: this fit is to a given response, so its outcome cannot be redefined.")
-                response = self._response_by_row()
+                response = self._as_response(self.model.outcome.values)
         return fit_model(model if response is None else model.with_response(_coded(model, response)))
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
@@ -155,17 +148,15 @@ class MixedFit(Result):
 
     def _per_trial(self, values: Floats) -> Floats:
         trials = self.model.outcome.trials
-        return values if trials is None else values / np.where(trials > 0, trials, np.nan)
+        return values / np.where(trials > 0, trials, np.nan)
 
     def _by_row(self, values: Floats, name: str) -> pd.Series:
         column = np.full(len(self.model.index), np.nan)
         column[self.design.rows] = values
         return pd.Series(column, self.model.index, name=name)
 
-    def _response_by_row(self) -> pd.Series:
-        outcome = self.model.outcome
-        coded = self._by_row(outcome.values, outcome.name)
-        return coded.map(dict(enumerate(outcome.cells))) if outcome.levels else coded
+    def _as_response(self, values: Floats) -> pd.Series:
+        return self.model.family.decoded(self._by_row(values, self.model.outcome.name))
 
 
 def _coded(model: Model, response: ArrayLike) -> Floats:
@@ -173,19 +164,12 @@ def _coded(model: Model, response: ArrayLike) -> Floats:
         raise RlmemError(f"response: give one value for each of the {len(model.index):,} rows of the data.")
     if isinstance(response, pd.Series) and not response.index.equals(model.index):
         raise RlmemError("response: its index differs from that of the data. Give the rows in the data's order.")
-    column = pd.Series(response).reset_index(drop=True)
-    if model.outcome.levels:
-        return read_categories(column, "response").with_levels(model.outcome.levels).data[model.design.rows]
-    return numeric_column(column.to_frame("response"), "response")[model.design.rows]
+    return model.family.coded(pd.Series(response).reset_index(drop=True))[model.design.rows]
 
 
 def estimate(model: Model) -> Estimates:
     """The raw estimates, from the engine that the model names. A bootstrap needs no more than this."""
-    if model.settings.engine == "native":
-        return native.estimate(model)
-    from rlmem.mixed.lme4.bridge import estimate_with_lme4
-
-    return estimate_with_lme4(model)
+    return native.estimate(model) if model.settings.engine == "native" else estimate_with_lme4(model)
 
 
 def fit_model(model: Model) -> MixedFit:

@@ -9,10 +9,9 @@ from rlmem.core.array_types import Flags, Floats
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.p_values import term_columns
-from rlmem.mixed.families.likelihoods import inverse_link, inverse_link_slope
+from rlmem.mixed.families.base.response_scale import ResponseScale
 from rlmem.mixed.fit.mixed_fit import MixedFit
-from rlmem.mixed.fit.prediction import is_lost
-from rlmem.mixed.inference.multiplicity import adjusted
+from rlmem.mixed.inference.multiplicity import Adjustment, adjusted
 
 # A slope is a central difference over this many SDs of the predictor.
 STEP = 1e-4
@@ -43,58 +42,46 @@ class Quantities:
         return Quantities(sums.reshape(-1, self.table.shape[1]))
 
 
-def on_link_scale(fit: MixedFit, cells: pd.DataFrame, threshold: int | None = None) -> Quantities:
-    """The linear predictor with no random effects. An ordinal one is measured from a threshold, or from their mean."""
-    rows, thresholds = fit.design.for_new(cells, random=False), len(fit.model.outcome.thresholds)
-    origin = np.ones(thresholds) / max(thresholds, 1) if threshold is None else np.eye(thresholds)[threshold]
-    gradients = np.hstack([np.tile(-origin, (len(cells), 1)), rows.matrix])
+def on_link_scale(fit: MixedFit, cells: pd.DataFrame) -> Quantities:
+    """The linear predictor with no random effects."""
+    rows = fit.design.for_new(cells, random=False)
+    gradients = fit.model.gradients(rows.matrix)
     values = gradients @ fit.estimates.coefficients + (0 if rows.offset is None else rows.offset)
     return Quantities(np.column_stack([values, gradients]))
 
 
-def through_link(fit: MixedFit, linear: Quantities, link: str) -> Quantities:
-    eta = np.where(_has_estimate(fit, linear), linear.values, np.nan)
-    gradients = inverse_link_slope(link, eta)[:, None] * linear.gradients
-    return Quantities(np.column_stack([inverse_link(link, eta), gradients]))
+def converted(fit: MixedFit, linear: Quantities, scale: ResponseScale | None) -> Quantities:
+    """The mean outcome on `scale`, or with none the linear predictor itself."""
+    return linear if scale is None else Quantities(scale.means(known_table(fit, linear), fit.estimates))
 
 
-def level_probabilities(fit: MixedFit, cells: pd.DataFrame) -> list[Quantities]:
-    """For each level of an ordinal outcome, its probability in each cell."""
-    thresholds = range(len(fit.model.outcome.thresholds))
-    above = [through_link(fit, on_link_scale(fit, cells, k), fit.model.link).table for k in thresholds]
-    certain = np.zeros_like(above[0])
-    certain[:, 0] = 1
-    return [Quantities(table) for table in -np.diff([certain, *above, 0 * certain], axis=0)]
+def known_table(fit: MixedFit, quantities: Quantities) -> Floats:
+    """Their table, blank for those that have no estimate."""
+    return np.where(_has_estimate(fit, quantities)[:, None], quantities.table, np.nan)
 
 
-def in_cells(fit: MixedFit, cells: pd.DataFrame, link: str | None) -> Quantities:
-    """The linear predictor or, given a link, the mean outcome. That of an ordinal one is its mean rank, from 1."""
-    if link is None:
-        return on_link_scale(fit, cells)
-    if not fit.model.outcome.levels:
-        return through_link(fit, on_link_scale(fit, cells), link)
-    return Quantities(
-        np.sum([rank * level.table for rank, level in enumerate(level_probabilities(fit, cells), 1)], axis=0)
-    )
-
-
-def slopes_in_cells(fit: MixedFit, cells: pd.DataFrame, predictor: str, sd: float, link: str | None) -> Quantities:
-    """The derivative of `in_cells` in a numeric column, through every term that uses it."""
+def slopes_in_cells(
+    fit: MixedFit, cells: pd.DataFrame, predictor: str, sd: float, scale: ResponseScale | None
+) -> Quantities:
+    """The derivative of the mean on `scale` in a numeric column, through every term that uses it."""
     points = cells[predictor].to_numpy(dtype=float)
     below, above = (with_columns(cells, {predictor: points + step * sd}) for step in (-STEP, STEP))
-    low, middle, high = (on_link_scale(fit, table).gradients for table in (below, cells, above))
-    usual = np.concatenate([np.ones(len(fit.model.outcome.thresholds)), np.abs(fit.design.matrix).max(axis=0)])
-    bent = (np.abs(high - 2 * middle + low) > 0.01 * STEP * np.maximum(usual, np.abs(middle))).any(axis=1)
+    low, middle, high = (on_link_scale(fit, table) for table in (below, cells, above))
+    usual = np.concatenate([np.ones(len(fit.model.family.own_coefficients)), np.abs(fit.design.matrix).max(axis=0)])
+    bend = np.abs(high.gradients - 2 * middle.gradients + low.gradients)
+    bent = (bend > 0.01 * STEP * np.maximum(usual, np.abs(middle.gradients))).any(axis=1)
     if bent.any():
         raise RlmemError(
             f"The formula has a jump or a corner at {predictor} = {points[np.argmax(bent)]:g}, so there is no slope "
             f'there. Choose other values with at={{"{predictor}": [...]}}.'
         )
     run = (above[predictor] - below[predictor]).to_numpy()
-    return Quantities((in_cells(fit, above, link).table - in_cells(fit, below, link).table) / run[:, None])
+    return Quantities((converted(fit, high, scale).table - converted(fit, low, scale).table) / run[:, None])
 
 
-def tested(fit: MixedFit, terms: list[str], quantities: Quantities, adjust: str, families: int = 1) -> pd.DataFrame:
+def tested(
+    fit: MixedFit, terms: list[str], quantities: Quantities, adjust: Adjustment, families: int = 1
+) -> pd.DataFrame:
     """Wald tests against 0, adjusted within each of `families` equal runs of rows. Lost quantities stay blank."""
     known = _has_estimate(fit, quantities)
     gradients = np.where(known[:, None], quantities.gradients, np.nan)
@@ -112,4 +99,4 @@ def tested(fit: MixedFit, terms: list[str], quantities: Quantities, adjust: str,
 
 
 def _has_estimate(fit: MixedFit, quantities: Quantities) -> Flags:
-    return ~(np.isnan(quantities.table).any(axis=1) | is_lost(fit.model, quantities.gradients))
+    return ~(np.isnan(quantities.table).any(axis=1) | fit.model.is_lost(quantities.gradients))

@@ -1,6 +1,7 @@
 """p values and 95% intervals that allow for a family of tests, by the methods of emmeans."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 from scipy import special
@@ -8,6 +9,7 @@ from scipy import special
 from rlmem.core.array_types import Floats
 from rlmem.core.numerics.p_values import ALPHA, critical_value, two_sided_p
 
+Adjustment = Literal["none", "tukey", "dunnett", "bonferroni", "sidak", "scheffe", "holm", "fdr"]
 ADJUSTMENTS = {
     "none": "no adjustment for multiple tests",
     "tukey": "Tukey's adjustment",
@@ -22,7 +24,7 @@ _NORMAL_STEP = 0.25
 _NORMAL_NODES = np.arange(-7, 13, _NORMAL_STEP)
 
 
-def adjusted(statistic: Floats, df: Floats, adjust: str, rank: int) -> tuple[Floats, Floats]:
+def adjusted(statistic: Floats, df: Floats, adjust: Adjustment, rank: int) -> tuple[Floats, Floats]:
     """Two-sided p values and critical values for one family of t statistics, which span `rank` dimensions."""
     size, tests = np.abs(statistic), len(statistic)
     p = two_sided_p(size, df)

@@ -1,23 +1,18 @@
 """`engine="lme4"`: the same model, fitted in R through pymer4.
 
-R gets the matrices that rlmem built, under made-up names, so no text of a user's reaches it. It runs in a process of
-its own, which is kept for later fits: embedded R fails outside the main thread, prints, and can crash its host.
+R gets the matrices that rlmem built, under made-up names, so no text of a user's reaches it.
 """
 
-import atexit
-import threading
-from concurrent.futures import BrokenExecutor, Executor
-from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.mixed.estimates import Estimates, RandomEstimates
-from rlmem.mixed.lme4.r_process import fit_in_r
+from rlmem.mixed.families.base.family import Lme4Call
+from rlmem.mixed.lme4 import r_process
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.model.standardising import basis_of
 
@@ -28,20 +23,20 @@ HOW_TO_GET_R = (
     "The default engine needs none of this."
 )
 
-_one_at_a_time = threading.Lock()
-
 
 def estimate_with_lme4(model: Model) -> Estimates:
-    _refuse_what_lme4_lacks(model)
+    points = int(model.settings.quadrature)
+    call = model.family.lme4_call(model.reml, points)
+    if model.ar1 or points > MOST_QUADRATURE_POINTS:
+        feature = "AR(1) errors" if model.ar1 else f"more than {MOST_QUADRATURE_POINTS} quadrature points"
+        raise RlmemError(f"engine: lme4 cannot fit {feature}. Use the default engine.")
     # lme4's finite differences need predictors of unit size. This changes the coefficients' units, not the model.
     basis, parts = model.arrays.basis, _random_parts(model)
-    formula, columns = _call(model, parts)
-    settings = {"family": model.family, "link": model.link, "reml": model.reml}
+    formula, columns = _formula(model, call, parts)
     groups = [f"g{number}" for number in range(len(parts))]
-    answer = _ask_r(formula, columns, groups, settings | {"quadrature": int(model.settings.quadrature)})
-    size, transform, is_linear = len(answer["coefficients"]), basis.transform, model.family == "gaussian"
-    variation = None
-    if is_linear:
+    answer = _ask_r(formula, columns, groups, call.function, call.arguments, call.control)
+    size, transform, variation = len(answer["coefficients"]), basis.transform, None
+    if len(answer["jacobian"]):
         jacobian = answer["jacobian"].reshape(-1, size, size)
         variances, axes = np.linalg.eigh(answer["parameter_covariance"].reshape(len(jacobian), -1))
         variation = transform @ np.tensordot((axes * np.sqrt(np.maximum(variances, 0))).T, jacobian, 1) @ transform.T
@@ -56,23 +51,13 @@ def estimate_with_lme4(model: Model) -> Estimates:
         coefficients=transform @ answer["coefficients"],
         covariance=transform @ answer["covariance"].reshape(size, size) @ transform.T,
         random=_random_estimates(model, parts, answer),
-        loglik=float(answer["loglik"][0]) + (basis.logdet if model.reml else 0) + _omitted_constant(model),
+        loglik=float(answer["loglik"][0]) + (basis.logdet if model.reml else 0) + call.omitted_loglik,
         doubts=tuple(warnings),
         singular=bool(answer["singular"][0]),
-        sigma=float(answer["sigma"][0]) if is_linear else None,
+        extras=model.family.lme4_extras(float(answer["sigma"][0])),
         variation=variation,
         notes=tuple(notes),
     )
-
-
-def _refuse_what_lme4_lacks(model: Model) -> None:
-    lacks = {
-        "ordinal outcomes": model.family == "ordinal",
-        "AR(1) errors": model.ar1 is not None,
-        f"more than {MOST_QUADRATURE_POINTS} quadrature points": model.settings.quadrature > MOST_QUADRATURE_POINTS,
-    }
-    for feature in (feature for feature, is_asked in lacks.items() if is_asked):
-        raise RlmemError(f"engine: lme4 cannot fit {feature}. Use the default engine.")
 
 
 def _random_parts(model: Model) -> list[tuple[int, Floats]]:
@@ -85,9 +70,9 @@ def _random_parts(model: Model) -> list[tuple[int, Floats]]:
     return parts
 
 
-def _call(model: Model, parts: list[tuple[int, Floats]]) -> tuple[str, dict[str, np.ndarray]]:
+def _formula(model: Model, call: Lme4Call, parts: list[tuple[int, Floats]]) -> tuple[str, dict[str, np.ndarray]]:
     """The formula for R and its columns."""
-    design, outcome = model.design, model.outcome
+    design = model.design
     columns = {f"x{index}": column for index, column in enumerate((design.matrix @ model.arrays.basis.transform).T)}
     terms = ["0", *columns]
     for number, (owner, transform) in enumerate(parts):
@@ -98,29 +83,17 @@ def _call(model: Model, parts: list[tuple[int, Floats]]) -> tuple[str, dict[str,
     if design.offset is not None:
         columns["shift"] = design.offset
         terms.append("offset(shift)")
-    columns["y"] = outcome.values
-    if outcome.trials is not None:
-        columns["misses"] = outcome.trials - outcome.values
-    return f"{'y' if outcome.trials is None else 'cbind(y, misses)'} ~ {' + '.join(terms)}", columns
-
-
-@cache
-def _r_process() -> Executor:
-    from joblib.externals.loky import ProcessPoolExecutor
-
-    # Let go of it while the interpreter is still whole, or its clean-up prints a traceback.
-    atexit.register(_r_process.cache_clear)
-    return ProcessPoolExecutor(max_workers=1)
+    outcome = {f"y{index}": column for index, column in enumerate(call.outcome)}
+    left = f"cbind({', '.join(outcome)})" if len(outcome) > 1 else "y0"
+    return f"{left} ~ {' + '.join(terms)}", columns | outcome
 
 
 def _ask_r(*arguments: Any) -> dict[str, Any]:
     if find_spec("pymer4") is None:
         raise RlmemError(HOW_TO_GET_R)
     try:
-        with _one_at_a_time:
-            answer = _r_process().submit(fit_in_r, *arguments).result()
-    except BrokenExecutor:
-        _r_process.cache_clear()
+        answer = r_process.ask(arguments)
+    except (EOFError, OSError):
         raise RlmemError(f"R crashed, or ran out of memory. {HOW_TO_GET_R}") from None
     if "absent" in answer:
         raise RlmemError(f"{HOW_TO_GET_R} Starting R failed with {answer['absent']}")
@@ -150,18 +123,3 @@ def _random_estimates(model: Model, parts: list[tuple[int, Floats]], answer: dic
             )
         estimates.append(RandomEstimates(covariance, effects, np.sqrt(np.maximum(variances, 0))))
     return tuple(estimates)
-
-
-def _omitted_constant(model: Model) -> float:
-    """With quadrature, lme4 reports its log-likelihood less that of the saturated model."""
-    if model.settings.quadrature == 1:
-        return 0.0
-    y, trials = model.outcome.values, model.outcome.trials
-    if trials is None:
-        return float(np.sum(special.xlogy(y, y) - y - special.gammaln(y + 1)))
-    return float(
-        sum(
-            sign * np.sum(special.xlogy(k, k) - special.gammaln(k + 1))
-            for sign, k in ((1, y), (1, trials - y), (-1, trials))
-        )
-    )

@@ -1,7 +1,14 @@
-"""The part of `engine="lme4"` that runs beside R, in a process of its own. Only numbers come in and go out."""
+"""R in a process of its own, kept for later fits: embedded R fails in a thread, prints, and can crash its host.
 
+That process runs this file. It is no `multiprocessing` child, which a worker of the user's own pool could not start.
+"""
+
+import atexit
 import os
+import pickle
+import subprocess
 import sys
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,7 +33,8 @@ function(model, groups) {
     sigma = sigma(model), singular = as.numeric(lme4::isSingular(model)),
     random = unlist(lme4::VarCorr(model)[groups]),
     effects = as.numeric(unlist(modes)), effect_covariances = unlist(lapply(modes, attr, "postVar")),
-    jacobian = if (linear) unlist(model@Jac_list) else 0, parameter_covariance = if (linear) model@vcov_varpar else 0,
+    jacobian = if (linear) unlist(model@Jac_list) else numeric(),
+    parameter_covariance = if (linear) model@vcov_varpar else numeric(),
     said = as.character(said), has_hessian = as.numeric(linear || !is.null(model@optinfo$derivs)),
     versions = sprintf("lme4 %s in R %s", packageVersion("lme4"), getRversion())
   )
@@ -34,23 +42,67 @@ function(model, groups) {
 """
 
 
+_one_at_a_time = threading.Lock()
+# By the ID of the process that started it, since a forked worker must not share its parent's pipes.
+_servers: dict[int, subprocess.Popen] = {}
+
+
+def ask(arguments: tuple) -> dict[str, Any]:
+    """`fit_in_r` in the other process. Raises `EOFError` or `OSError` if that dies."""
+    with _one_at_a_time:
+        if os.getpid() not in _servers:
+            pipe, command = subprocess.PIPE, [sys.executable, "-P", __file__]
+            _servers[os.getpid()] = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
+            )
+        server = _servers[os.getpid()]
+        assert server.stdin and server.stdout
+        try:
+            pickle.dump(arguments, server.stdin)
+            server.stdin.flush()
+            return pickle.load(server.stdout)
+        except BaseException:
+            _stop()  # after Ctrl-C too, or the next fit would get this one's answer
+            raise
+
+
+@atexit.register
+def _stop() -> None:
+    if server := _servers.pop(os.getpid(), None):
+        server.kill()
+        server.communicate()
+
+
+def _serve() -> None:
+    """Answer until the pipe closes. Whatever R prints goes nowhere."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    while True:
+        pickle.dump(fit_in_r(*pickle.load(sys.stdin.buffer)), answers)
+        answers.flush()
+
+
 @cache
 def _start() -> tuple[Any, Any]:
-    """Start R. It needs no activated environment, and whatever it prints goes nowhere."""
+    """Start R, which needs no activated environment."""
     beside_python = Path(sys.prefix, "lib", "R")
     if beside_python.is_dir():
         os.environ.setdefault("R_HOME", str(beside_python))
         os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
     from pymer4 import tidystats
     from rpy2 import robjects
 
     return tidystats, robjects
 
 
-def fit_in_r(formula: str, columns: dict[str, np.ndarray], groups: list[str], settings: dict) -> dict[str, Any]:
+def fit_in_r(
+    formula: str,
+    columns: dict[str, np.ndarray],
+    groups: list[str],
+    function: str,
+    arguments: dict[str, str],
+    control: str,
+) -> dict[str, Any]:
     """lme4's answer as flat arrays in R's column-major order, or `{"absent": why}`, or `{"failed": why}`."""
     try:
         tidystats, robjects = _start()
@@ -59,19 +111,15 @@ def fit_in_r(formula: str, columns: dict[str, np.ndarray], groups: list[str], se
     r, vectors = robjects.r, {name: np.ascontiguousarray(column, dtype=float) for name, column in columns.items()}
     frame = robjects.DataFrame({name: robjects.FloatVector(vector) for name, vector in vectors.items()})
     # rlmem has checked that the model is identified. lme4 2.0 skips the Hessian of a large fit unless asked for it.
-    control = 'optimizer = "bobyqa", optCtrl = list(maxfun = 1e6), calc.derivs = TRUE, check.nobs.vs.nRE = "ignore"'
+    usual = 'optimizer = "bobyqa", optCtrl = list(maxfun = 1e6), calc.derivs = TRUE, check.nobs.vs.nRE = "ignore"'
+    code = arguments | {"control": f"lme4::{function}Control({', '.join(filter(None, [usual, control]))})"}
     try:
-        if settings["family"] == "gaussian":
-            model = tidystats.lmer(formula, frame, REML=settings["reml"], control=r(f"lme4::lmerControl({control})"))
-        else:
-            model = tidystats.glmer(
-                formula,
-                frame,
-                family=r[settings["family"]](settings["link"]),
-                nAGQ=settings["quadrature"],
-                control=r(f"lme4::glmerControl({control}, tolPwrss = 1e-12)"),
-            )
+        model = getattr(tidystats, function)(formula, frame, **{name: r(text) for name, text in code.items()})
         answer = r(_READ_FIT)(model, robjects.StrVector(groups))
     except robjects.rinterface.embedded.RRuntimeError as error:
         return {"failed": str(error).rpartition(" : ")[2].strip()}
     return {str(name): np.array(list(part)) for name, part in zip(answer.names, answer, strict=True)}
+
+
+if __name__ == "__main__":
+    _serve()

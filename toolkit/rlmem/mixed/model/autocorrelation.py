@@ -12,6 +12,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.wording import name_values
 from rlmem.formula import Design
 from rlmem.formula.values import read_categories
+from rlmem.mixed.families.base.outcome import require_values
 
 
 def read_ar1(ar1: object) -> tuple[str, tuple[str, ...]]:
@@ -43,15 +44,18 @@ class Series:
 
 def series_of(design: Design, time: str, groups: tuple[str, ...]) -> Series:
     times = numeric_column(design.source, time)[design.rows]
-    for row in np.flatnonzero((times != np.round(times)) | (np.abs(times) > 2**53))[:1]:
-        raise RlmemError(f'ar1: "{time}" must hold whole numbers, but row {design.rows[row] + 1} holds {times[row]:g}.')
+    require_values(
+        time, times, design.rows, (times == np.round(times)) & (np.abs(times) <= 2**53), "whole numbers for ar1"
+    )
     codes = np.zeros(design.n, dtype=np.int64)
     for group in groups:
         value = read_categories(design.source[group], group)
         codes = pd.factorize(codes * len(value.levels) + value.data[design.rows].astype(np.int64), sort=True)[0]
     series = Series(codes, int(codes.max()) + 1, times.astype(np.int64))
     order = np.lexsort((series.time, codes))
-    for row in order[1:][(np.diff(codes[order]) == 0) & (np.diff(series.time[order]) == 0)][:1]:
+    repeated = order[1:][(np.diff(codes[order]) == 0) & (np.diff(series.time[order]) == 0)]
+    if len(repeated):
+        row = repeated[0]
         where = ", ".join(name_values(group, [design.source[group].iloc[design.rows[row]]]) for group in groups)
         raise RlmemError(
             f"ar1: {time} {series.time[row]} occurs twice for {where}. If the numbers start again in each block, add "
@@ -63,7 +67,7 @@ def series_of(design: Design, time: str, groups: tuple[str, ...]) -> Series:
 
 
 def correlate(noise: Floats, gaps: Integers, phi: float) -> Floats:
-    """Turn independent standard normal noise into AR(1) errors of unit variance."""
+    """Turn independent normal noise into AR(1) errors of the same variance."""
     from scipy.linalg import solve_banded
 
     correlation = np.where(gaps > 0, phi**gaps, 0)

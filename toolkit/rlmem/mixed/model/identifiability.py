@@ -8,16 +8,15 @@ from rlmem.core.wording import count
 from rlmem.formula import Design, RandomBlock
 from rlmem.formula.matrices import INTERCEPT
 from rlmem.mixed.engine.covariance import entries, traces
+from rlmem.mixed.families.base.family import Family
 from rlmem.mixed.model.arrays import Arrays, level_values
-from rlmem.mixed.model.outcome import Outcome
 
 FEW_LEVELS = 5
 # In standard deviations of the predictor.
 FAR_FROM_ZERO = 3
 
 
-def check_design(design: Design, arrays: Arrays, has_residual: bool) -> list[str]:
-    """`has_residual`: each row has noise of its own, which a random effect per row could not be told from."""
+def check_design(design: Design, arrays: Arrays, has_row_noise: bool) -> list[str]:
     notes = []
     if dropped := [name for name, kept in zip(design.names, arrays.basis.kept, strict=True) if not kept]:
         notes.append(
@@ -30,20 +29,23 @@ def check_design(design: Design, arrays: Arrays, has_residual: bool) -> list[str
         _refuse_absorbed(block, arrays)
         notes += _doubts(design, block, arrays)
     for number in range(len(arrays.factors)):
-        _refuse_confounded(design, arrays, number, has_residual)
+        _refuse_confounded(design, arrays, number, has_row_noise)
     return list(dict.fromkeys(notes))
 
 
-def check_outcome(design: Design, arrays: Arrays, outcome: Outcome, family: str) -> None:
-    """Refuse an outcome that the fixed effects or the groups alone determine."""
-    if family == "gaussian":
-        values = outcome.values[arrays.order] - arrays.offset
+def check_outcome(design: Design, arrays: Arrays, family: Family) -> None:
+    """Refuse an outcome that is constant, or that the fixed effects or the groups alone determine."""
+    outcome = family.outcome
+    if family.is_constant:
+        raise RlmemError(f'The outcome "{outcome.name}" is the same in every row used, so there is nothing to model.')
+    if family.ends() is None:
+        values = family.link.apply(outcome.values)[arrays.order] - arrays.offset
         residuals = values - (arrays.x @ values / design.n) @ arrays.x
         if np.linalg.norm(residuals) <= 1e-12 * np.linalg.norm(values):
             raise RlmemError(f'The fixed effects give "{outcome.name}" exactly. Remove the predictor that copies it.')
-    if family == "gaussian" or outcome.is_categorical:
-        for block in (block for block in design.random if INTERCEPT in block.names):
-            if level_values(block.codes, len(block.levels), outcome.values) is not None:
+    if family.has_row_noise:
+        for block in design.random:
+            if INTERCEPT in block.names and level_values(block.codes, len(block.levels), outcome.values) is not None:
                 raise RlmemError(
                     f'The outcome "{outcome.name}" never varies within a level of "{block.group}", so a mixed model '
                     f'has no finite fit. Analyse one row per "{block.group}" instead.'
@@ -104,7 +106,7 @@ def _is_apart_from_intercept(design: Design, block: RandomBlock) -> bool:
     return any(other.group == block.group and INTERCEPT in other.names for other in design.random)
 
 
-def _refuse_confounded(design: Design, arrays: Arrays, number: int, has_residual: bool) -> None:
+def _refuse_confounded(design: Design, arrays: Arrays, number: int, has_row_noise: bool) -> None:
     """Variances can be told apart only if the patterns ZEZ' that they add to the rows' covariance are independent."""
     factor, span = arrays.factors[number], arrays.z.layout.spans[number]
     own = [block for block in arrays.blocks if span.start <= block.start < span.stop]
@@ -125,11 +127,11 @@ def _refuse_confounded(design: Design, arrays: Arrays, number: int, has_residual
         elif " and " in groups:
             remedy = "They split the rows in the same way: keep one of them."
         else:
-            bars = "|| or " * any(block.pairs for block in members)
+            bars = "|| or " if any(block.pairs for block in members) else ""
             remedy = f"Centre the predictors in the random term, or use {bars}fewer slopes."
         raise RlmemError(f"The data cannot tell apart the random effects by {groups}. {remedy}")
     diagonal = np.einsum("kij,ij->k", changes[:, span, span], sums.sum(axis=2))[:, None]
-    if has_residual and _is_singular(np.block([[overlap, diagonal], [diagonal.T, np.array([[design.n]])]])):
+    if has_row_noise and _is_singular(np.block([[overlap, diagonal], [diagonal.T, np.array([[design.n]])]])):
         if factor.levels == design.n:
             raise RlmemError(
                 f"{groups} has one row per level, so its variance cannot be told from the noise. Remove it."

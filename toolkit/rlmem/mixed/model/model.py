@@ -10,20 +10,31 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from rlmem.core.array_types import Floats
+from rlmem.core.array_types import Flags, Floats
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.formula import Design, build_design, parse_formula
-from rlmem.formula.matrices import INTERCEPT
+from rlmem.formula.syntax import Node
 from rlmem.formula.terms import Formula
-from rlmem.mixed.families.likelihoods import LINKS
+from rlmem.formula.values import level_text
+from rlmem.mixed.families import FAMILIES
+from rlmem.mixed.families.base.family import Family
+from rlmem.mixed.families.base.links import Link
+from rlmem.mixed.families.base.outcome import Outcome, Response
 from rlmem.mixed.model.arrays import Arrays, build_arrays
 from rlmem.mixed.model.autocorrelation import read_ar1, series_of
 from rlmem.mixed.model.identifiability import check_design, check_outcome
-from rlmem.mixed.model.outcome import Outcome, code_outcome, with_values
 from rlmem.mixed.model.separation import Separation, find_separation
+from rlmem.mixed.model.standardising import depends_on
 
 Engine = Literal["native", "lme4"]
 MOST_QUADRATURE_POINTS = 200
+# The arguments that only some families take.
+_PURPOSES = {
+    "ar1": "correlates the errors of a linear model",
+    "quadrature": "improves a likelihood that is not exact",
+    "success": "names the value that counts as a success",
+    "order": "lists the levels of an ordinal outcome",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,25 +54,31 @@ class Settings:
     engine: Engine
 
     def __post_init__(self) -> None:
-        require_choice("family", self.family, LINKS)
+        require_choice("family", self.family, FAMILIES)
         require_choice("engine", self.engine, get_args(Engine))
         if self.link is not None:
-            require_choice(f"link (for the {self.family} family)", self.link, LINKS[self.family])
+            require_choice(f"link (for the {self.family} family)", self.link, self._links)
         if not isinstance(self.reml, bool | np.bool_ | None):
             raise RlmemError(f"reml: {self.reml!r} must be True or False.")
-        if self.ar1 is not None and self.family != "gaussian":
-            raise RlmemError(f"ar1: correlated errors need a linear model, not the {self.family} family.")
         points = self.quadrature
-        if isinstance(points, bool) or not (
-            isinstance(points, numbers.Integral) and 0 < points <= MOST_QUADRATURE_POINTS
-        ):
+        is_count = isinstance(points, numbers.Integral) and not isinstance(points, bool)
+        if not (is_count and 0 < points <= MOST_QUADRATURE_POINTS):
             raise RlmemError(f"quadrature: {points!r} must be a number of points from 1 to {MOST_QUADRATURE_POINTS}.")
-        if points > 1 and self.family == "gaussian":
-            raise RlmemError("quadrature: a linear model's likelihood is exact, so leave this out.")
-        if self.order is not None and self.family != "ordinal":
-            raise RlmemError(
-                'order: this lists the levels of an ordinal outcome. Set family="ordinal", or leave it out.'
-            )
+        given = {
+            "ar1": self.ar1,
+            "quadrature": points if points > 1 else None,
+            "success": self.success,
+            "order": self.order,
+        }
+        for option, value in given.items():
+            if value is not None and option not in FAMILIES[self.family].options:
+                takers = " or ".join(f'"{name}"' for name, family in FAMILIES.items() if option in family.options)
+                raise RlmemError(f"{option}: this {_PURPOSES[option]}. Leave it out, or set family={takers}.")
+        if self.order is not None:
+            if not isinstance(self.order, list | tuple | np.ndarray | pd.Index | range):
+                raise RlmemError('order: list the levels from lowest to highest, as in ["low", "medium", "high"].')
+            if len(set(map(level_text, self.order))) < len(self.order):
+                raise RlmemError("order: a level is listed twice.")
         if self.ar1 is not None:
             read_ar1(self.ar1)
         formula = parse_formula(self.formula)
@@ -69,6 +86,14 @@ class Settings:
             raise RlmemError("The formula has no random term. Add one such as (1 | subject), or use rlmem.regression.")
         if formula.response is None:
             raise RlmemError('The formula needs an outcome on the left of "~".')
+
+    @property
+    def _links(self) -> dict[str, Link]:
+        return {link.name: link for link in FAMILIES[self.family].links}
+
+    @property
+    def chosen_link(self) -> Link:
+        return FAMILIES[self.family].links[0] if self.link is None else self._links[self.link]
 
     @property
     def series_columns(self) -> list[str]:
@@ -88,21 +113,27 @@ class Model:
     index: pd.Index
     arrays: Arrays
     design_notes: tuple[str, ...]
-    outcome: Outcome
+    family: Family
     separation: Separation | None = None
     has_new_response: bool = False
 
     @property
-    def family(self) -> str:
-        return self.settings.family
+    def outcome(self) -> Outcome:
+        return self.family.outcome
 
     @property
     def link(self) -> str:
-        return self.settings.link or LINKS[self.family][0]
+        return self.family.link.name
+
+    @property
+    def response(self) -> Node:
+        """The left of the formula."""
+        assert self.design.formula.response is not None
+        return self.design.formula.response
 
     @property
     def reml(self) -> bool:
-        return self.family == "gaussian" and (self.settings.reml is None or bool(self.settings.reml))
+        return "reml" in self.family.options and (self.settings.reml is None or bool(self.settings.reml))
 
     @property
     def ar1(self) -> tuple[str, tuple[str, ...]] | None:
@@ -111,15 +142,24 @@ class Model:
 
     @property
     def names(self) -> list[str]:
-        """The coefficients: ordinal thresholds, then every column of the design."""
-        return [*self.outcome.thresholds, *self.design.names]
+        """The coefficients: the family's own, such as thresholds, then every column of the design."""
+        return [*self.family.own_coefficients, *self.design.names]
 
     @property
-    def estimated(self) -> np.ndarray:
-        """Which of `names` are estimated. Aliased columns and an ordinal model's intercept are fixed at 0."""
-        kept = self.arrays.basis.kept.copy()
-        kept[:1] &= self.family != "ordinal"
-        return np.concatenate([np.ones(len(self.outcome.thresholds), dtype=bool), kept])
+    def estimated(self) -> Flags:
+        """Which of `names` are estimated. The others, such as aliased columns, are fixed at 0."""
+        return self.family.estimated(self.arrays.basis.kept)
+
+    def is_lost(self, weights: Floats, aliased: bool = True) -> Flags:
+        """Which combinations of coefficients (k, names) have no estimate, through separation or (if asked) aliasing."""
+        on_design = self.family.on_design(weights)
+        lost = depends_on(self.arrays.basis.null, on_design) if aliased else np.zeros(len(weights), dtype=bool)
+        return lost | depends_on(self.separation.unbounded, on_design) if self.separation else lost
+
+    def gradients(self, matrix: Floats) -> Floats:
+        """The weights (n, names) that give η for rows of a design, measured from the mean of any thresholds."""
+        own = len(self.family.own_coefficients)
+        return np.hstack([np.full((len(matrix), own), -1 / max(own, 1)), matrix])
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -130,13 +170,12 @@ class Model:
 
     def with_response(self, values: Floats) -> Model:
         """The same model for other values of the coded outcome, one for each row kept."""
-        outcome = with_values(self.outcome, self.family, values, self.design.rows)
-        return replace(self, has_new_response=True).with_outcome(outcome)
+        return replace(self, has_new_response=True).with_family(self.family.with_values(values, self.design.rows))
 
-    def with_outcome(self, outcome: Outcome) -> Model:
-        check_outcome(self.design, self.arrays, outcome, self.family)
-        separation = None if self.family == "gaussian" else find_separation(self.design, self.arrays, outcome)
-        return replace(self, outcome=outcome, separation=separation)
+    def with_family(self, family: Family) -> Model:
+        """The model with this outcome, once that is checked against the design."""
+        check_outcome(self.design, self.arrays, family)
+        return replace(self, family=family, separation=find_separation(self.design, self.arrays, family))
 
 
 def specify(
@@ -152,13 +191,14 @@ def specify(
         contrasts=settings.contrasts,
         also_needed=[*settings.series_columns, *also_needed],
     )
-    outcome = code_outcome(design, settings.family, settings.success, settings.order)
-    if settings.family == "ordinal" and INTERCEPT not in design.names:
-        raise RlmemError('An ordinal model always has thresholds in place of an intercept. Remove the "0 +" or "- 1".')
+    assert design.formula.response is not None
+    kind = FAMILIES[settings.family]
+    outcome = kind.read(Response(design.formula.response, design, settings.success, settings.order))
+    family = kind(outcome, settings.chosen_link)
     if not design.matrix.any():
         raise RlmemError("The formula has no fixed effect. Keep at least the intercept.")
     arrays = build_arrays(design, None if ar1 is None else series_of(design, *ar1))
     if settings.quadrature > 1 and arrays.blocks[-1].stop > 1:
         raise RlmemError("quadrature: this needs a single random effect, as in (1 | subject). Leave it out otherwise.")
-    notes = check_design(design, arrays, has_residual=settings.family == "gaussian" or outcome.is_categorical)
-    return Model(settings, design, data.index, arrays, tuple(notes), outcome).with_outcome(outcome)
+    notes = check_design(design, arrays, family.has_row_noise)
+    return Model(settings, design, data.index, arrays, tuple(notes), family).with_family(family)

@@ -50,13 +50,13 @@ def with_matrices(design: Design, matrices: Sequence[Floats]) -> Design:
 def with_design(model: Model, design: Design, series: Series | None) -> Model:
     """The model on a changed design, checked as a new one would be. It awaits `with_response`."""
     arrays = build_arrays(design, series)
-    check_design(design, arrays, has_residual=model.family == "gaussian" or model.outcome.is_categorical)
+    check_design(design, arrays, model.family.has_row_noise)
     return replace(model, design=design, arrays=arrays, separation=None)
 
 
 def on_rows(model: Model, rows: Integers, groups: Sequence[Integers], series: Series | None) -> Model:
     """The model on some of its rows, which may repeat. `groups` has their level in each random term, by any numbers."""
-    design, outcome = model.design, model.outcome
+    design = model.design
     blocks = []
     for block, labels in zip(design.random, groups, strict=True):
         levels, codes = np.unique(labels, return_inverse=True)
@@ -72,7 +72,4 @@ def on_rows(model: Model, rows: Integers, groups: Sequence[Integers], series: Se
     if series is not None:
         distinct, codes = np.unique(series.codes, return_inverse=True)
         series = Series(codes, len(distinct), series.time)
-    trials = None if outcome.trials is None else outcome.trials[rows]
-    return with_design(
-        replace(model, outcome=replace(outcome, values=outcome.values[rows], trials=trials)), design, series
-    )
+    return with_design(replace(model, family=replace(model.family, outcome=model.outcome.take(rows))), design, series)

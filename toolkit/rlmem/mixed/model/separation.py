@@ -10,8 +10,8 @@ from rlmem.core.wording import count, name_values
 from rlmem.formula import Design
 from rlmem.formula.values import read_categories
 from rlmem.mixed.engine import kernels
+from rlmem.mixed.families.base.family import Family
 from rlmem.mixed.model.arrays import Arrays
-from rlmem.mixed.model.outcome import Outcome
 from rlmem.mixed.model.standardising import Basis, basis_of, depends_on
 
 MOST_STEPS = 100
@@ -36,13 +36,13 @@ class Separation:
     note: str
 
 
-def find_separation(design: Design, arrays: Arrays, outcome: Outcome) -> Separation | None:
+def find_separation(design: Design, arrays: Arrays, family: Family) -> Separation | None:
     """The separation in a model of counts or categories, if there is any."""
-    values = outcome.values
-    top = len(outcome.levels) - 1 if outcome.levels else np.inf if outcome.trials is None else outcome.trials
+    outcome, ends = family.outcome, family.ends()
+    if ends is None:
+        return None
     # Only a row at an end of its range can be settled. Any other must keep a finite linear predictor.
-    shares = np.where(values == 0, 0, np.where(values == top, 1, 0.5))
-    trials = np.ones(design.n) if outcome.trials is None else np.minimum(outcome.trials, 1)
+    shares, trials = np.where(ends.lowest, 0, np.where(ends.highest, 1, 0.5)), np.minimum(outcome.trials, 1)
     diverged = _diverging_fit(arrays.x, shares[arrays.order], trials[arrays.order])
     if diverged is None:
         return None
@@ -52,7 +52,7 @@ def find_separation(design: Design, arrays: Arrays, outcome: Outcome) -> Separat
     if not design.matrix[~extreme].any():
         raise RlmemError(
             f'The predictors tell "{outcome.name}" exactly (complete separation), so no effect has a finite estimate. '
-            f"{_culprits(design, outcome, shares, extreme)}Remove the predictor that gives it away."
+            f"{_culprits(design, ends.sayings, shares, extreme)}Remove the predictor that gives it away."
         )
     basis = basis_of(design.matrix[~extreme])
     unbounded = basis.null[:, known[~basis.kept]]
@@ -65,11 +65,9 @@ def find_separation(design: Design, arrays: Arrays, outcome: Outcome) -> Separat
     if not settled.any() or distances.min() <= 0:
         raise RlmemError(f"No row has information on {', '.join(names)} (separation, or no trials). Remove the term.")
     finding = f"There is separation: the predictors settle the outcome of {count(int(settled.sum()), 'row')}. "
-    finding += _culprits(design, outcome, shares, settled)
-    if outcome.levels and len(np.unique(values[~settled])) < len(outcome.levels):
-        raise RlmemError(
-            f"{finding}No other row has that rating. Leave those rows out, or merge it with its neighbour."
-        )
+    finding += _culprits(design, ends.sayings, shares, settled)
+    if fault := family.separation_fault(settled):
+        raise RlmemError(finding + fault)
     note = (
         f"{finding}So there is no finite estimate, interval or p value for {', '.join(names)}; the other estimates "
         "come from the remaining rows. Merge or leave out such a level, or test it by comparing models."
@@ -102,7 +100,7 @@ def _diverging_fit(x: Floats, shares: Floats, trials: Floats) -> tuple[Floats, F
     return coefficients, rows[2] < 1e-6
 
 
-def _culprits(design: Design, outcome: Outcome, shares: Floats, settled: Flags) -> str:
+def _culprits(design: Design, sayings: tuple[str, str], shares: Floats, settled: Flags) -> str:
     """Sentences that name the levels, or cells of an interaction, in which the outcome never varies."""
     sentences, explained = list[str](), ~settled
     for term in design.formula.fixed.terms:
@@ -115,12 +113,6 @@ def _culprits(design: Design, outcome: Outcome, shares: Floats, settled: Flags) 
             rows = which == number
             if settled[rows].all() and np.ptp(shares[rows]) == 0 and len(sentences) < 10:
                 where = (name_values(v.name, [v.levels[int(at)]]) for v, at in zip(present, cells[number], strict=True))
-                sentences.append(f"Every row with {' and '.join(where)} {_extreme(outcome, shares[rows][0])}. ")
+                sentences.append(f"Every row with {' and '.join(where)} {sayings[int(shares[rows][0])]}. ")
                 explained = explained | rows
     return "".join(sentences)
-
-
-def _extreme(outcome: Outcome, share: float) -> str:
-    if outcome.levels:
-        return f"has {name_values(outcome.name, [outcome.levels[-1 if share else 0]])}"
-    return "has a count of 0" if outcome.trials is None else "is a success" if share else "is a failure"

@@ -65,7 +65,8 @@ def compare_models(
         smaller = (pair for pair in reversed(named[:place]) if _parameters(pair[1]) < _parameters(fit))
         against, null = next((pair for pair in smaller if is_nested(pair[1].model, fit.model)), ("", None))
         if null is None:
-            notes += [f'No smaller model is nested in "{name}", so it has no test: use AIC or BIC.'] if place else []
+            if place:
+                notes.append(f'No smaller model is nested in "{name}", so it has no test: use AIC or BIC.')
             continue
         gain, df = fit.estimates.loglik - null.estimates.loglik, _parameters(fit) - _parameters(null)
         if gain < -SAME_LOGLIK:
@@ -148,8 +149,8 @@ def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, Mixe
 
 def _same_table(first: MixedFit, second: MixedFit) -> bool:
     """Whether both come from one table, as far as the outcome's columns show."""
-    outcome, tables = first.design.formula.response, (first.design.source, second.design.source)
-    if outcome is None or first.model.has_new_response or second.model.has_new_response:
+    outcome, tables = first.model.response, (first.design.source, second.design.source)
+    if first.model.has_new_response or second.model.has_new_response:
         return False
     return all(
         name in tables[1] and tables[0][name].equals(tables[1][name]) for name in outcome.columns if name in tables[0]
@@ -158,7 +159,7 @@ def _same_table(first: MixedFit, second: MixedFit) -> bool:
 
 def _same_outcome(first: Model, second: Model) -> bool:
     a, b = first.outcome, second.outcome
-    if len(a.values) != len(b.values) or not np.array_equal(a.trials, b.trials):  # type: ignore[arg-type]
+    if len(a.values) != len(b.values) or not np.array_equal(a.trials, b.trials):
         return False
     return bool(np.abs(a.values - b.values).max() <= 1e-10 * np.ptp(a.values))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.formula.values import level_text
+from rlmem.mixed.inference.multiplicity import Adjustment
 from rlmem.mixed.post.reference_grid import Grid, explains_itself
 
 # Each method, with what it is called and the adjustment that it gets by default.
-METHODS = {
+METHODS: dict[str, tuple[str, Adjustment]] = {
     "pairwise": ("Pairwise differences", "tukey"),
     "reference": ("Differences from a reference level", "dunnett"),
     "consecutive": ("Differences between consecutive levels", "sidak"),
@@ -22,7 +24,10 @@ METHODS = {
 }
 MOST_CONTRASTS = 2000
 
-Method = str | Mapping[str, Sequence[float] | Mapping[str, float]]
+Method = (
+    Literal["pairwise", "reference", "consecutive", "mean", "interaction"]
+    | Mapping[str, Sequence[float] | Mapping[str, float]]
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Contrasts:
     names: list[str]
     weights: Floats
     title: str
-    adjust: str
+    adjust: Adjustment
     pairs: Sequence[tuple[int, int]] = ()
 
 

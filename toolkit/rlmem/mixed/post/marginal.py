@@ -1,6 +1,7 @@
 """Marginal means, their contrasts and simple slopes, as R's emmeans gives them (Searle, Speed and Milliken, 1980)."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,33 +13,27 @@ from rlmem.core.registry import analysis
 from rlmem.core.result import Result, Scale
 from rlmem.core.wording import count
 from rlmem.formula.values import as_numbers, read_column
-from rlmem.mixed.families.likelihoods import inverse_link, inverse_link_slope
+from rlmem.mixed.families.base.links import LOG, Link
+from rlmem.mixed.families.base.response_scale import ResponseScale, probability_columns
 from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
-from rlmem.mixed.fit.prediction import probability_columns
+from rlmem.mixed.fit.prediction import ScaleName
 from rlmem.mixed.inference.delta_method import (
     Quantities,
-    in_cells,
-    level_probabilities,
+    converted,
+    known_table,
+    on_link_scale,
     slopes_in_cells,
     tested,
-    through_link,
 )
-from rlmem.mixed.inference.multiplicity import ADJUSTMENTS
+from rlmem.mixed.inference.multiplicity import ADJUSTMENTS, Adjustment
 from rlmem.mixed.native import quiet_arithmetic
 from rlmem.mixed.post.contrasts import Contrasts, Method, check_method, choose_contrasts
 from rlmem.mixed.post.reference_grid import Grid, Weights, build_grid, interaction_notes, named_columns
 
 MOST_SLOPES_COMPARED = 30
-_RESPONSES = {"binomial": "probability", "poisson": "rate", "gaussian": "geometric_mean"}
-_RATIOS = {
-    ("binomial", "logit"): "odds_ratio",
-    ("ordinal", "logit"): "odds_ratio",
-    ("poisson", "log"): "rate_ratio",
-    ("gaussian", "log"): "ratio",
-}
+_CONVERTED = ["estimate", "ci_low", "ci_high"]
 
 At = Mapping[str, object] | None
-ScaleName = Literal["link", "response"]
 
 
 def _check_means(at: At, adjust: str) -> None:
@@ -68,7 +63,7 @@ def marginal_means(
     at: At = None,
     weights: Weights = "equal",
     scale: ScaleName = "link",
-    adjust: str = "none",
+    adjust: Adjustment = "none",
 ) -> Result:
     """The model's mean for each combination of `factors`, as `emmeans(fit, ~ factors | by)`.
 
@@ -89,25 +84,26 @@ def marginal_means(
         ordinal outcome `details["probabilities"]` has each level's probability.
     """
     grid = _grid(fit, factors, by, at, weights)
-    link, inverse = _link_asked(fit, scale), _link(fit)
-    cells, is_ordinal = grid.combinations(grid.factors + grid.by), fit.model.family == "ordinal"
+    asked, response = _asked(fit, scale), _response_scale(fit)
+    cells = grid.combinations(grid.factors + grid.by)
     terms = [grid.describe(cell) or "overall" for cell in cells]
-    table = tested(fit, terms, _means(fit, grid, link if is_ordinal else None), adjust, len(grid.combinations(grid.by)))
-    details, notes, converted = {}, [], {}
-    if is_ordinal:
-        details["probabilities"] = _probabilities(fit, grid, terms)
-        if link:
-            table[["statistic", "p"]] = np.nan
-    elif inverse:
-        converted = {name: inverse_link(inverse, table[name].to_numpy()) for name in ("estimate", "ci_low", "ci_high")}
-        null = float(inverse_link(inverse, np.zeros(1))[0])
-        notes.append(f"p tests whether the {_RESPONSES[fit.model.family].replace('_', ' ')} is {null:g}.")
-        if link:
-            table = table.assign(se=table["se"] * inverse_link_slope(link, table["estimate"].to_numpy()), **converted)
-    table = _with_predictors(table, grid, cells)
-    if converted and not link:
-        table = _with_converted(table, _RESPONSES[fit.model.family], list(converted.values()))
-    return _result(fit, grid, table, "Estimated marginal means", scale, adjust, notes, details)
+    tested_on = None if asked is None or asked.is_inverse_link else asked
+    table = tested(fit, terms, _means(fit, grid, tested_on), adjust, len(grid.combinations(grid.by)))
+    table, details, notes = _with_predictors(table, grid, cells), {}, []
+    if tested_on:
+        table[["statistic", "p"]] = np.nan
+    if response and fit.predicted_levels:
+        details["probabilities"] = _probabilities(fit, grid, response, terms)
+    if response and response.is_inverse_link:
+        link = response.link
+        notes.append(f"p tests whether the {response.mean_name.replace('_', ' ')} is {link.inverse(np.zeros(1))[0]:g}.")
+        if asked:
+            table["se"] *= link.slope(table["estimate"].to_numpy())
+            table[_CONVERTED] = link.inverse(table[_CONVERTED].to_numpy())
+        else:
+            table = _with_converted(table, response.mean_name, link)
+    draft = Result(table=table, details=details, method="Estimated marginal means", notes=tuple(notes))
+    return _completed(draft, fit, grid, scale, adjust)
 
 
 @analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_contrasts)
@@ -122,7 +118,7 @@ def marginal_contrasts(
     at: At = None,
     weights: Weights = "equal",
     scale: ScaleName = "link",
-    adjust: str = "auto",
+    adjust: Literal["auto", Adjustment] = "auto",
 ) -> Result:
     """Contrasts among `marginal_means`, within each level of `by`, as emmeans' `contrast`.
 
@@ -142,14 +138,15 @@ def marginal_contrasts(
         with its `_ci_low` and `_ci_high`.
     """
     grid = _grid(fit, factors, by, at, weights)
-    link, contrasts = _link_asked(fit, scale), choose_contrasts(grid, grid.factors, method, reference)
+    asked, contrasts = _asked(fit, scale), choose_contrasts(grid, grid.factors, method, reference)
     adjust = contrasts.adjust if adjust == "auto" else adjust
-    table = _contrast_table(fit, grid, _means(fit, grid, link), contrasts, grid.factors, grid.by, adjust)
+    table = _contrast_table(fit, grid, _means(fit, grid, asked), contrasts, grid.factors, grid.by, adjust)
     unbalanced = [name for name, row in zip(contrasts.names, contrasts.weights, strict=True) if abs(row.sum()) > 1e-6]
     notes = [f'The weights of "{name}" do not add up to 0, so it is not a difference.' for name in unbalanced]
-    if not link and not unbalanced:
+    if not asked and not unbalanced:
         table = _with_ratio(fit, table)
-    return _result(fit, grid, table, f"{contrasts.title} of estimated marginal means", scale, adjust, notes, {})
+    title = f"{contrasts.title} of estimated marginal means"
+    return _completed(Result(table=table, method=title, notes=tuple(notes)), fit, grid, scale, adjust)
 
 
 @analysis(fit_kinds=("mixed_model",), fit_columns=("predictor", "by"), check=_check_means)
@@ -162,7 +159,7 @@ def simple_slopes(
     at: At = None,
     weights: Weights = "equal",
     scale: ScaleName = "link",
-    adjust: str = "none",
+    adjust: Adjustment = "none",
 ) -> Result:
     """The slope of a numeric column at each combination of `by`, as emmeans' `emtrends`.
 
@@ -175,13 +172,13 @@ def simple_slopes(
         adjustment.
     """
     grid = _grid(fit, None, by, at, weights)
-    link, named = _link_asked(fit, scale), named_columns(fit.design, "predictor", [predictor])[0]
+    asked, named = _asked(fit, scale), named_columns(fit.design, "predictor", [predictor])[0]
     if isinstance(grid.axes[named].shown[0], str):
         raise RlmemError(f'predictor: "{named}" is categorical, so it has no slope. Use marginal_contrasts.')
     sd = float(np.nanstd(as_numbers(read_column(fit.design.data[named], named))))
     if not sd > 0:
         raise RlmemError(f'predictor: "{named}" does not vary, so it has no slope.')
-    slopes = slopes_in_cells(fit, grid.cells, named, sd, link).combined(grid.weights)
+    slopes = slopes_in_cells(fit, grid.cells, named, sd, asked).combined(grid.weights)
     cells = grid.combinations(grid.by)
     terms = [f"{named} | {grid.describe(cell)}" if cell else named for cell in cells]
     table, details = _with_predictors(tested(fit, terms, slopes, adjust), grid, cells), {}
@@ -189,46 +186,45 @@ def simple_slopes(
     if 1 < len(cells) <= MOST_SLOPES_COMPARED:
         pairs = choose_contrasts(grid, grid.by, "pairwise")
         details["contrasts"] = _contrast_table(fit, grid, slopes, pairs, grid.by, [], "tukey")
-        notes += ["The differences between slopes have Tukey's adjustment."] if len(cells) > 2 else []
-    table = table if link else _with_ratio(fit, table)
-    return _result(fit, grid, table, f"Simple slopes per unit of {named}", scale, adjust, notes, details)
+        if len(cells) > 2:
+            notes.append("The differences between slopes have Tukey's adjustment.")
+    table = table if asked else _with_ratio(fit, table)
+    title = f"Simple slopes per unit of {named}"
+    return _completed(Result(table=table, details=details, method=title, notes=tuple(notes)), fit, grid, scale, adjust)
 
 
 def _grid(fit: MixedFit, factors: Names | None, by: Names | None, at: At, weights: Weights) -> Grid:
-    trials = require_fit(fit).model.outcome.trials
-    return build_grid(fit.design, np.ones(fit.design.n) if trials is None else trials, factors, by, at, weights)
+    return build_grid(require_fit(fit).design, fit.model.outcome.trials, factors, by, at, weights)
 
 
-def _link(fit: MixedFit) -> str | None:
-    """What lies between the linear predictor and the outcome. The log in `log(y) ~ x` counts.
+def _response_scale(fit: MixedFit) -> ResponseScale | None:
+    return fit.model.family.response_scale(fit.model.response)
 
-    That in `log(y + 1)` does not: undoing it alone would give means that are 1 too high, and ratios of those.
-    """
-    if fit.model.family != "gaussian":
-        return fit.model.link
-    outcome = fit.design.formula.response
-    if outcome is None or (outcome.kind, outcome.value, len(outcome.parts)) != ("call", "log", 1):
+
+def _asked(fit: MixedFit, scale: ScaleName) -> ResponseScale | None:
+    """The scale to convert to, if any."""
+    if scale == "link":
         return None
-    return None if any(node.is_operator("+", "-") for node in outcome.walk()) else "log"
+    if _response_scale(fit) is None and fit.model.response.kind != "name":
+        raise RlmemError(f"scale: only log(y) can be converted back, not {fit.model.response.text}. Leave this out.")
+    return _response_scale(fit)
 
 
-def _link_asked(fit: MixedFit, scale: ScaleName) -> str | None:
-    """The link to undo, if any."""
-    outcome = fit.design.formula.response
-    if scale == "response" and not _link(fit) and outcome and outcome.kind != "name":
-        raise RlmemError(f"scale: only log(y) can be converted back, not {outcome.text}. Leave this out.")
-    return _link(fit) if scale == "response" else None
-
-
-def _means(fit: MixedFit, grid: Grid, link: str | None) -> Quantities:
-    """As in emmeans, cells are averaged on the link scale, except for an ordinal outcome's mean rank."""
-    if link is None or fit.model.family == "ordinal":
-        return in_cells(fit, grid.cells, link).combined(grid.weights)
-    return through_link(fit, _means(fit, grid, None), link)
+def _means(fit: MixedFit, grid: Grid, scale: ResponseScale | None) -> Quantities:
+    cells = on_link_scale(fit, grid.cells)
+    if scale is None or scale.is_inverse_link:
+        return converted(fit, cells.combined(grid.weights), scale)
+    return converted(fit, cells, scale).combined(grid.weights)
 
 
 def _contrast_table(
-    fit: MixedFit, grid: Grid, means: Quantities, contrasts: Contrasts, factors: list[str], by: list[str], adjust: str
+    fit: MixedFit,
+    grid: Grid,
+    means: Quantities,
+    contrasts: Contrasts,
+    factors: list[str],
+    by: list[str],
+    adjust: Adjustment,
 ) -> pd.DataFrame:
     groups = grid.combinations(by)
     rows = [(name, group) for group in groups for name in contrasts.names]
@@ -236,13 +232,14 @@ def _contrast_table(
     table = tested(fit, terms, means.combined(contrasts.weights[None]), adjust, len(groups))
     table = table.assign(contrast=[name for name, _ in rows]) if by else table
     table, cells = _with_predictors(table, grid, [group for _, group in rows]), grid.combinations(factors)
-    for side, suffix in enumerate(("", "_against") if contrasts.pairs else ()):
-        table = _with_predictors(table, grid, [cells[pair[side]] for pair in contrasts.pairs] * len(groups), suffix)
+    for suffix, side in zip(("", "_against"), zip(*contrasts.pairs, strict=True), strict=False):
+        table = _with_predictors(table, grid, [cells[place] for place in side] * len(groups), suffix)
     return table
 
 
-def _probabilities(fit: MixedFit, grid: Grid, terms: list[str]) -> pd.DataFrame:
-    by_level = np.stack([level.combined(grid.weights).table for level in level_probabilities(fit, grid.cells)], axis=1)
+def _probabilities(fit: MixedFit, grid: Grid, scale: ResponseScale, terms: list[str]) -> pd.DataFrame:
+    in_cells = scale.probabilities(known_table(fit, on_link_scale(fit, grid.cells)), fit.estimates)
+    by_level = np.stack([Quantities(level).combined(grid.weights).table for level in in_cells], axis=1)
     levels, flat = fit.model.outcome.levels, Quantities(by_level.reshape(-1, by_level.shape[2]))
     columns = probability_columns(flat.values, np.sqrt(fit.estimates.variances(flat.gradients)))
     return pd.DataFrame({"term": np.repeat(terms, len(levels)), "level": levels * len(terms), **columns})
@@ -250,19 +247,23 @@ def _probabilities(fit: MixedFit, grid: Grid, terms: list[str]) -> pd.DataFrame:
 
 def _with_predictors(table: pd.DataFrame, grid: Grid, cells: list[dict[str, int]], suffix: str = "") -> pd.DataFrame:
     for name in cells[0]:
-        table[name + suffix + "_" * (name + suffix in table)] = [grid.axes[name].shown[cell[name]] for cell in cells]
+        table[_unused(name + suffix, table)] = [grid.axes[name].shown[cell[name]] for cell in cells]
     return table
 
 
-def _with_converted(table: pd.DataFrame, name: str, columns: list[np.ndarray]) -> pd.DataFrame:
-    name += "_" * (name in table)
-    return table.assign(**dict(zip((name, f"{name}_ci_low", f"{name}_ci_high"), columns, strict=True)))
+def _unused(name: str, table: pd.DataFrame) -> str:
+    return f"{name}_" if name in table else name
+
+
+def _with_converted(table: pd.DataFrame, name: str, link: Link) -> pd.DataFrame:
+    name = _unused(name, table)
+    table[[name, f"{name}_ci_low", f"{name}_ci_high"]] = link.inverse(table[_CONVERTED].to_numpy())
+    return table
 
 
 def _with_ratio(fit: MixedFit, table: pd.DataFrame) -> pd.DataFrame:
-    name = _RATIOS.get((fit.model.family, _link(fit) or ""))
-    ratios = [np.exp(table[column].to_numpy()) for column in ("estimate", "ci_low", "ci_high")]
-    return table if name is None else _with_converted(table, name, ratios)
+    response = _response_scale(fit)
+    return _with_converted(table, response.link.ratio, LOG) if response and response.link.ratio else table
 
 
 def _id_columns(fit: MixedFit, tables: list[pd.DataFrame]) -> tuple[str, ...]:
@@ -271,41 +272,26 @@ def _id_columns(fit: MixedFit, tables: list[pd.DataFrame]) -> tuple[str, ...]:
     return tuple(name for name in names if any(name in table for table in tables))
 
 
-def _result(
-    fit: MixedFit,
-    grid: Grid,
-    table: pd.DataFrame,
-    title: str,
-    scale: ScaleName,
-    adjust: str,
-    notes: list[str],
-    details: dict,
-) -> Result:
-    family, link = fit.model.family, _link(fit)
-    if link is None:
-        unit = ""
-    elif family == "ordinal":
-        unit = f" on the latent {link} scale" if scale == "link" else " on the scale of ranks (the lowest level is 1)"
-    else:
-        unit = f" on the {link if scale == 'link' else _RESPONSES[family].replace('_', ' ')} scale"
-    tests = "t tests with Satterthwaite's degrees of freedom" if family == "gaussian" else "Wald z tests"
+def _completed(draft: Result, fit: MixedFit, grid: Grid, scale: ScaleName, adjust: Adjustment) -> Result:
+    """The result, from its tables, its own notes and the first words of its method."""
+    response = _response_scale(fit)
+    unit = f" on {response.wording(converted=scale == 'response')}" if response else ""
     within = f" within each level of {' and '.join(grid.by)}" if grid.by and grid.factors and adjust != "none" else ""
-    notes = [*grid.notes, *interaction_notes(fit.design, grid, grid.factors), *notes]
-    if family != "gaussian":
+    notes = [*grid.notes, *interaction_notes(fit.design, grid, grid.factors), *draft.notes]
+    if fit.model.link != "identity":
         notes.append("Random effects are 0: the values describe a typical participant, not the average over people.")
-    if lost := int(table["estimate"].isna().sum()):
+    if lost := int(draft.table["estimate"].isna().sum()):
         notes.append(
             f"{count(lost, 'row')} of the table could not be estimated, because of an empty cell, an aliased term or "
             'separation. With weights="cells", empty cells are left out of an average.'
         )
-    return Result(
-        table=table,
+    return replace(
+        draft,
         summary={"n": fit.design.n, "response": fit.model.outcome.name, "scale": scale, "adjust": adjust},
-        details=details,
-        method=f"{title} for {fit.model.outcome.name}{unit}; {tests} and 95% intervals, with "
+        method=f"{draft.method} for {fit.model.outcome.name}{unit}; {fit.model.family.tests} and 95% intervals, with "
         f"{ADJUSTMENTS[adjust]}{within}.",
         notes=tuple(notes),
-        id_columns=_id_columns(fit, [table, *details.values()]),
-        scale=Scale(link=link if link and scale == "link" else "identity"),
+        id_columns=_id_columns(fit, [draft.table, *draft.details.values()]),
+        scale=Scale(link=response.link.name if response and scale == "link" else "identity"),
         mentions=grid.mentions,
     )

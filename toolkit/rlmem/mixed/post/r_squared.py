@@ -1,7 +1,7 @@
 """How a mixed model divides the outcome's variance: R-squared and intraclass correlations."""
 
-import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -34,10 +34,10 @@ def explained_variance(fit: MixedFit) -> Result:
     model, design = require_fit(fit).model, fit.design
     if model.separation:
         raise RlmemError("The model has separation, so the variance of its predictions is infinite. See its notes.")
-    fixed = float(np.var(design.matrix @ fit.estimates.coefficients[len(model.outcome.thresholds) :], ddof=1))
+    fixed = float(np.var(design.matrix @ fit.estimates.coefficients[-len(design.names) :], ddof=1))
     groups: dict[str, float] = {}
-    label, residual, notes = _residual(fit)
-    residuals = {label: residual}
+    own = model.family.noise(fit.estimates, partial(_overall_mean, fit))
+    residuals, notes = {own.label: own.variance}, list(own.notes)
     for block, variances in zip(design.random, _row_variances(design, fit.estimates), strict=True):
         is_noise = len(block.levels) == design.n
         tally, name = (residuals, f"{block.group} (overdispersion)") if is_noise else (groups, block.group)
@@ -60,7 +60,7 @@ def explained_variance(fit: MixedFit) -> Result:
         notes.append("The fit is singular. Variances that were estimated as 0 count as 0.")
     if design.offset is not None:
         notes.append("The offset is not counted as explained variance.")
-    scale = "" if model.family == "gaussian" else f" on the {model.link} scale"
+    scale = "" if model.link == "identity" else f" on the {model.link} scale"
     return Result(
         table=pd.DataFrame(measures, columns=["measure", "value", "meaning"]),
         summary={**{name: value for name, value, _ in measures}, "n": design.n},
@@ -77,27 +77,7 @@ def _row_variances(design: Design, estimates: Estimates) -> list[Floats]:
     return [term.row_variances(block.matrix) for block, term in terms]
 
 
-def _residual(fit: MixedFit) -> tuple[str, float, list[str]]:
-    """The residual variance with its label and notes."""
-    model = fit.model
-    if fit.estimates.sigma is not None:
-        return "Residual", fit.estimates.sigma**2, []
-    if model.family == "poisson":
-        mean = _mean_count(fit)
-        note = f"The residual variance is not estimated: it is log(1 + 1/λ), with the mean count λ = {mean:.3g}."
-        return "Residual (Poisson approximation)", math.log1p(1 / mean), [note]
-    name, constant, written = (
-        ("logistic", math.pi**2 / 3, "π²/3 = 3.29") if model.link == "logit" else ("probit", 1, "1")
-    )
-    trials = 1.0 if model.outcome.trials is None else float(model.outcome.trials.mean())
-    note = f"The residual variance is not estimated: it is the fixed {name} constant, {written}"
-    if trials == 1:
-        return f"Residual (fixed {name} constant)", constant, [f"{note}."]
-    note += f", divided by the mean of {trials:.3g} trials in a row. So the shares refer to rows, not to single trials."
-    return f"Residual (fixed {name} constant / trials)", constant / trials, [note]
-
-
-def _mean_count(fit: MixedFit) -> float:
+def _overall_mean(fit: MixedFit) -> float:
     """The mean of exp(η) over rows and random effects, in the model with no fixed predictors."""
     design = fit.design
     constant = replace(design, matrix=np.ones((design.n, 1)), names=(INTERCEPT,), terms={INTERCEPT: slice(0, 1)})

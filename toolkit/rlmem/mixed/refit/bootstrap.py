@@ -16,7 +16,7 @@ from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import count
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.mixed_fit import MixedFit
-from rlmem.mixed.fit.prediction import draw, is_lost
+from rlmem.mixed.fit.prediction import draw
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.refit.refits import MOST_REFITS, converged_estimates, failure_notes, sound_fit, try_each
 
@@ -60,9 +60,10 @@ def parametric_bootstrap(
             rows.append((name, value, *[np.nan] * 7))
             continue
         se, p, low, high, p_is_bound = bootstrap_interval(defined, value)
-        is_spread = len(rows) >= model.estimated.sum() and name.startswith(("sd(", "sigma"))
+        is_spread = len(rows) >= model.estimated.sum() and name.startswith(("sd(", *model.family.dispersions))
         rows.append((name, value, se, np.nan, np.nan, np.nan if is_spread else p, low, high, defined.mean() - value))
-        bounded += [name] if p_is_bound and not is_spread else []
+        if p_is_bound and not is_spread:
+            bounded.append(name)
         if len(defined) < len(column):
             notes.append(f"{name} rests on the {len(defined):,} resamples in which neither SD was 0.")
     if bounded:
@@ -113,7 +114,7 @@ def _refit(model: Model, outcome: Floats) -> Floats:
 
 
 def _unbounded(model: Model) -> np.ndarray:
-    return is_lost(model, np.eye(len(model.names)), aliased=False)
+    return model.is_lost(np.eye(len(model.names)), aliased=False)
 
 
 def _parameters(model: Model, estimates: Estimates) -> list[tuple[str, float]]:
@@ -123,6 +124,4 @@ def _parameters(model: Model, estimates: Estimates) -> list[tuple[str, float]]:
         named += [(f"sd({name} | {block.group})", sd) for name, sd in zip(block.names, term.sds, strict=True)]
         for i, j in block.pairs:
             named.append((f"cor({block.names[i]}, {block.names[j]} | {block.group})", term.correlations[i, j]))
-    return named + [
-        (name, value) for name, value in (("sigma", estimates.sigma), ("phi", estimates.phi)) if value is not None
-    ]
+    return named + list(estimates.extras.items())

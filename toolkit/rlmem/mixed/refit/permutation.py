@@ -167,7 +167,7 @@ class _Shuffler:
 
 def _permuted(model: Model, terms: list[str], shuffler: _Shuffler, series: Series | None, seed: int, at: int) -> Floats:
     design = shuffler.permuted(stream(seed, "permutation", at))
-    return term_tests(model, terms, with_design(model, design, series).with_outcome(model.outcome))
+    return term_tests(model, terms, with_design(model, design, series).with_family(model.family))
 
 
 def _matrices(design: Design, predictor: str, values: object) -> list[Floats]:
@@ -216,11 +216,8 @@ def _shuffler(design: Design, predictor: str, block: RandomBlock) -> tuple[_Shuf
     codes, levels = pd.factorize(column.iloc[first])
     coded = [design.codings.get(each.text) for each in design.formula.predictors if predictor in each.columns]
     by_level = []
-    if (
-        len(levels) == 2
-        or not pd.api.types.is_numeric_dtype(column)
-        or any(c and len(c.levels) == len(levels) for c in coded)
-    ):
+    is_factor = any(coding and len(coding.levels) == len(levels) for coding in coded)
+    if len(levels) == 2 or is_factor or not pd.api.types.is_numeric_dtype(column):
         values = np.eye(len(levels))[codes]
         examples = first[np.unique(codes, return_index=True)[1]]
         by_level = [_matrices(design, predictor, column.array.take(np.full(design.n, row))) for row in examples]
@@ -239,11 +236,8 @@ def _shuffler(design: Design, predictor: str, block: RandomBlock) -> tuple[_Shuf
         raise RlmemError(f'predictor: the other participant-level predictors give "{predictor}" exactly.')
     groups = " and ".join(dict.fromkeys(other.group for other in outer))
     notes = [f"Participants were exchanged only within the same {groups}."] if outer else []
-    return (
-        _Shuffler(design, predictor, block.codes, values - residuals, residuals, strata, by_level),
-        list(covariates),
-        notes,
-    )
+    shuffler = _Shuffler(design, predictor, block.codes, values - residuals, residuals, strata, by_level)
+    return shuffler, list(covariates), notes
 
 
 def _covariates(design: Design, predictor: str, block: RandomBlock) -> dict[str, Floats]:

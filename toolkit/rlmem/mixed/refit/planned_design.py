@@ -65,10 +65,10 @@ class Planner:
         else:
             lengths, (rows, repeats) = np.full(people, trials), self._rows(chosen, trials, generator)
         copies = np.repeat(copies, lengths)
-        groups = [
-            other.codes[rows] + len(other.levels) * (copies * nested + repeats * crossed)
-            for other, nested, crossed in zip(self.model.design.random, self.nested, self.crossed, strict=True)
-        ]
+        groups = []
+        for other, nested, crossed in zip(self.model.design.random, self.nested, self.crossed, strict=True):
+            versions = np.where(nested, copies, 0) + np.where(crossed, repeats, 0)
+            groups.append(other.codes[rows] + len(other.levels) * versions)
         series = self.series
         if series is not None:
             later = repeats * (np.ptp(series.time) + 1)

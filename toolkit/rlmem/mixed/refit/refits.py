@@ -20,7 +20,6 @@ from rlmem.core.result import Result, Scale
 from rlmem.core.wording import format_number
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.mixed_fit import MixedFit, estimate, require_fit
-from rlmem.mixed.fit.prediction import is_lost
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.native import quiet_arithmetic
 
@@ -80,7 +79,7 @@ def term_tests(original: Model, terms: Sequence[str], model: Model) -> Floats:
     if model.names != original.names:
         raise RlmemError("A level of a factor or of the outcome did not occur, which changes what the terms mean.")
     weights = np.eye(len(model.names))[[model.names.index(term) for term in terms]]
-    if (is_lost(model, weights) & ~is_lost(original, weights)).any() or not (weights @ model.estimated).all():
+    if (model.is_lost(weights) & ~original.is_lost(weights)).any() or not (weights @ model.estimated).all():
         raise RlmemError("The term had no estimate, because of separation or an empty cell.")
     estimates = converged_estimates(model)
     columns = estimates.tests(terms, weights)

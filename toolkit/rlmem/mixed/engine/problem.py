@@ -1,0 +1,47 @@
+"""What goes into the engine besides the outcome, and what comes out. Both are in standardised units."""
+
+from dataclasses import dataclass
+
+from rlmem.core.array_types import Flags, Floats, Integers
+from rlmem.mixed.engine.random_matrix import RandomMatrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """A design with its rows sorted as `z` needs them.
+
+    Attributes:
+        x: The fixed effects (p, n).
+        gaps: With AR(1) errors, each row's distance in time from the row before; 0 where a series begins.
+        points: The number of quadrature points; 1 is the Laplace approximation.
+        limit: Under separation, a further offset that makes all but the `open_rows` certain.
+    """
+
+    x: Floats
+    z: RandomMatrix
+    offset: Floats
+    gaps: Integers | None = None
+    reml: bool = False
+    points: int = 1
+    limit: Floats | float = 0.0
+    open_rows: Flags | bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solution:
+    """The fields of `Estimates`, with each factor's blocks of Z'V⁻¹Z and the SD that is the `unit` of Λ."""
+
+    coefficients: Floats
+    covariance: Floats
+    extras: dict[str, float]
+    information: list[Floats]
+    doubts: tuple[str, ...]
+    unit: float = 1.0
+    variation: Floats | None = None
+
+
+class UnboundedError(ArithmeticError):
+    """The likelihood rises for ever: along `directions` (coefficients, k), or if there are none, with a variance."""
+
+    def __init__(self, directions: Floats) -> None:
+        self.directions = directions

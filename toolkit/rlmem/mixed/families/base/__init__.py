@@ -1,0 +1,1 @@
+"""What a family must provide, and the parts that families share."""
