@@ -16,7 +16,7 @@ from hierarchical_cases import MODELS, schedule
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.seeds import stream
 from rlmem.learning.checks.simulate import Simulator
-from rlmem.learning.hierarchical.populations import populations, search_space, specify_hierarchy
+from rlmem.learning.hierarchical.populations import populations, specify_hierarchy
 from rlmem.learning.hierarchical.sampling import Sampling, sample
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.task.payoffs import read_payoffs
@@ -46,7 +46,7 @@ def ranks(name: str, replicates: int, jobs: int) -> pd.DataFrame:
         groups = [(random.uniform(p.low, p.high), 2 * 300 ** random.random()) for p in parts]
         true = np.column_stack([p.draw(*group, PEOPLE, random) for p, group in zip(parts, groups, strict=True)])
         batch, _ = simulator.play(np.arange(PEOPLE), true, [random] * PEOPLE)
-        posterior = sample(engine, batch, search_space(specification), SAMPLING, random.spawn(SAMPLING.chains))
+        posterior = sample(engine, batch, SAMPLING, random.spawn(SAMPLING.chains))
         pairs = {"log-likelihood": (engine.loglik(batch, true).sum(), posterior.loglik.sum(axis=0))}
         for j, p in enumerate(parts):
             pairs |= {f"{p.name} {q}": (groups[j][i], posterior.group[j, i]) for i, q in enumerate(p.quantities)}

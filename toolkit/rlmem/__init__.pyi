@@ -23,7 +23,7 @@ from .learning.checks.simulate import simulate_learning as simulate_learning
 from .learning.fit_learning import fit_learning as fit_learning
 from .learning.hierarchical.compare_cells import winning_models as winning_models
 from .learning.models.contract import LearningModel as LearningModel
-from .learning.models.contract import Parameter as Parameter
+from .learning.models.parameter import Parameter as Parameter
 from .learning.task.task import Task as Task
 from .learning.trial_rates import trial_learning_rates as trial_learning_rates
 from .mixed.mixed_model import mixed_model as mixed_model

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from rlmem.learning.hierarchical.convergence import effective_size
+from rlmem.learning.convergence import effective_size
 
 FOLDER = Path(__file__).parent
 JAGS = json.loads((FOLDER / "jags.json").read_text())

@@ -9,8 +9,8 @@ import pytest
 from scipy import signal, special, stats
 
 import rlmem
+from rlmem.learning.convergence import diagnose, intervals
 from rlmem.learning.hierarchical import sampling
-from rlmem.learning.hierarchical.convergence import diagnose, intervals
 from rlmem.learning.hierarchical.sampler.chain import EXCHANGE, LATTICE, LINE, REST
 
 SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
@@ -50,16 +50,16 @@ def test_a_scale_has_the_posterior_that_quadrature_gives():
     )
 
 
-def lean_on(monkeypatch, *, kind=REST, pair=False, site=0.0, slide=0.0, piles=0.0):
+def lean_on(monkeypatch, *, kind=REST, pair=False, approximate=0.0, slide=0.0, piles=0.0):
     """Make the sampler rely on some of its moves, so that the others cannot hide a fault in them."""
     retrained = sampling.retrained
 
     def changed(*arguments):
         tuning = retrained(*arguments)
         kinds, rows = tuning.moves.T
-        paired = tuning.fibres[:, 1] >= 0
+        paired = tuning.curves[:, 1] >= 0
         wanted = (kinds == kind) & ((kinds != LATTICE) | (paired[rows % len(paired)] == pair))
-        tries = np.tile([*np.where(paired == pair, slide, 0.1), site], (len(tuning.tries), 1))
+        tries = np.tile([*np.where(paired == pair, slide, 0.1), approximate], (len(tuning.tries), 1))
         shares = wanted / wanted.sum() if wanted.any() else tuning.shares  # a pair is found during warm-up
         return tuning._replace(shares=shares, tries=tries, piles=np.full(len(tuning.piles), piles))
 
@@ -80,12 +80,12 @@ def ridge_by_importance_sampling():
 
 MOVES = {
     "as tuned": None,
-    "sites": {"site": 3.0},
+    "approximations": {"approximate": 3.0},
     "slides": {"slide": 3.0},
     "slides on the ridge": {"slide": 3.0, "pair": True},
-    "lines": {"kind": LINE, "site": 0.5},
-    "exchanges": {"kind": EXCHANGE, "site": 1.0},
-    "lattices": {"kind": LATTICE, "site": 2.0},
+    "lines": {"kind": LINE, "approximate": 0.5},
+    "exchanges": {"kind": EXCHANGE, "approximate": 1.0},
+    "lattices": {"kind": LATTICE, "approximate": 2.0},
     "lattices on the ridge": {"kind": LATTICE, "pair": True},
 }
 
@@ -103,7 +103,7 @@ def test_a_ridge_has_the_posterior_that_importance_sampling_gives(monkeypatch, m
     settings = {"bounds": {"sigma": 3, "eta": 0.5}, "priors": {"kappa": "beta(3, 2)"}, "thin": iterations // 2000}
     settings |= {"iterations": iterations, "max_iterations": iterations}
     fit = rlmem.fit_learning(trials, "pearce_hall", TASK, method="hierarchical", **settings)
-    assert [0, 1] in tunings[-1].fibres.tolist()  # else the moves of a pair would go untested
+    assert [0, 1] in tunings[-1].curves.tolist()  # else the moves of a pair would go untested
 
     draws, (priors, weights) = fit.cells[0].group_draws, ridge_by_importance_sampling()
     ours = [draws["kappa", "mean"], draws["initial_associability", "mean"], draws["kappa", "precision"]]

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats
-from rlmem.learning.kernel.compiled_model import Batch, Engine, value_at
+from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.models.contract import Specification
+from rlmem.learning.task.batch import Batch
 
 ONE_ANSWER = "always the same response"
 AT_BOUND = 1e-3  # of the scale that is searched
@@ -24,7 +25,7 @@ def loglik_spread(engine: Engine, batch: Batch, parameters: Floats) -> Floats:
         probe = parameters.copy()
         logliks = [engine.loglik(batch, probe)]
         for place in PROBED_PLACES:
-            probe[:, column] = value_at(parameter, place)
+            probe[:, column] = parameter.value_at(place)
             logliks.append(engine.loglik(batch, probe))
         spread[:, column] = np.ptp(np.nan_to_num(logliks, nan=-1e300, neginf=-1e300), axis=0)
     return spread
@@ -36,8 +37,8 @@ def parameter_flags(specification: Specification, parameters: Floats, spread: Fl
         name, values, informed = parameter.name, parameters[:, column], spread[:, column] >= FLAT
         flags[f"{name} not identifiable"] = ~informed
         flags[f"{name} barely identifiable"] = informed & (spread[:, column] < NEARLY_FLAT)
-        flags[f"{name} at lower bound"] = informed & (values <= value_at(parameter, AT_BOUND))
-        flags[f"{name} at upper bound"] = informed & (values >= value_at(parameter, 1 - AT_BOUND))
+        flags[f"{name} at lower bound"] = informed & (values <= parameter.value_at(AT_BOUND))
+        flags[f"{name} at upper bound"] = informed & (values >= parameter.value_at(1 - AT_BOUND))
     return flags
 
 

@@ -15,6 +15,7 @@ from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.kernel import loop
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.models.contract import Specification
+from rlmem.learning.models.responses import DYNAMIC_SOFTMAX
 from rlmem.learning.task.offers import Labels
 from rlmem.learning.task.trials import Trials
 
@@ -57,7 +58,9 @@ def keyed(keys: pd.DataFrame, *groups: dict[str, Any]) -> pd.DataFrame:
 
 def trial_columns(specification: Specification) -> tuple[str, ...]:
     """The columns of `Engine.trace` that the response fills."""
-    return loop.OUTPUTS[: {loop.SOFTMAX: 4, loop.DYNAMIC_SOFTMAX: 5}.get(specification.response.code, 3)]
+    if not specification.response.chooses:
+        return "value", "pe", "rate"
+    return loop.OUTPUTS if specification.response.code == DYNAMIC_SOFTMAX else loop.OUTPUTS[:-1]
 
 
 def trial_table(specification: Specification, trials: Trials, output: Floats) -> pd.DataFrame:
@@ -73,11 +76,18 @@ def response_quality(
     specification, batch = engine.specification, trials.batch
     if not np.isfinite(loglik).all():
         raise no_likelihood(specification, trials, ~np.isfinite(loglik))
-    n = batch.totals(batch.records["scored"])
+    n = batch.responses
     if specification.response.chooses:
         probability = output[:, loop.OUTPUTS.index("probability")]
         return n, *diagnostics.choice_quality(batch, np.where(n > 0, loglik, np.nan), probability, specification.k)
     return n, *diagnostics.estimate_quality(batch, output[:, loop.OUTPUTS.index("value")])
+
+
+def flagged(trials: Trials, flags: dict[str, Flags]) -> tuple[dict[str, Flags], list[str]]:
+    """The flags, of which someone without responses gets only that one, and a note on each that is raised."""
+    answered = trials.batch.responses > 0
+    flags = {"no responses": ~answered} | {text: raised & answered for text, raised in flags.items()}
+    return flags, [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
 
 
 def no_likelihood(specification: Specification, trials: Trials, people: Flags) -> RlmemError:

@@ -157,7 +157,8 @@ def trial_learning_rates(
         table=pd.concat(tables, ignore_index=True),
         summary={"n": int((status == "kept").sum()), "rows": len(data), "participants": people[participant].nunique()},
         details={"trials": trials, "participants": people},
-        method=_method(period, valid_range, last_trials, zero_errors, unsigned, trim, trim_ties, by),
+        method=_describe_rates(period, valid_range, last_trials, unsigned)
+        + _describe_trim(percentiles, trim_ties, zero_errors, by),
         notes=tuple(notes),
     )
 
@@ -185,7 +186,8 @@ def _following_rows(
     this, after = order[:-1], order[1:]
     together = (people[this] == people[after]) & (blocks[this] == blocks[after])
     step = number[after] - number[this]
-    for index in np.flatnonzero(together & (step == 0))[:1]:
+    if (repeated := together & (step == 0)).any():
+        index = repeated.argmax()
         row = this[index]
         raise RlmemError(
             f'trial: "{trial}" is {number[row]:g} in rows {row + 1} and {after[index] + 1}, both of '
@@ -263,29 +265,24 @@ def _participants(trials: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return people.reset_index()
 
 
-def _method(
-    period: float | None,
-    valid_range: Sequence[float] | None,
-    last_trials: str,
-    zero_errors: str,
-    unsigned: bool,
-    trim: Sequence[float] | None,
-    trim_ties: bool,
-    by: str | None,
-) -> str:
+def _describe_rates(period: float | None, valid_range: Sequence[float] | None, last_trials: str, unsigned: bool) -> str:
     circular = f", on a circular scale of period {period:g}" if period else ""
-    sentences = [
-        f"A trial's learning rate is the {'absolute ' * unsigned}change to the next estimate divided by the "
-        f"{'absolute ' * unsigned}prediction error{circular}. Trials with an error of zero were excluded, and the "
-        f"last of each block {'was too' if last_trials == 'drop' else 'was given a rate of 0'}."
-    ]
+    absolute = "absolute " if unsigned else ""
+    text = (
+        f"A trial's learning rate is the {absolute}change to the next estimate divided by the {absolute}prediction "
+        f"error{circular}. Trials with an error of zero were excluded, and the last of each block "
+        f"{'was too' if last_trials == 'drop' else 'was given a rate of 0'}."
+    )
     if valid_range is not None:
         low, high = valid_range
-        sentences.append(f"Estimates outside {low:g} to {high:g} were excluded, with the updates that led to them.")
-    if trim is not None:
-        sides = zip(("below", "above"), trim, (0, 100), strict=True)
-        limits = [f"{'at or ' * trim_ties}{side} percentile {at:g}" for side, at, end in sides if at != end]
-        within = f' of each "{by}"' if by else ""
-        within += " (counting the updates after zero errors)" * (zero_errors != "drop")
-        sentences += [f"Rates {' or '.join(limits)}{within} were excluded."] * bool(limits)
-    return " ".join(sentences)
+        text += f" Estimates outside {low:g} to {high:g} were excluded, with the updates that led to them."
+    return text
+
+
+def _describe_trim(percentiles: Sequence[float], ties: bool, zero_errors: str, by: str | None) -> str:
+    sides, at_or = zip(("below", "above"), percentiles, (0, 100), strict=True), "at or " if ties else ""
+    limits = [f"{at_or}{side} percentile {at:g}" for side, at, end in sides if at != end]
+    within = f' of each "{by}"' if by else ""
+    if zero_errors != "drop":
+        within += " (counting the updates after zero errors)"
+    return f" Rates {' or '.join(limits)}{within} were excluded." if limits else ""

@@ -76,11 +76,13 @@ def compare_learning(fits: Fits) -> Result:
         notes.append(f"Left out, for want of responses: {first.trials.name(~fitted)}.")
     if (tied := fitted & ~winners.any(axis=1)).any():
         notes.append(f"The lowest BIC is tied, and counts for no model, for {first.trials.name(tied)}.")
-    best = {"best": table["sum_bic"].argmin(), "best_by_median": table["median_bic"].argmin()}
+    best = {"best": names[table["sum_bic"].argmin()], "best_by_median": names[table["median_bic"].argmin()]}
+    conclusion = _conclusion(table, int(fitted.sum()))
+    if unconverged:
+        conclusion += " Not every fit converged."
     return Result(
         table=table,
-        summary={"participants": int(fitted.sum()), **{key: names[index] for key, index in best.items()}}
-        | {"conclusion": _conclusion(table, int(fitted.sum())) + " Not every fit converged." * bool(unconverged)},
+        summary={"participants": int(fitted.sum()), **best, "conclusion": conclusion},
         details={"participants": participants, "pairs": pairs},
         method=f"{count(len(names), 'learning model')} were compared by each participant's BIC and AIC, on the same "
         "responses. Both use the likelihood at the estimates, without the prior; lower is better.",

@@ -16,7 +16,7 @@ from rlmem.core.wording import count
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.criteria import assess_cell
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
-from rlmem.learning.hierarchical.populations import populations, search_space
+from rlmem.learning.hierarchical.populations import populations
 from rlmem.learning.hierarchical.sampling import sample
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.models.contract import by_parameter
@@ -39,7 +39,7 @@ def recover_groups(
     known = list(dict.fromkeys(p.name for fit in fits.values() for p in populations(fit.specification)))
     limits = {name: _generating_ranges(name, fit, by_parameter("ranges", ranges, known)) for name, fit in fits.items()}
     trials = schedules or first.trials
-    answered = trials.batch.totals(trials.batch.records["scored"]) > 0
+    answered = trials.batch.responses > 0
     groups = [np.arange(len(answered))] if schedules else [fitted.cell.members for fitted in first.cells]
     groups = [members[answered[members]] for members in groups]
     sizes = np.resize([len(members) for members in groups], people).cumsum()
@@ -66,7 +66,7 @@ def recover_groups(
         for name, engine in engines.items():
             sampling = fits[name].sampling.at_most_default()
             generators = [stream(seed, "refit", generating, number, chain) for chain in range(sampling.chains)]
-            posterior = sample(engine, batch, search_space(engine.specification), sampling, generators)
+            posterior = sample(engine, batch, sampling, generators)
             criteria = assess_cell(engine, batch, posterior).criteria
             row |= {f"dic_{name}": criteria["dic"], f"waic_{name}": criteria["waic"]}
             row["converged"] &= posterior.converged

@@ -16,8 +16,9 @@ from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count, label, name_values
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
-from rlmem.learning.kernel.compiled_model import Batch, Engine
+from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import LearningFit, keyed
+from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.payoffs import read_payoffs
 from rlmem.learning.task.trials import Trials, true_or_false
 

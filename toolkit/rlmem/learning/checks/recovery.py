@@ -19,6 +19,7 @@ from rlmem.learning.hierarchical.compare_cells import hierarchical_fits
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import Fits, LearningFit, named_fits
 from rlmem.learning.map.map_fit import require_starts
+from rlmem.learning.map.search import Search
 from rlmem.learning.models.contract import by_parameter
 from rlmem.learning.models.parameter_tables import beyond_bounds, parameter_columns
 from rlmem.learning.task.payoffs import read_payoffs
@@ -87,13 +88,13 @@ def simulate_recovery(
     stated = by_parameter("ranges", ranges, parameters)
     limits = {name: _generating_ranges(name, fit, stated) for name, fit in named.items()}
     trials = schedule or first.trials
-    schedules = np.flatnonzero(trials.batch.totals(trials.batch.records["scored"]))
+    schedules = np.flatnonzero(trials.batch.responses)
     payoffs = read_payoffs(trials)
     simulated = people * len(named) * len(trials.batch.records) / len(trials.batch.sizes)
     engines = {
         name: Engine.for_work(fit.specification, simulated * starts * PASSES_PER_START) for name, fit in named.items()
     }
-    searchers = {name: engine.searcher(starts, seed) for name, engine in engines.items()}
+    searchers = {name: Search(engine, starts, seed) for name, engine in engines.items()}
 
     def recover(part: tuple[str, int]) -> pd.DataFrame:
         generating, done = part
@@ -102,7 +103,7 @@ def simulate_recovery(
         true = np.array([generator.uniform(*limits[generating].T) for generator in generators])
         simulator = Simulator(engines[generating], trials, payoffs)
         batch, _ = simulator.play(schedules[numbers % len(schedules)], true, generators)
-        n = batch.totals(batch.records["scored"])
+        n = batch.responses
         columns: dict[str, Any] = {
             "generating": generating,
             "simulation": numbers + 1,

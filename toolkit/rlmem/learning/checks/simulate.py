@@ -14,10 +14,11 @@ from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
 from rlmem.core.wording import count, label
-from rlmem.learning.kernel.compiled_model import Batch, Engine
+from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import keyed
 from rlmem.learning.models.contract import LearningModel, specify
 from rlmem.learning.models.parameter_tables import GivenParameters, given_parameters, parameter_columns
+from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.payoffs import Payoffs, read_payoffs
 from rlmem.learning.task.task import Task, as_task
 from rlmem.learning.task.trials import Trials, read_trials

@@ -7,7 +7,7 @@ from rlmem.core.wording import count
 from rlmem.learning.hierarchical.criteria import DOUBTFUL_VARIANCE
 from rlmem.learning.hierarchical.group_tables import FittedCell
 from rlmem.learning.hierarchical.populations import Population, populations
-from rlmem.learning.hierarchical.sampler.scales import MOST_PRECISION
+from rlmem.learning.hierarchical.sampler.state import MOST_PRECISION
 from rlmem.learning.models.contract import Specification
 from rlmem.learning.task.trials import Trials
 
@@ -26,7 +26,9 @@ def bound_flags(specification: Specification, estimates: Floats, limits: dict[st
     """Whose median is near a bound of a beta distribution, with an HDI that reaches it."""
     flags = {}
     for name, column, low, high, root, _ in populations(specification):
-        for side, bound, limit in () if root else (("lower", low, "hdi_low"), ("upper", high, "hdi_high")):
+        if root:
+            continue
+        for side, bound, limit in (("lower", low, "hdi_low"), ("upper", high, "hdi_high")):
             distance = np.abs(estimates[:, column] - bound)
             reaches = np.abs(limits[f"{name}_{limit}"] - bound) <= distance / 10 + 1e-12 * (high - low)
             flags[f"{name} at {side} bound"] = reaches & (distance < NEAR_BOUND / 4 * (high - low))

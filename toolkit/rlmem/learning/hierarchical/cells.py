@@ -12,9 +12,9 @@ from rlmem.core.columns import is_blank
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.result import Mention
 from rlmem.core.wording import label, name_values
-from rlmem.learning.kernel.compiled_model import Batch
 from rlmem.learning.learning_fit import keyed
 from rlmem.learning.models.contract import Specification
+from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.task import Task
 from rlmem.learning.task.trials import Trials, ranks
 
@@ -64,7 +64,7 @@ def checked_cells(
     """The trials, with someone who is in several cells once for each; and the cells, in sorted order."""
     trials, cells = _split(trials, cell_columns(by, trials.task))
     keyed(trials.roster, dict.fromkeys(["term", "parameter", "quantity", "cell", "measure", "position", "median"]))
-    responses = trials.batch.totals(trials.batch.records["scored"])
+    responses = trials.batch.responses
     for cell in cells:
         if np.count_nonzero(responses[cell.members]) < 2:
             raise RlmemError(

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
-from rlmem.learning.hierarchical.convergence import effective_size, intervals
+from rlmem.learning.convergence import effective_size, intervals
 from rlmem.learning.hierarchical.sampling import Posterior
 from rlmem.learning.kernel import loop
-from rlmem.learning.kernel.compiled_model import Batch, Engine
+from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.task.batch import Batch
 
 DRAWS_TRACED = 400
 ROWS_AT_ONCE = 30_000  # several draws share a call of compiled code, while their output still fits the cache

@@ -11,8 +11,8 @@ import pandas as pd
 from rlmem.core.array_types import Floats
 from rlmem.core.result import Mention, Scale
 from rlmem.core.wording import count
+from rlmem.learning.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.cells import Cell, level_mentions
-from rlmem.learning.hierarchical.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.criteria import Assessment
 from rlmem.learning.hierarchical.populations import Population
 from rlmem.learning.hierarchical.sampling import Posterior
@@ -20,7 +20,7 @@ from rlmem.learning.learning_fit import keyed
 
 DENSITY_POINTS = 80
 CHECKS = ("rhat", "ess_bulk", "ess_tail")
-POSTERIOR = Scale(posterior=True, share_columns=("share_above_zero", "share_below_zero", "dic_weight"))
+POSTERIOR = Scale(posterior=True, share_columns=("share_above_zero", "share_below_zero", "weight"))
 
 
 @dataclass(frozen=True, eq=False)

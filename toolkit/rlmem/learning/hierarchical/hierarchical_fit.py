@@ -13,15 +13,15 @@ from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.result import Scalar
 from rlmem.core.seeds import stream
 from rlmem.learning import fit_quality as diagnostics
+from rlmem.learning.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.caveats import AT_BOUND, SHRUNKEN, bound_flags, cell_notes
 from rlmem.learning.hierarchical.cells import checked_cells
-from rlmem.learning.hierarchical.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT, assess_cell, pointwise_loglik
 from rlmem.learning.hierarchical.group_tables import POSTERIOR, FittedCell, convergence_note, group_tables
-from rlmem.learning.hierarchical.populations import describe_populations, populations, search_space
+from rlmem.learning.hierarchical.populations import describe_populations, populations
 from rlmem.learning.hierarchical.sampling import Sampling, sample
 from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.learning_fit import LearningFit, keyed, no_likelihood, response_quality, trial_table
+from rlmem.learning.learning_fit import LearningFit, flagged, keyed, no_likelihood, response_quality, trial_table
 from rlmem.learning.models.contract import Specification
 from rlmem.learning.models.parameter_tables import parameter_columns
 from rlmem.learning.task.trials import Trials
@@ -109,23 +109,19 @@ def fit_hierarchy(
     jobs: int | None,
 ) -> HierarchicalFit:
     trials, cells = checked_cells(specification, trials, by)
-    engine, space, model = Engine(specification, inlined=True), search_space(specification), specification.model.name
+    engine, model = Engine(specification, inlined=True), specification.model.name
     fitted: list[FittedCell] = []
     with progress_bar() as progress:
         bar = progress.add_task(model)
+
+        def watch(done: int, total: int) -> None:
+            progress.update(bar, completed=done, total=total)
+
         for cell in cells:
             batch, _ = trials.batch.take(cell.members)
             progress.reset(bar, description=f"Sampling {model}, cell {len(fitted) + 1} of {len(cells)}")
             generators = [stream(seed, "chain", cell.name, chain) for chain in range(sampling.chains)]
-            posterior = sample(
-                engine,
-                batch,
-                space,
-                sampling,
-                generators,
-                jobs,
-                lambda done, total: progress.update(bar, completed=done, total=total),
-            )
+            posterior = sample(engine, batch, sampling, generators, jobs, watch)
             if (lost := ~np.isfinite(posterior.loglik).all(axis=(1, 2))).any():
                 raise no_likelihood(specification, trials, np.isin(np.arange(len(trials.people)), cell.members[lost]))
             fitted.append(
@@ -193,8 +189,7 @@ def _people(
     for column, parameter in specification.free.items():
         flags[f"{parameter.name} comes from the group alone"] = spread[:, column] < diagnostics.FLAT
     bounded = bound_flags(specification, estimates, limits)
-    flags = {"no responses": n == 0} | {text: raised & (n > 0) for text, raised in (flags | bounded).items()}
-    notes = [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
+    flags, notes = flagged(trials, flags | bounded)
     if any(flags[text].any() for text in bounded):
         notes.append(AT_BOUND)
     flags["not converged"] = ~converged

@@ -9,10 +9,10 @@ import numpy as np
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
-from rlmem.learning.hierarchical.sampler.scales import LEAST_PRECISION, MOST_PRECISION
-from rlmem.learning.kernel import loop
+from rlmem.learning.hierarchical.sampler.state import LEAST_PRECISION, MOST_PRECISION
 from rlmem.learning.models.contract import LearningModel, Specification, by_parameter, specify
 from rlmem.learning.models.priors import Prior
+from rlmem.learning.models.responses import GAUSSIAN
 from rlmem.learning.task.task import Task
 
 # For outcomes from 0 to 100, inverse temperatures lie within 0 to 1, and the error variance's scale within 0 to 1000.
@@ -61,7 +61,7 @@ def specify_hierarchy(
         if parameter.name in RESPONSE_BOUNDS
     }
     priors, bounds = by_parameter("priors", priors), by_parameter("bounds", bounds)
-    if declared.response.code == loop.GAUSSIAN:
+    if declared.response.code == GAUSSIAN:
         if "sigma" in priors:
             raise RlmemError('priors: a group has a scale for the square of "sigma". State it for "error_variance".')
         priors = {"sigma" if name == "error_variance" else name: prior for name, prior in priors.items()}
@@ -79,18 +79,13 @@ def populations(specification: Specification) -> list[Population]:
     found = []
     for column, parameter in specification.free.items():
         root = int(parameter.population == "half_cauchy")
-        if specification.response.code == loop.GAUSSIAN and column == len(specification.model.parameters):
+        if specification.response.code == GAUSSIAN and column == len(specification.model.parameters):
             low, high = parameter.bounds
             parameter, root = replace(parameter, name="error_variance", bounds=(low * low, high * high)), 2
         found.append(
             Population(parameter.name, column, parameter.bounds[0], parameter.bounds[1], root, parameter.density)
         )
     return found
-
-
-def search_space(specification: Specification) -> Floats:
-    """A row for each free parameter, as `sampler.scales` reads it."""
-    return np.array([[p.column, p.low, p.high, p.root, *p.prior.terms()] for p in populations(specification)], float)
 
 
 def describe_populations(specification: Specification) -> str:

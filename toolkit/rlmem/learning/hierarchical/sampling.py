@@ -10,11 +10,13 @@ import numpy as np
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.parallel.workers import run_tasks
-from rlmem.learning.hierarchical.convergence import diagnose, shortfall
+from rlmem.learning.convergence import diagnose, shortfall
+from rlmem.learning.hierarchical.populations import populations
 from rlmem.learning.hierarchical.sampler.chain import Chain, Draws, Tuning
-from rlmem.learning.hierarchical.sampler.scales import INDEX
 from rlmem.learning.hierarchical.sampler.tuning import retrained, untrained, used_entries
-from rlmem.learning.kernel.compiled_model import Batch, Engine
+from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.kernel.space import FREE_PARAMETER
+from rlmem.learning.task.batch import Batch
 
 WINDOWS = (0.06, 0.06, 0.13, 0.25, 0.5)  # shares of the warm-up, after each of which the moves are tuned anew
 LONGEST_WINDOW = 1000  # in a longer one, the draws that fit in memory would be too far apart to show how they mix
@@ -116,14 +118,14 @@ def _advanced(tuning: Tuning, draws: int, thin: int, gain: float, chain: Chain) 
 def sample(
     engine: Engine,
     batch: Batch,
-    space: Floats,
     sampling: Sampling,
     generators: Sequence[np.random.Generator],
     jobs: int | None = 1,
     watch: Watcher | None = None,
 ) -> Posterior:
     """Sample one cell, with a chain for each generator. The draws do not depend on `jobs`."""
-    k, free = len(space), space[:, INDEX].astype(int)
+    rows = [(p.column, p.low, p.high, 0, p.root, *p.prior.terms()) for p in populations(engine.specification)]
+    space, k = np.array(rows, FREE_PARAMETER), len(rows)
     size, most_kept = len(batch.sizes), max(DRAWS_KEPT, sampling.iterations // sampling.thin)
     if sampling.chains * most_kept * size * (len(engine.specification.names) + 1) > MOST_VALUES:
         raise RlmemError(f"The draws for {size:,} people would not fit in memory. Use fewer chains, or raise thin.")
@@ -151,7 +153,7 @@ def sample(
         tuning = retrained(tuning, space, draws, thin)
 
     thin, iterations, more = sampling.thin, 0, sampling.iterations // sampling.thin
-    results, locations = np.empty((*chains[0].results.shape, len(chains), 0)), np.empty((k, 2, len(chains), 0))
+    results, locations = np.empty((*chains[0].position.results.shape, len(chains), 0)), np.empty((k, 2, len(chains), 0))
     while True:
         people, group, _ = run(more, thin)
         iterations += more * thin
@@ -163,7 +165,7 @@ def sample(
         checks[:, used] = diagnose(locations[used])
         needed = shortfall(checks[:, used]).max()
         if needed < 1 or room < thin:  # people are many and mix faster, so they are checked last
-            everyone = diagnose(results[:, free].reshape(size * k, len(chains), -1))
+            everyone = diagnose(results[:, space["column"]].reshape(size * k, len(chains), -1))
             needed = max(needed, shortfall(everyone).max())
             if needed < 1 or room < thin:
                 everyone = everyone.reshape(3, size, k)

@@ -1,88 +1,49 @@
 """The one compiled trial loop. It serves the likelihood, simulation and trial-by-trial output of every model.
 
 Learners reach the loop as function pointers of one fixed signature, and the loop reaches its callers in the same
-way. So each piece is compiled once, whatever it is combined with, and numba's disk cache of one file never holds
-stale code from another.
+way. So each piece is compiled once, whatever it is combined with.
 """
 
-import functools
-import hashlib
-import inspect
 import math
-import warnings
-from collections.abc import Callable
-from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba import types
-from numba.core.errors import NumbaExperimentalFeatureWarning
 from numba.extending import register_jitable
-from numpy.typing import NDArray
 
-from rlmem.core.array_types import Floats, Integers
-from rlmem.core.compiling import cached_njit
+from rlmem.core.array_types import Floats, Integers, Records
+from rlmem.learning.kernel.machine_code import helper, inlined, lean
+from rlmem.learning.models.responses import DYNAMIC_SOFTMAX, GAUSSIAN, REGRESSION
+from rlmem.learning.task.batch import TRIAL, Batch
 
-Records = NDArray[np.void]
-
-MOST_COVARIATES = 4
 MEMORY_SLOTS = 4
-TRIAL = np.dtype(
-    [
-        ("chosen", "i8"),  # index into the values: the option chosen, or the cue; -1 on a missed choice
-        ("outcome", "f8"),  # NaN where none was shown
-        ("estimate", "f8"),
-        ("start", "f8"),
-        ("low", "f8"),  # the task's outcome range
-        ("high", "f8"),
-        ("covariates", "f8", (MOST_COVARIATES,)),
-        ("slot", "i4"),  # where the chosen option stands among the offers
-        ("position", "i4"),  # counts from 1 at each reset
-        ("forced", "?"),
-        ("scored", "?"),  # adds to the likelihood
-        ("anchor", "?"),  # this estimate is the start value
-    ],
-    align=True,
-)
-SOFTMAX, DYNAMIC_SOFTMAX, GAUSSIAN, REGRESSION = range(4)
 OUTPUTS = ("value", "pe", "rate", "probability", "inverse_temperature")
 LARGE = 1e150  # two such numbers can be multiplied without overflow
 
-VECTOR, MATRIX, INDICES = types.float64[::1], types.float64[:, ::1], types.int64[::1]
+VECTOR, MATRIX, CUBE = types.float64[::1], types.float64[:, ::1], types.float64[:, :, ::1]
+INDICES, INDEX_MATRIX = types.int64[::1], types.int64[:, ::1]
 _LEARNER_ARGUMENTS = (VECTOR, MATRIX, numba.from_dtype(TRIAL), VECTOR)
 STEP = types.UniTuple(types.float64, 2)(*_LEARNER_ARGUMENTS)
 START = types.void(*_LEARNER_ARGUMENTS)
-MODEL = (types.FunctionType(STEP), types.FunctionType(START), types.int64, types.int64)
-TRIALS = (numba.from_dtype(TRIAL)[::1], types.int64[:, ::1])
-LOOP = types.float64(*MODEL, *TRIALS, VECTOR, VECTOR, MATRIX, VECTOR, MATRIX, MATRIX)
-PEOPLE = (types.FunctionType(LOOP), *MODEL, *TRIALS, INDICES, INDICES)
-RUN_PEOPLE = VECTOR(*PEOPLE, MATRIX, VECTOR, MATRIX, MATRIX)
-
-helper = register_jitable(error_model="numpy")
-
-
-@functools.cache
-def compiled(function: Callable[..., Any], signature: Any, checked: bool = False) -> Any:
-    """`function` as machine code, from the disk cache where possible. `checked` adds index checks."""
-    with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):  # function pointers
-        return cached_njit(function, signature, boundscheck=checked)
+_RULES = (types.FunctionType(STEP), types.FunctionType(START), types.int64, types.int64)
+_TRIALS = (numba.from_dtype(TRIAL)[::1], INDEX_MATRIX)
+LOOP = types.float64(*_RULES, *_TRIALS, VECTOR, VECTOR, MATRIX, VECTOR, MATRIX, MATRIX)
+# The loop's first four arguments, and the loop. numba warns at each call if a tuple starts with a function.
+MODEL = types.Tuple((*_RULES[2:], *_RULES[:2], types.FunctionType(LOOP)))
+BATCH = types.NamedTuple((*_TRIALS, INDICES, INDICES), Batch)
+RUN_PEOPLE = VECTOR(MODEL, BATCH, MATRIX, VECTOR, MATRIX, MATRIX)
 
 
-@functools.cache
-def variant(function: Any, modules: tuple[ModuleType, ...] = (), step: Any = None) -> Any:
-    """A copy of a function that is safe to cache, though it calls other `modules`, or `step` as its `BUILT_IN_STEP`.
+class Likelihood(NamedTuple):
+    """A model on a batch, with the working space that `person_loglik` needs."""
 
-    numba files its cache under a function's name, and watches only the date of that function's file, which may be
-    newer than the code in memory. So the copy's name stands for all the code that goes into it.
-    """
-    held: list[Any] = [inspect.getsource(module) for module in modules]
-    for part in (function, step.py_func) if step else (function,):
-        held += [part.__code__.co_code, part.__code__.co_consts, part.__code__.co_names, part.__defaults__]
-    names = function.__globals__ | {"BUILT_IN_STEP": step}
-    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
-    copy.__qualname__ = f"{function.__name__}_{hashlib.sha256(repr(held).encode()).hexdigest()[:16]}"
-    return copy
+    model: Any
+    batch: Batch
+    values: Floats
+    memory: Floats
+    no_draws: Floats
+    no_table: Floats
 
 
 def run_trials(
@@ -118,7 +79,7 @@ def run_trials(
     loglik = 0.0
     odds = 1.0  # a running product of 1 / probability saves a logarithm on each trial
     growth, known = np.empty(len(trials)), 0  # powers are slow, and every block needs the same ones
-    dealt = np.zeros(len(values) * simulating, np.int64)
+    dealt = np.zeros(len(values) if simulating else 0, np.int64)
     n = x0 = y0 = sx = sy = sxx = sxy = syy = 0.0
     for t in range(len(trials)):
         trial = trials[t]
@@ -227,34 +188,36 @@ def _draw_slot(values: Floats, offers: Integers, t: int, beta: float, uniform: f
     return best
 
 
-def run_people(
-    loop: Any,
-    step: Any,
-    start: Any,
-    response: int,
-    learned: int,
-    trials: Records,
-    offers: Integers,
-    edges: Integers,
-    sizes: Integers,
-    parameters: Floats,
-    draws: Floats,
-    payoffs: Floats,
-    output: Floats,
-) -> Floats:
-    """`run_trials` for each person i, who has the rows `edges[i]:edges[i + 1]` and `sizes[i]` options."""
-    logliks = np.empty(len(sizes))
-    for i in range(len(sizes)):
-        a, b = edges[i], edges[i + 1]
-        values, memory = np.empty(sizes[i]), np.empty((sizes[i], MEMORY_SLOTS))
+def run_people(model: Any, batch: Batch, parameters: Floats, draws: Floats, payoffs: Floats, output: Floats) -> Floats:
+    """`run_trials` for each person."""
+    response, learned, step, start, loop = model
+    logliks = np.empty(len(batch.sizes))
+    for i, size in enumerate(batch.sizes):
+        a, b = batch.edges[i], batch.edges[i + 1]
         logliks[i] = loop(
-            step, start, response, learned, trials[a:b], offers[a:b], parameters[i], values, memory,
-            draws[a:b], payoffs[a:b], output[a:b],
+            step, start, response, learned, batch.records[a:b], batch.offers[a:b], parameters[i],
+            np.empty(size), np.empty((size, MEMORY_SLOTS)), draws[a:b], payoffs[a:b], output[a:b],
         )  # fmt: skip
     return logliks
 
 
-_run_inlined = numba.njit(error_model="numpy", forceinline=True)(run_trials)
+@helper
+def likelihood_of(model: Any, batch: Batch) -> Likelihood:
+    most = batch.sizes.max()
+    return Likelihood(model, batch, np.empty(most), np.empty((most, MEMORY_SLOTS)), np.empty(0), np.empty((0, 0)))
+
+
+@lean
+def person_loglik(likelihood: Likelihood, i: int, p: Floats) -> float:
+    (response, learned, step, start, loop), batch, values, memory, no_draws, no_table = likelihood
+    a, b, size = batch.edges[i], batch.edges[i + 1], batch.sizes[i]
+    return loop(
+        step, start, response, learned, batch.records[a:b], batch.offers[a:b], p, values[:size], memory[:size],
+        no_draws, no_table, no_table,
+    )  # fmt: skip
+
+
+_run_inlined = inlined(run_trials)
 BUILT_IN_STEP: Any = None
 
 

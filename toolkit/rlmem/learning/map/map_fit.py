@@ -12,12 +12,15 @@ from rlmem.core.result import Scalar
 from rlmem.core.wording import count
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.kernel import loop
-from rlmem.learning.kernel.compiled_model import MOST_STARTS, Batch, Engine
-from rlmem.learning.learning_fit import LearningFit, keyed, response_quality, trial_table
+from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.learning_fit import LearningFit, flagged, keyed, response_quality, trial_table
+from rlmem.learning.map.search import Search
 from rlmem.learning.models.contract import Specification
 from rlmem.learning.models.parameter_tables import GivenParameters, given_parameters, parameter_columns
+from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.trials import Trials
 
+MOST_STARTS = 10_000
 PEOPLE_PER_TASK = 16
 LONG_SEARCH = 2_000_000  # rows times starts: worth a progress bar, and a cluster
 
@@ -51,18 +54,18 @@ def fit_each(
     if converged is not None:
         diagnostics.zero_errors_on_kinks(trials.batch, output[:, loop.OUTPUTS.index("pe")], task.span)
     reported, measures, flags = _assess(engine, trials, estimates, output, converged)
+    flags, flag_notes = flagged(trials, flags)
     flag = diagnostics.flag_texts(flags)
     participants = keyed(trials.people.to_frame(), reported, measures, {"flag": flag})
     summary |= {"n": int(measures["n"].sum()), "parameters": specification.k}
     summary |= {name: float(np.nansum(measures[name])) for name in ("loglik", "aic", "bic")}
-    notes += [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
     return LearningFit(
         table=_overview(specification, pd.DataFrame(reported)),
         summary=summary | {"flagged": sum(map(bool, flag))} | search,
         details={"participants": participants, "trials": trial_table(specification, trials, output)},
         method=f"The {specification.describe()} was {how}. {task.describe()} AIC and BIC use the likelihood at "
         "these estimates, without the prior.",
-        notes=(*trials.notes, *notes),
+        notes=(*trials.notes, *notes, *flag_notes),
         id_columns=(task.participant,),
         specification=specification,
         trials=trials,
@@ -71,7 +74,7 @@ def fit_each(
 
 
 def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | None) -> tuple[Floats, Flags]:
-    fit = engine.searcher(starts, seed)
+    fit = Search(engine, starts, seed)
 
     def fit_some(first: int) -> tuple[Floats, Flags]:
         last = first + PEOPLE_PER_TASK
@@ -104,7 +107,6 @@ def _assess(
         # Where the data say nothing, the search ends at the prior's mode, which is no estimate.
         estimates = np.where(spread < diagnostics.FLAT, np.nan, estimates)
         output[(n == 0)[batch.person]] = np.nan
-    flags = {"no responses": n == 0} | {text: raised & (n > 0) for text, raised in flags.items()}
     return parameter_columns(specification, estimates), measures | quality, flags
 
 

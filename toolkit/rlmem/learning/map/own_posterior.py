@@ -8,9 +8,10 @@ from scipy.special import expit, logit
 from rlmem.core.array_types import Flags, Floats
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.seeds import stream
-from rlmem.learning.hierarchical.convergence import diagnose
-from rlmem.learning.kernel.compiled_model import Batch, Engine
+from rlmem.learning.convergence import diagnose
+from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import LearningFit
+from rlmem.learning.task.batch import Batch
 
 CHAINS = 4
 WINDOWS = (50, 50, 100)

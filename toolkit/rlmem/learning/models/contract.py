@@ -5,83 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.learning.kernel import loop
 from rlmem.learning.models import learners
-from rlmem.learning.models.priors import Prior
-from rlmem.learning.task.task import Task, is_number, number_pair
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """A model's parameter.
-
-    Attributes:
-        name: Its column in the results.
-        bounds: [low, high]. Equal bounds fix it.
-        prior: "uniform", "beta(a, b)", "gamma(shape, scale)", "normal(mean, sd)" or "half_cauchy(scale)".
-        unit: The power of the outcome's unit that it has: 1 for an amount, -1 for an inverse temperature, 0 for a
-            rate. Bounds and prior are declared for outcomes from 0 to 1, and scaled by this power of the task's range.
-        population: How it varies over people in a hierarchical fit: "beta" within the bounds, or "half_cauchy", as
-            suits a variance. The bounds then hold the half-Cauchy's scale, and people's values have no upper limit.
-    """
-
-    name: str
-    bounds: Sequence[float]
-    prior: str = "uniform"
-    unit: float = 0
-    population: str = "beta"
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and self.name and is_number(self.unit)):
-            raise RlmemError(f"A parameter needs a name and a numeric unit, not {self.name!r} and {self.unit!r}.")
-        require_choice(f'The population of "{self.name}"', self.population, ("beta", "half_cauchy"))
-        low, high = number_pair(f'The bounds of "{self.name}"', self.bounds)
-        object.__setattr__(self, "bounds", (low, high))
-        density = self.density
-        if self.unit and density.family == "beta":
-            raise RlmemError(f'"{self.name}" has a unit, so a beta prior cannot be scaled to it. Choose another prior.')
-        if self.free:
-            density.check_bounds(low, high, self.name)
-
-    @property
-    def density(self) -> Prior:
-        return Prior.parse(self.prior, self.name)
-
-    @property
-    def free(self) -> bool:
-        return self.bounds[0] < self.bounds[1]
-
-
-@dataclass(frozen=True)
-class Response:
-    """How values become choices or estimates. `profiled` names what is solved for exactly, and not searched."""
-
-    code: int
-    description: str
-    parameters: tuple[Parameter, ...] = ()
-    profiled: tuple[str, ...] = ()
-
-    @property
-    def chooses(self) -> bool:
-        return self.code < loop.GAUSSIAN
-
-
-_BETA = Parameter("beta", (1e-6, 30), "gamma(2, 3)", unit=-1)
-RESPONSES = {
-    "softmax": Response(loop.SOFTMAX, "softmax choices", (_BETA,)),
-    "dynamic_softmax": Response(
-        loop.DYNAMIC_SOFTMAX,
-        "softmax choices whose inverse temperature on a block's trial t is theta (t / 10)^c",
-        (replace(_BETA, name="theta"), Parameter("c", (-2, 2), "normal(0, 1)")),
-    ),
-    "gaussian": Response(
-        loop.GAUSSIAN, "estimates that are normal around the value", (Parameter("sigma", (1e-4, 1), unit=1),)
-    ),
-    "regression": Response(
-        loop.REGRESSION, "a linear regression of the estimates on the values", (), ("intercept", "slope", "sigma")
-    ),
-}
+from rlmem.learning.models.parameter import Parameter
+from rlmem.learning.models.responses import GAUSSIAN, RESPONSES, Response
+from rlmem.learning.task.task import Task, is_number
 
 
 @dataclass(frozen=True)
@@ -113,6 +44,8 @@ class LearningModel:
         if not isinstance(self.parameters, list | tuple) or not all(isinstance(p, Parameter) for p in self.parameters):
             raise RlmemError(f'The parameters of the model "{self.name}" must be a list of rlmem.Parameter.')
         object.__setattr__(self, "parameters", tuple(self.parameters))
+        for name in ("step", "start"):  # one that its author has compiled is compiled again, with our signature
+            object.__setattr__(self, name, getattr(getattr(self, name), "py_func", getattr(self, name)))
         if self.response is not None:
             require_choice("response", self.response, RESPONSES)
 
@@ -180,6 +113,11 @@ class Specification:
         """The number of parameters that AIC and BIC count."""
         return len(self.free) + len(self.response.profiled)
 
+    def at_lower_bounds(self, people: int) -> Floats:
+        """A parameter array for a fitter to complete: right for what is fixed, and blank for what is profiled."""
+        lows = [parameter.bounds[0] for parameter in self.parameters]
+        return np.tile(lows + [math.nan] * len(self.response.profiled), (people, 1))
+
     def describe(self) -> str:
         return f"{self.model.name} learning model with {self.response.description}"
 
@@ -215,7 +153,7 @@ def specify(
         return replace(parameter, bounds=[limits, limits] if is_number(limits) else limits, prior=prior, unit=0)
 
     parameters = tuple(map(in_data_units, declared))
-    if rule.code == loop.GAUSSIAN and parameters[-1].bounds[0] < 0:
+    if rule.code == GAUSSIAN and parameters[-1].bounds[0] < 0:
         raise RlmemError('bounds: "sigma" is a standard deviation, so it cannot be negative.')
     return Specification(model, rule, parameters)
 

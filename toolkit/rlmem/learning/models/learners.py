@@ -3,19 +3,20 @@
 import math
 from typing import Any
 
+from numba.extending import register_jitable
+
 from rlmem.core.array_types import Floats
-from rlmem.learning.kernel.loop import helper
 
 Update = tuple[float, float]  # the prediction error and the learning rate
 
 
-@helper
+@register_jitable(error_model="numpy")
 def _move(values: Floats, chosen: int, pe: float, rate: float) -> Update:
     values[chosen] += rate * pe
     return pe, rate
 
 
-@helper
+@register_jitable(error_model="numpy")
 def _utility(outcome: float, trial: Any, rho: float) -> float:
     """outcome^rho on a scale whose largest outcome keeps its size, so that beta's unit does not depend on rho."""
     largest = max(abs(trial.low), abs(trial.high))

@@ -65,7 +65,9 @@ def read_offers(
     else:
         chosen = given = labels.encode(choice)
     matches = (codes == chosen[:, None]) & (codes >= 0)
-    for row in np.flatnonzero((given >= 0) & ~matches.any(axis=1))[:1]:
+    stray = (given >= 0) & ~matches.any(axis=1)
+    if stray.any():
+        row = int(stray.argmax())
         offered = ", ".join(f'"{label(labels.values[code])}"' for code in codes[row] if code >= 0) or "nothing"
         remedy = "Correct it, or leave it blank for a missed trial."
         if by_position:
@@ -97,26 +99,32 @@ def _choices_made(data: pd.DataFrame, task: Task, person: Integers, block: Integ
     """The fixed set of options, where the choices leave no doubt about it."""
     labels = Labels()
     chosen = labels.encode(data[task.choice]) if task.choice in data else np.full(len(data), -1)
-    size = len(labels.values)
-    doubt = "it holds fewer than two options" if size < 2 else "it holds too many" if size > MOST_FIXED_CHOICES else ""
-    if not doubt:
-        answered = chosen >= 0
-        paid = answered & (Labels().encode(data[task.outcome]) >= 0) if task.outcome in data else answered
-        by_person, by_block = (np.zeros((group[-1] + 1, size), dtype=np.float32) for group in (person, block))
-        by_person[person[answered], chosen[answered]] = by_block[block[answered], chosen[answered]] = 1
-        apart = np.argwhere(by_block.T @ by_block == 0)
-        rare = np.flatnonzero(2 * by_person.sum(axis=0) < by_person.any(axis=1).sum())
-        unpaid = np.setdiff1d(np.arange(size), chosen[paid])
-        for codes, reason in (
-            (unpaid, "never led to an outcome (leave missed trials blank)"),
-            (apart[:1].ravel(), "never occur in the same block of one person"),
-            (rare if size > 2 else (), "occurred for fewer than half of the people"),
-        ):
-            if len(codes) and not doubt:
-                doubt = f"{name_values(task.response, [labels.values[code] for code in codes])} {reason}"
-    if doubt:
+    if doubt := _doubt_about_options(data, task, labels, chosen, person, block):
         raise RlmemError(
             f'The column "{task.choice}" does not show what was on offer: {doubt}. List the fixed set in '
             "task.choices, or name the columns with each trial's offers in task.options."
         )
     return [labels.values[labels.codes[text]] for text in sorted(labels.codes)]
+
+
+def _doubt_about_options(
+    data: pd.DataFrame, task: Task, labels: Labels, chosen: Integers, person: Integers, block: Integers
+) -> str:
+    size, answered = len(labels.values), chosen >= 0
+    if size < 2:
+        return "it holds fewer than two options"
+    if size > MOST_FIXED_CHOICES:
+        return "it holds too many"
+    paid = answered & (Labels().encode(data[task.outcome]) >= 0) if task.outcome in data else answered
+    by_person, by_block = (np.zeros((group[-1] + 1, size), dtype=np.float32) for group in (person, block))
+    by_person[person[answered], chosen[answered]] = by_block[block[answered], chosen[answered]] = 1
+    apart = np.argwhere(by_block.T @ by_block == 0)
+    rare = np.flatnonzero(2 * by_person.sum(axis=0) < by_person.any(axis=1).sum())
+    for codes, reason in (
+        (np.setdiff1d(np.arange(size), chosen[paid]), "never led to an outcome (leave missed trials blank)"),
+        (apart[:1].ravel(), "never occur in the same block of one person"),
+        (rare if size > 2 else (), "occurred for fewer than half of the people"),
+    ):
+        if len(codes):
+            return f"{name_values(task.response, [labels.values[code] for code in codes])} {reason}"
+    return ""

@@ -11,7 +11,7 @@ from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import label
-from rlmem.learning.kernel.compiled_model import Batch
+from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.task import Task, is_number
 from rlmem.learning.task.trials import Trials
 
@@ -124,7 +124,8 @@ def _read_entry(name: str, entry: Any, used: Flags, trials: Trials) -> tuple[Flo
             )
         columns = [numeric_column(trials.data, x)[rows] if isinstance(x, str) else np.full(len(rows), x) for x in items]
         table = np.column_stack(columns).astype(float)
-        for row, column in np.argwhere(~np.isfinite(table))[:1]:
+        if not np.isfinite(table).all():
+            row, column = np.argwhere(~np.isfinite(table))[0]
             raise RlmemError(f'{problem}: the column "{items[column]}" has no value in row {rows[row] + 1}.')
         return table
 

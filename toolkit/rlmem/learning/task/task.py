@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import label
-from rlmem.learning.kernel.loop import MOST_COVARIATES
+from rlmem.learning.task.batch import MOST_COVARIATES
 
 FIRST_ESTIMATE = "first_estimate"
 _CHOICE_SETTINGS = ("options", "choices", "choice_coding")

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rlmem.core.array_types import Flags, Floats, Integers
+from rlmem.core.array_types import Flags, Floats, Integers, Records
 from rlmem.core.columns import is_blank, numeric_column
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.wording import count, label, name_values
-from rlmem.learning.kernel.compiled_model import Batch
-from rlmem.learning.kernel.loop import TRIAL, Records
+from rlmem.learning.task.batch import TRIAL, Batch
 from rlmem.learning.task.offers import Labels, Offers, read_offers
 from rlmem.learning.task.task import FIRST_ESTIMATE, Task
 
@@ -142,8 +141,9 @@ def _order(data: pd.DataFrame, task: Task, results: list[str]) -> tuple[Integers
     keyed = np.ones(len(data), dtype=bool)
     for column in task.keys:
         blank = is_blank(data[column])
-        for result in results if blank.any() else ():
-            for row in np.flatnonzero(blank & ~is_blank(data[result]))[:1]:
+        for result in results:
+            if blank.any() and (stray := blank & ~is_blank(data[result])).any():
+                row = stray.argmax()
                 raise RlmemError(f'Row {row + 1} has a "{result}" but no "{column}". Fill it in, or remove the row.')
         keyed &= ~blank
     rows = np.flatnonzero(keyed)
@@ -158,7 +158,8 @@ def _order(data: pd.DataFrame, task: Task, results: list[str]) -> tuple[Integers
         # Whoever repeats trial numbers must have restarted them by block. Blocks share nothing, so any order serves.
         restarts = np.isin(person, person[order][repeated])
         order, repeated = _sort([person, *(block * restarts for block in blocks), *numbers])
-    for at in np.flatnonzero(repeated)[:1]:
+    if repeated.any():
+        at = repeated.argmax()
         first, second = rows[order[at - 1]], rows[order[at]]
         raise RlmemError(
             f"A trial number is repeated: rows {first + 1} and {second + 1} are both {_place(data, task, first)}. "

@@ -3,19 +3,19 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
-from rlmem.core.array_types import Flags, Floats, Integers
-from rlmem.learning.hierarchical.convergence import effective_size
-from rlmem.learning.hierarchical.sampler.approximate_moves import fit_sites
+from rlmem.core.array_types import Flags, Floats, Integers, Records
+from rlmem.learning.convergence import effective_size
+from rlmem.learning.hierarchical.sampler.approximate_moves import fit_approximations
 from rlmem.learning.hierarchical.sampler.centred_moves import PILED
 from rlmem.learning.hierarchical.sampler.chain import EXCHANGE, LATTICE, LINE, REST, Draws, Tuning
 from rlmem.learning.hierarchical.sampler.curve_moves import KNOTS, NODES, fit_knots, places
-from rlmem.learning.hierarchical.sampler.scales import ROOT, to_logit
+from rlmem.learning.hierarchical.sampler.state import to_logit
 
 MOST_DRAWS_FITTED = 1000
-TIED = 0.85  # the correlation in people's likelihoods above which two parameters get a fibre, and may trade roles
+TIED = 0.85  # the correlation in people's likelihoods above which two parameters get a curve, and may trade roles
 QUICK = 8.0  # iterations for an independent draw, below which more effort is wasted
-SITE_TRIES, FIBRE_TRIES, PILE_TRIES = 0.8, 0.15, 0.2  # that every person gets
-MOST_TRIES, MOST_MEAN_TRIES = 4.0, 1.0  # along one fibre; and along all, on average over people
+APPROXIMATE_TRIES, CURVE_TRIES, PILE_TRIES = 0.8, 0.15, 0.2  # that every person gets
+MOST_TRIES, MOST_MEAN_TRIES = 4.0, 1.0  # along one curve; and along all, on average over people
 # By kind of move: its cost, in moves of every person; and the mean squared jump, in variances, expected of it untried.
 COSTS, HOPES = np.array([1, 1.1, 1.1, NODES + 2]), np.array([0, 0.2, 0, 1])
 MOST_EFFORT = 6.0
@@ -23,35 +23,34 @@ SPREAD = 0.2  # of the effort goes evenly to all moves, since short jumps may hi
 EXCHANGES = 0.05  # of the iterations
 
 
-def used_entries(space: Floats) -> Flags:
+def used_entries(space: Records) -> Flags:
     """(k, 2): which entries of w the model has. A half-Cauchy has no precision."""
-    return np.column_stack([np.ones(len(space), dtype=bool), space[:, ROOT] == 0])
+    return np.column_stack([np.ones(len(space), dtype=bool), space["root"] == 0])
 
 
-def untrained(space: Floats, people: int) -> Tuning:
+def untrained(space: Records, people: int) -> Tuning:
     k, used = len(space), used_entries(space).ravel()
-    sites = np.zeros((people, k + 3, k))
-    sites[:, -1] = 1
-    fibres = _fibres(space, sites)
-    moves = _moves(used, fibres)
+    flat = np.zeros((people, k + 3, k))
+    flat[:, -1] = 1
+    curves = _curves(space, flat)
+    moves = _moves(used, curves)
     tries = np.tile([*[1 / k] * k, 0.3], (people, 1))
     shares = np.where(moves[:, 0] == LINE, 0.1, moves[:, 0] == REST)
     lines, knots = np.vstack([0.1 * np.diag(used)] * 3), np.tile(KNOTS, (k, people, 1))
-    return Tuning(
-        sites, lines, fibres, knots, tries, np.zeros(k), moves, shares / shares.sum(), np.where(used, 0.05, 0)
-    )
+    effort = np.where(used, 0.05, 0)
+    return Tuning(flat, lines, curves, knots, tries, np.zeros(k), moves, shares / shares.sum(), effort)
 
 
-def retrained(old: Tuning, space: Floats, draws: Draws, thin: int) -> Tuning:
+def retrained(old: Tuning, space: Records, draws: Draws, thin: int) -> Tuning:
     """From draws under the `old` tuning, with the chains as a first axis and their jumps summed."""
     k, used = len(space), used_entries(space).ravel()
     u, w = draws.people[..., :k], draws.group[..., :2].reshape(len(draws.group), -1, 2 * k) * used
     every = 1 + u.shape[0] * u.shape[1] // MOST_DRAWS_FITTED
     pooled = draws.people[:, ::every].reshape(-1, *draws.people.shape[2:])
-    sites = fit_sites(space, pooled[..., :k], pooled[..., -1])
-    fibres = _fibres(space, sites)
-    drawn = np.array([places(fibre, u) for fibre in fibres])
-    knots = np.array([fit_knots(fibre, at.reshape(-1, u.shape[2])) for fibre, at in zip(fibres, drawn, strict=True)])
+    approximations = fit_approximations(space, pooled[..., :k], pooled[..., -1])
+    curves = _curves(space, approximations)
+    drawn = np.array([places(curve, u) for curve in curves])
+    knots = np.array([fit_knots(curve, at.reshape(-1, u.shape[2])) for curve, at in zip(curves, drawn, strict=True)])
 
     logs = w.copy()
     logs[..., ::2] = log_expit(to_logit(w[..., ::2]))
@@ -60,42 +59,42 @@ def retrained(old: Tuning, space: Floats, draws: Draws, thin: int) -> Tuning:
     lags = np.zeros(2 * k)
     lags[used] = thin * _lags(w.transpose(2, 0, 1)[used])
     effort = ((old.effort + 0.05) * (lags / QUICK).clip(0, 8) ** 0.7 - 0.05).clip(0.005) * used
-    moves = _moves(used, fibres)
-    jumps = _carried(_named(old.moves, old.fibres), draws.jumps, _named(moves, fibres), 0)
-    shares, effort = _shares(moves, fibres, jumps, w.var(axis=(0, 1)), effort)
+    moves = _moves(used, curves)
+    jumps = _carried(_named(old.moves, old.curves), draws.jumps, _named(moves, curves), 0)
+    shares, effort = _shares(moves, curves, jumps, w.var(axis=(0, 1)), effort)
 
     # A person cannot mix faster than their group does, so only those who lag behind it get more tries.
-    wanted = np.maximum(lags.reshape(k, 2).max(axis=1)[fibres[:, 0]], QUICK)
-    own_lags = thin * _lags(drawn.transpose(3, 0, 1, 2).reshape(-1, *u.shape[:2])).reshape(-1, len(fibres))
-    least = FIBRE_TRIES * (1 + effort.sum()) / len(fibres)
-    tries = _carried(old.fibres, old.tries[:, :-1].T, fibres, least).T
+    wanted = np.maximum(lags.reshape(k, 2).max(axis=1)[curves[:, 0]], QUICK)
+    own_lags = thin * _lags(drawn.transpose(3, 0, 1, 2).reshape(-1, *u.shape[:2])).reshape(-1, len(curves))
+    least = CURVE_TRIES * (1 + effort.sum()) / len(curves)
+    tries = _carried(old.curves, old.tries[:, :-1].T, curves, least).T
     more = ((tries + 0.1) * (own_lags / wanted).clip(0, 8) - 0.1 - least).clip(0, MOST_TRIES)
     more /= max(1, more.sum(axis=1).mean() / MOST_MEAN_TRIES)
-    tries = np.column_stack([least + more, np.full(len(more), SITE_TRIES)])
+    tries = np.column_stack([least + more, np.full(len(more), APPROXIMATE_TRIES)])
 
     # A pile that is seldom there must be left quickly; one that is always there would take all the time.
     piled = (expit(-np.abs(to_logit(w[..., ::2]))) * draws.group[..., 3] < PILED).mean(axis=(0, 1))
-    piles = np.where(space[:, ROOT] == 0, PILE_TRIES / piled.clip(PILE_TRIES), 0)
-    return Tuning(sites, lines, fibres, knots, np.ascontiguousarray(tries), piles, moves, shares, effort)
+    piles = np.where(space["root"] == 0, PILE_TRIES / piled.clip(PILE_TRIES), 0)
+    return Tuning(approximations, lines, curves, knots, np.ascontiguousarray(tries), piles, moves, shares, effort)
 
 
-def _fibres(space: Floats, sites: Floats) -> Integers:
+def _curves(space: Records, approximations: Floats) -> Integers:
     """One for each parameter, then one for each pair that trade off closely."""
-    k, beta = len(space), space[:, ROOT] == 0
-    precision = np.median(sites[:, :k], axis=0)
+    k, beta = len(space), space["root"] == 0
+    precision = np.median(approximations[:, :k], axis=0)
     tied = precision > TIED * np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
     return np.array([*((j, -1) for j in range(k)), *np.argwhere(np.triu(tied & np.outer(beta, beta), 1))], np.int64)
 
 
-def _moves(used: Flags, fibres: Integers) -> Integers:
+def _moves(used: Flags, curves: Integers) -> Integers:
     lines = [(LINE, row) for row in np.flatnonzero(np.tile(used, 3))]
-    exchanges = [(EXCHANGE, row) for row in np.flatnonzero(fibres[:, 1] >= 0)]
-    return np.array([(REST, 0), *lines, *exchanges, *((LATTICE, row) for row in range(len(fibres)))], np.int64)
+    exchanges = [(EXCHANGE, row) for row in np.flatnonzero(curves[:, 1] >= 0)]
+    return np.array([(REST, 0), *lines, *exchanges, *((LATTICE, row) for row in range(len(curves)))], np.int64)
 
 
-def _named(moves: Integers, fibres: Integers) -> Integers:
-    """Moves by their parameters, since the rows of the fibres change as pairs come and go."""
-    return np.array([(kind, *(fibres[row] if kind >= EXCHANGE else (row, 0))) for kind, row in moves])
+def _named(moves: Integers, curves: Integers) -> Integers:
+    """Moves by their parameters, since the rows of the curves change as pairs come and go."""
+    return np.array([(kind, *(curves[row] if kind >= EXCHANGE else (row, 0))) for kind, row in moves])
 
 
 def _carried(old_keys: Integers, values: Floats, keys: Integers, otherwise: float) -> Floats:
@@ -117,14 +116,14 @@ def _lines(draws: Floats) -> Floats:
 
 
 def _shares(
-    moves: Integers, fibres: Integers, jumps: Floats, variance: Floats, effort: Floats
+    moves: Integers, curves: Integers, jumps: Floats, variance: Floats, effort: Floats
 ) -> tuple[Floats, Floats]:
     """Spend each entry's effort, as far as it fits, on the moves that take that entry furthest for their cost."""
     kinds, entries = moves[:, 0], np.arange(len(effort))
     serves = np.zeros((len(moves), len(effort)))
     for served, (kind, row) in zip(serves, moves, strict=True):
         if kind in (LINE, LATTICE):
-            served[entries == row % len(effort) if kind == LINE else np.isin(entries // 2, fibres[row])] = 1
+            served[entries == row % len(effort) if kind == LINE else np.isin(entries // 2, curves[row])] = 1
     reach = serves * (jumps[:, :-1] / (variance + 1e-300) + HOPES[kinds, None]) / (jumps[:, -1:] + 1)
     worth = (reach / COSTS[kinds, None] * (serves @ (effort > 0)).clip(1)[:, None]) ** 2
     parts = (1 - SPREAD) * worth / (worth.sum(axis=0) + 1e-300) + SPREAD * serves / serves.sum(axis=0).clip(1)

@@ -1,22 +1,28 @@
-"""The compiled multi-start search for the maximum of each person's posterior.
+"""The multi-start search for the maximum of each person's posterior.
 
 Each free parameter is searched as an angle u. Its place between the bounds is sin(u)^2, so a bound is an ordinary
 point at which an optimum can lie, and `stretch` spreads the places so that the prior's centre is in the middle.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
-from rlmem.core.array_types import Floats, Integers
-from rlmem.learning.kernel.loop import MATRIX, MEMORY_SLOTS, PEOPLE, Records, helper
+from rlmem.core.array_types import Flags, Floats, Integers, Records
+from rlmem.core.seeds import stream
+from rlmem.learning.kernel import loop, machine_code, space
+from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.kernel.loop import BATCH, CUBE, MATRIX, MODEL, Likelihood, likelihood_of, person_loglik
+from rlmem.learning.kernel.machine_code import compiled, copy_into, helper, lean, variant
+from rlmem.learning.kernel.space import FREE_PARAMETER, SPACE, plus_log_prior
+from rlmem.learning.task.batch import Batch
 
-# A row of the space: the parameter's index, bounds and stretch, then the terms of its prior.
-INDEX, LOW, HIGH, STRETCH, CONSTANT, LOG_X, LOG_REST, LINEAR, CENTRE, SQUARE, CAUCHY = range(11)
-SEARCH_PEOPLE = types.boolean[::1](*PEOPLE, MATRIX, types.float64[:, :, ::1], types.int64, MATRIX)
+SEARCH_PEOPLE = types.boolean[::1](MODEL, BATCH, SPACE, CUBE, types.int64, MATRIX)
 
+DRAWS_PER_START = 4
+MORE_STARTS = 8  # times as many again, for a person whose surface has several optima
 DIFFERENCE = 1e-7  # step of the forward differences
 GAIN = 1e-12  # a search has converged when it expects to gain less log posterior than this
 LONGEST_STEP = 0.4
@@ -31,31 +37,71 @@ MOST_SIMPLEX_STEPS = 5000
 CONVERGED, KNOWN, STALLED = range(3)
 
 
-@helper
-def _cost(problem: Any, u: Floats) -> float:
+class Search:
+    """Finds the MAP estimates of one model. Everyone gets the same starts."""
+
+    def __init__(self, engine: Engine, starts: int, seed: int) -> None:
+        self.engine, self.starts = engine, starts
+        rows = [
+            (column, *p.bounds, p.stretch, 0, *p.density.terms()) for column, p in engine.specification.free.items()
+        ]
+        self.space, generator = np.array(rows, FREE_PARAMETER), stream(seed, "starts")
+        rounds = (starts, MORE_STARTS * starts, NEARBY_SEARCHES)
+        self.candidates = np.concatenate([_spread_angles(size, len(rows), generator) for size in rounds])
+        # The narrowest peaks lie near the bounds, so every other start crowds there.
+        self.candidates[1::2] = math.pi / 2 * np.sin(self.candidates[1::2]) ** 2
+        _compiled_search()  # before any threads race to compile it
+
+    def __call__(self, batch: Batch) -> tuple[Floats, Flags]:
+        """Each person's estimates, and whose search converged."""
+        parameters = self.engine.specification.at_lower_bounds(len(batch.sizes))
+        if not len(self.space):
+            return parameters, np.ones(len(parameters), dtype=bool)
+        converged = self.engine.call(_compiled_search(), batch, self.space, self.candidates, self.starts, parameters)
+        return parameters, converged
+
+
+def _compiled_search() -> Any:
+    return compiled(variant(search_people, (loop, machine_code, space)), SEARCH_PEOPLE)
+
+
+def _spread_angles(starts: int, dimensions: int, generator: np.random.Generator) -> Floats:
+    """Candidate starts that cover the space evenly: a Latin hypercube."""
+    total = starts * DRAWS_PER_START
+    strata = generator.permuted(np.tile(np.arange(total)[:, None], dimensions), axis=0)
+    angles = (strata + generator.random(strata.shape)) * (math.pi / 2 / total)
+    return np.ascontiguousarray(angles.reshape(starts, DRAWS_PER_START, dimensions))
+
+
+class Problem(NamedTuple):
+    """One person's posterior, the array `p` for their parameters, and the `trail` of `visits[0]` points searched."""
+
+    likelihood: Likelihood
+    space: Records
+    person: int
+    p: Floats
+    trail: Floats
+    visits: Integers
+
+
+@lean
+def _cost(problem: Problem, u: Floats) -> float:
     """Minus the log posterior at the angles `u`. Leaves the parameters in the problem's `p`."""
-    loop, step, start, response, learned, trials, offers, p, values, memory, nothing, none, space = problem
     total = 0.0
     for j in range(len(u)):
-        place = math.sin(u[j]) ** 2
-        if space[j, STRETCH] != 0:
-            place = math.expm1(space[j, STRETCH] * place) / math.expm1(space[j, STRETCH])
-        x = min(space[j, LOW] + (space[j, HIGH] - space[j, LOW]) * place, space[j, HIGH])
-        p[int(space[j, INDEX])] = x
-        total += space[j, CONSTANT] + space[j, LINEAR] * x + space[j, SQUARE] * (x - space[j, CENTRE]) ** 2
-        if space[j, LOG_X] != 0:
-            total += space[j, LOG_X] * math.log(x)
-        if space[j, LOG_REST] != 0:
-            total += space[j, LOG_REST] * math.log(1 - x)
-        if space[j, CAUCHY] != 0:
-            total -= math.log(1 + space[j, CAUCHY] * x * x)
-    total += loop(step, start, response, learned, trials, offers, p, values, memory, nothing, none, none)
+        free, place = problem.space[j], math.sin(u[j]) ** 2
+        if free.stretch != 0:
+            place = math.expm1(free.stretch * place) / math.expm1(free.stretch)
+        x = problem.p[free.column] = min(free.low + (free.high - free.low) * place, free.high)
+        total = plus_log_prior(total, free, x)
+    total += person_loglik(problem.likelihood, problem.person, problem.p)
     return -total if math.isfinite(total) else math.inf
 
 
 @helper
-def _joins(trail: Floats, visits: Integers, u: Floats, cost: float, reach: float) -> bool:
-    """Add `u` and its cost to the `trail` of all searches, unless a better point of it lies within `reach`."""
+def _joins(problem: Problem, u: Floats, cost: float, reach: float) -> bool:
+    """Add `u` and its cost to the trail of all searches, unless a better point of it lies within `reach`."""
+    trail, visits = problem.trail, problem.visits
     k, here = len(u), trail[visits[0] % len(trail)]
     for i in range(k):
         here[i] = math.asin(abs(math.sin(u[i])))  # u and -u are one place
@@ -72,14 +118,12 @@ def _joins(trail: Floats, visits: Integers, u: Floats, cost: float, reach: float
 
 
 @helper
-def _descend(
-    problem: Any, u: Floats, cost: float, radius: float, reach: float, trail: Floats, visits: Integers, work: Floats
-) -> tuple[float, int]:
+def _descend(problem: Problem, u: Floats, cost: float, radius: float, reach: float, work: Floats) -> tuple[float, int]:
     """BFGS from `u`, in place. Returns the cost reached and why it ended: KNOWN if it joined an earlier search."""
     k = len(u)
     gradient, change, move, trial, bent, inverse = work[0], work[1], work[2], work[3], work[4], work[5:]
     for iteration in range(MOST_STEPS):
-        if _joins(trail, visits, u, cost, reach):
+        if _joins(problem, u, cost, reach):
             return cost, KNOWN
 
         curvature = 0.0
@@ -136,7 +180,7 @@ def _descend(
 
 
 @helper
-def _polish(problem: Any, u: Floats, work: Floats) -> bool:
+def _polish(problem: Problem, u: Floats, work: Floats) -> bool:
     """Nelder-Mead from `u`, in place, for an optimum on a kink, where a prediction error changes sign."""
     k = len(u)
     centre, trial, simplex, costs = work[0], work[1], work[2 : k + 3], np.empty(k + 1)
@@ -166,19 +210,23 @@ def _polish(problem: Any, u: Floats, work: Floats) -> bool:
             reached = _cost(problem, trial)
             if reached < costs[worst]:
                 costs[worst] = reached
-                for i in range(k):
-                    simplex[worst, i] = trial[i]
+                copy_into(simplex[worst], trial)
             elif factor == 0.5:
                 for vertex in range(k + 1):
                     for i in range(k):
                         simplex[vertex, i] = (simplex[vertex, i] + u[i]) / 2
                     costs[vertex] = _cost(problem, simplex[vertex])
-            factor = 0.0 if factor > 0 else 2.0 if reached < costs[best] else 0.5 if reached >= second else 0.0
+            if factor < 0 and reached < costs[best]:
+                factor = 2.0
+            elif factor < 0 and reached >= second:
+                factor = 0.5
+            else:
+                factor = 0.0
     return False
 
 
 @helper
-def _kinked(problem: Any, u: Floats, point: Floats) -> bool:
+def _kinked(problem: Problem, u: Floats, point: Floats) -> bool:
     """Whether the surface has a kink near `u`. Along a line, sixth differences of a smooth one all but vanish."""
     costs = np.empty(19)
     for j in range(len(costs)):
@@ -193,40 +241,20 @@ def _kinked(problem: Any, u: Floats, point: Floats) -> bool:
     return False
 
 
-def search_people(
-    loop: Any,
-    step: Any,
-    start: Any,
-    response: int,
-    learned: int,
-    trials: Records,
-    offers: Integers,
-    edges: Integers,
-    sizes: Integers,
-    space: Floats,
-    candidates: Floats,
-    starts: int,
-    parameters: Floats,
-) -> Any:
+def search_people(model: Any, batch: Batch, space: Records, candidates: Floats, starts: int, parameters: Floats) -> Any:
     """Write each person's MAP estimates into `parameters`, and return whose search converged.
 
     `candidates` holds angles, (searches, draws, free parameters). Of the first `starts` searches, every other one
     begins at the best of its draws; the rest take any, since a narrow peak may have poor surroundings. Further searches
     run only if those found several peaks, and the last `NEARBY_SEARCHES` only if there is a kink near the best.
     """
-    k = len(space)
-    converged = np.empty(len(sizes), np.bool_)
-    work, none = np.empty((k + 8, k)), np.empty((0, 0))
-    u, best, drawn, nothing = work[k + 5], work[k + 6], work[k + 7], np.empty(0)
+    k, likelihood = len(space), likelihood_of(model, batch)
+    converged, work = np.empty(len(parameters), np.bool_), np.empty((k + 8, k))
+    u, best, drawn = work[k + 5], work[k + 6], work[k + 7]
     trail, visits = np.empty((TRAIL_LENGTH, k + 1)), np.empty(1, np.int64)
-    for person in range(len(sizes)):
+    for person in range(len(parameters)):
         visits[0] = 0
-        a, b = edges[person], edges[person + 1]
-        values, memory = np.empty(sizes[person]), np.empty((sizes[person], MEMORY_SLOTS))
-        problem = (
-            loop, step, start, response, learned, trials[a:b], offers[a:b], parameters[person], values, memory,
-            nothing, none, space,
-        )  # fmt: skip
+        problem = Problem(likelihood, space, person, parameters[person], trail, visits)
         lowest, ending, gap = math.inf, STALLED, 0.0  # the gap is the widest between two optima
         for attempt in range(len(candidates)):
             # The last searches look around the best optimum, ever closer, since kinks leave small dips beside it.
@@ -244,20 +272,17 @@ def search_people(
                 reached = _cost(problem, drawn)
                 if reached < cost:
                     cost = reached
-                    for i in range(k):
-                        u[i] = drawn[i]
+                    copy_into(u, drawn)
             if cost < math.inf:
                 reach = NEARBY_REACH * radius if nearby >= 0 else REACH
-                cost, reason = _descend(problem, u, cost, radius, reach, trail, visits, work)
+                cost, reason = _descend(problem, u, cost, radius, reach, work)
                 if reason != KNOWN and lowest < math.inf:
                     gap = max(gap, abs(cost - lowest))
                 if cost < lowest:
                     lowest, ending = cost, reason
-                    for i in range(k):
-                        best[i] = u[i]
+                    copy_into(best, u)
         if lowest == math.inf:
-            for i in range(k):
-                best[i] = math.nan
+            best.fill(math.nan)
         converged[person] = lowest < math.inf and (ending == CONVERGED or _polish(problem, best, work))
         _cost(problem, best)
     return converged
