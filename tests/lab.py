@@ -7,6 +7,9 @@ import sys
 import numpy as np
 import pandas as pd
 
+from rlmem.core.registry import ANALYSES, Analysis
+from rlmem.report.analyses import find_analysis
+
 NAMES = ["anna", "boris", "chen", "dara", "emil", "fatima", "gus", "hana", "ivo", "jun", "kofi", "lea"]
 STUDY = """
 title = "Our study"
@@ -74,6 +77,12 @@ def edit(file, old, new):
 
 def append(file, text):
     file.write_text(f"{file.read_text(encoding='utf-8')}\n{text}\n", encoding="utf-8")
+
+
+def stand_in(monkeypatch, kind, function):
+    """Let studies call `function` in place of a registered analysis."""
+    assert find_analysis(kind)
+    monkeypatch.setitem(ANALYSES, kind, Analysis(function=function))
 
 
 def contents(folder):

@@ -3,9 +3,10 @@
 import pytest
 
 import rlmem
+from rlmem.core.problems import Problems
 from rlmem.papers import catalogue
 from rlmem.study.file.read import read_study
-from rlmem.study.problems import Problems
+from rlmem.study.loading import load_study
 from rlmem.study.robustness.specifications import specifications
 
 STUDY = catalogue.FOLDER / "rosenbaum2022" / "study.toml"
@@ -28,7 +29,8 @@ def reduced(shared, name, seed=None, **kept):
 
 
 def test_both_experiments_have_every_choice_and_hundreds_of_distinct_specifications():
-    planned = specifications(read_study(STUDY, Problems()), Problems())
+    without_files = Problems(collect=True)
+    planned = specifications(load_study(read_study(STUDY, Problems()), STUDY, None, without_files, {}))
     assert all(list(one.chosen) == CHOICES for one in planned)
     assert sum(one.curve == "experiment1" for one in planned) == 2 * 3 * 3 * 3 * 2 * 4
     assert sum(one.curve == "experiment2" for one in planned) == 4 * 3 * 2 * 3 * 2 * 4

@@ -7,7 +7,9 @@ import pytest
 import rlmem
 from lab import append, edit
 from pages import opened, page_of
-from rlmem.core.wording import format_cell, format_p
+from rlmem.core.result import Scale
+from rlmem.core.wording import format_p
+from rlmem.learning.hierarchical.group_tables import POSTERIOR
 from rlmem.report.document import Finding
 from rlmem.report.text import tables
 from rlmem.report.text.sentences import judge
@@ -40,7 +42,8 @@ def test_users_text_is_shown_literally_and_every_note_appears(lab, tmp_path, bro
 
 
 def test_a_logit_table_has_odds_ratios_under_their_own_heading():
-    printed = tables.main_table(one_term(np.log(2), 0.00002, link="logit", loglik=-1.0), str)
+    result = rlmem.Result(table=one_term(np.log(2), 0.00002).table, scale=Scale(link="logit", coefficients=True))
+    printed = tables.main_table(result, str)
     cells = dict(zip(printed.headings, printed.rows[0], strict=True))
     assert (cells["Log odds"], cells["Odds ratio"], cells["z"], cells["p"]) == ("0.693", "2.000", "6.93", "< .001")
     assert cells["95% CI of OR"] == f"[{2 * np.exp(-0.2):.3f}, {2 * np.exp(0.2):.3f}]"
@@ -83,7 +86,8 @@ def test_the_data_decide_a_claims_label(result, status):
 def test_a_posterior_difference_is_judged_by_its_interval(low, high, converged, status):
     row = {"term": "x", "contrast": "a - b", "median": (low + high) / 2, "hdi_low": low, "hdi_high": high}
     row |= {"share_above_zero": 0.96, "share_below_zero": 0.04, "converged": converged}
-    result = rlmem.Result(table=pd.DataFrame({"term": ["y"]}), details={"differences": pd.DataFrame([row])})
+    details = {"differences": pd.DataFrame([row])}
+    result = rlmem.Result(table=pd.DataFrame({"term": ["y"]}), details=details, scale=POSTERIOR)
     judgement = judge(Finding("claim", "fit", "x", "positive"), result)
     assert judgement.status == status
     if status == "Supported":
@@ -110,5 +114,5 @@ def test_the_winner_heads_the_report_under_its_label(lab):
 
 
 def test_a_posterior_share_claims_no_more_precision_than_its_draws_have():
-    shown = [format_cell("share_above_zero", share) for share in (0.0, 5.6e-7, 0.0223, 0.9995, 1.0)]
+    shown = [POSTERIOR.cell("share_above_zero", share) for share in (0.0, 5.6e-7, 0.0223, 0.9995, 1.0)]
     assert shown == ["< .001", "< .001", ".022", "> .999", "> .999"]

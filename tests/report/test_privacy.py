@@ -97,7 +97,7 @@ def test_people_as_terms_are_masked_in_sentences_and_lose_their_order():
     mask = Mask(["id"], {"anna": "anon2", "boris": "anon1"})
     assert mask.text("An effect of idanna. (So has idboris).") == "An effect of id anon2. (So has id anon1)."
     terms = pd.DataFrame({"term": ["x", "idanna", "idboris", "z"]})
-    assert mask.table(terms).term.tolist() == ["x", "idboris", "idanna", "z"]
+    assert mask.table(terms).term.tolist() == ["x", "id anon1", "id anon2", "z"]
 
 
 def test_predictions_by_participant_are_refused(lab):
@@ -109,3 +109,37 @@ def test_predictions_by_participant_are_refused(lab):
 def test_a_renamed_id_column_is_still_masked(lab):
     append(lab / "study.toml", '[tables.renamed]\ntable = "memory"\nrename.id = "who"')
     assert "who" in rlmem.run_study(lab / "study.toml").id_columns
+
+
+@pytest.mark.parametrize("stated", ["../Users/annaberg/memory.csv", "{root}/Users/annaberg/memory.csv"])
+def test_no_folder_outside_the_study_reaches_the_page(lab, tmp_path, stated):
+    (tmp_path / "Users/annaberg").mkdir(parents=True)
+    (lab / "raw/memory.csv").rename(tmp_path / "Users/annaberg/memory.csv")
+    edit(lab / "study.toml", "raw/memory.csv", stated.format(root=tmp_path.as_posix()))
+    files = rlmem.run_study(lab / "study.toml").provenance.inputs.file
+    assert files.tolist()[-1] == "memory.csv"
+
+
+def test_replaced_ids_do_not_stay_in_the_names_of_files(lab, tmp_path):
+    edit(lab / "study.toml", "[tables]", 'replace_ids = "id"\n[tables]\none = "raw/learning_chen.csv"')
+    edit(lab / "study.toml", '"raw/learning_*.csv"', '{ file = "raw/learning_*.csv", file_column = "source" }')
+    append(
+        lab / "study.toml", '[analyses.files]\nkind = "describe"\ndata = "learning"\ncolumns = "points"\nby = "source"'
+    )
+    report = rlmem.run_study(lab / "study.toml", tmp_path / "out", jobs=1)
+    assert report["files"].table.source.tolist()[:2] == ["learning_p001", "learning_p002"]
+    assert not [name for name, content in contents(tmp_path / "out").items() if re.search(rb"_chen|_boris", content)]
+
+
+def test_a_result_of_ones_own_states_its_ids_and_hands_on_its_caveats(lab, tmp_path):
+    (lab / "mine.py").write_text(
+        "import rlmem\n"
+        "def means(data):\n"
+        "    table = data.groupby(data.id.str.upper().rename('tag')).rt.mean().reset_index()\n"
+        "    return rlmem.Result(table=table, id_columns=('tag',), notes=('Rough.',), caveats=('Rough.',))\n"
+    )
+    append(lab / "study.toml", '[analyses.own]\nkind = "mine.py:means"\ndata = "memory"')
+    append(lab / "study.toml", '[analyses.overall]\nkind = "describe"\ndata = "own"\ncolumns = "rt"')
+    report = rlmem.run_study(lab / "study.toml", tmp_path / "out", jobs=1)
+    assert "Rough." in report["overall"].notes
+    assert "FATIMA" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import rlmem
+from rlmem.core.result import Scale
 from rlmem.core.wording import format_p, name_values
 from rlmem.report.document import Finding
 from rlmem.report.privacy import Mask
@@ -19,7 +20,7 @@ def test_a_p_value_is_printed_as_journals_do(p, text):
 
 def test_a_users_column_is_not_taken_for_a_statistic():
     table = pd.DataFrame({"p_risky": [0, 0.25], "p": [-0.5, 2], "ess": [7.5, 9.25]})
-    assert tables.printed(table, str).rows == [["0.000", "−0.500", "7.500"], ["0.250", "2.000", "9.250"]]
+    assert tables.printed(table, str, Scale()).rows == [["0.000", "−0.500", "7.500"], ["0.250", "2.000", "9.250"]]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,8 @@ def test_a_test_without_a_sign_cannot_support_a_direction():
 
 
 def test_a_label_does_not_hide_that_its_term_is_scaled():
-    result = rlmem.Result(table=pd.DataFrame({"term": ["scale(age):x"]}), summary={"n": 1200, "loglik": -3.0})
+    table = pd.DataFrame({"term": ["scale(age):x"]})
+    result = rlmem.Result(table=table, summary={"n": 1200}, scale=Scale(coefficients=True))
     assert tables.table_note(result, {"age": "Age (years)"}) == "Observations: 1,200. In units of one SD: Age (years)."
 
 

@@ -136,3 +136,37 @@ def test_a_label_that_names_nothing_is_found_before_fitting(lab):
     (lab / "plain.toml").write_text('[tables]\nmemory = "raw/memory.csv"\n[labels]\nrt = "Time"\nodl = "Old"')
     (problem,) = messages(rlmem.check_study(lab / "plain.toml"), "problem")
     assert '"odl" is not' in problem
+
+
+AFTER_PYTHON = """
+[tables.own]
+python = "mine.py:same"
+inputs = "rstd.participants"
+[tables.later]
+table = "own"
+"""
+
+
+@pytest.mark.parametrize(
+    ("mistake", "place", "message"),
+    [
+        ('columns.z = "zscore(ai)"', "tables.later.columns.z", "zscore"),
+        ('where = "ai >"', "tables.later", "ai >"),
+        ('[analyses.a]\nkind = "regression"\ndata = "later"\nformula = "ai ~ lg(beta)"', "analyses.a", "lg"),
+        ('[analyses.a]\nkind = "model_recovery"\ndata = "later"\ncriterion = "bci"', "analyses.a", "bic"),
+        ('[analyses.a]\nkind = "power"\nfit = "recognition"\npeople = 1000000000', "analyses.a", "people"),
+        ('[analyses.a]\nkind = "influence"\nfit = "recognition"\nterm = "sise"', "analyses.a", "sise"),
+        ('[analyses.a]\nkind = "marginal_means"\nfit = "recognition"\nfactors = "valense"', "analyses.a", "valence"),
+        ('[analyses.a]\nkind = "marginal_means"\nfit = "rstd"\nfactors = "valence"', "analyses.a", "mixed_model"),
+        ('[figures.f]\npanels = [{ kind = "histogram", data = "later", x = "ai", where = "(" }]', "figures.f", "("),
+    ],
+)  # fmt: skip
+def test_what_needs_no_data_is_found_behind_a_fit_and_stops_a_run_before_it(lab, mistake, place, message):
+    (lab / "mine.py").write_text("def same(table):\n    raise AssertionError('The fit was run.')\n")
+    append(lab / "study.toml", AFTER_PYTHON + mistake)
+    found = rlmem.check_study(lab / "study.toml").table.query("level == 'problem'")
+    assert found.place.tolist() == [place]
+    assert message in found.message.iloc[0]
+    with pytest.raises(rlmem.RlmemError, match=f"^{place}") as caught:
+        rlmem.run_study(lab / "study.toml")
+    assert not hasattr(caught.value, "report")

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import append, contents, edit
+from lab import append, contents, edit, stand_in
 from rlmem.study.robustness import curves as robustness
 
 MISTAKES = """
@@ -52,11 +52,11 @@ def test_everything_else_is_written_and_the_page_says_what_is_missing(lab, tmp_p
 def test_a_complete_report_stays_until_the_next_one(lab, tmp_path):
     rlmem.run_study(lab / "study.toml", tmp_path / "out", jobs=1)
     complete = contents(tmp_path / "out")
-    edit(lab / "study.toml", '"binomial"', '"binomal"')
+    edit(lab / "study.toml", '"old ~', '"rt ~')
     failing(lab, tmp_path / "out", "unfinished, beside the last complete report")
     assert contents(tmp_path / "out").items() > complete.items()
     assert rlmem.load_results(tmp_path / "out/unfinished")["rstd"].summary["participants"] == 12
-    edit(lab / "study.toml", '"binomal"', '"binomial"')
+    edit(lab / "study.toml", '"rt ~', '"old ~')
     rlmem.run_study(lab / "study.toml", tmp_path / "out", jobs=1)
     assert contents(tmp_path / "out") == complete
     assert not (tmp_path / "out/unfinished").exists()
@@ -84,7 +84,7 @@ def test_an_error_that_is_not_the_users_keeps_its_type(lab, tmp_path, monkeypatc
     def mixed_model(formula, data, family):
         raise fault
 
-    monkeypatch.setattr(rlmem, "mixed_model", mixed_model)
+    stand_in(monkeypatch, "mixed_model", mixed_model)
     with pytest.raises(fault):
         rlmem.run_study(lab / "study.toml", tmp_path / "out", jobs=1)
     assert (tmp_path / "out/tables/rstd.participants.csv").exists() == (fault is MemoryError)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import append, command, edit, lab_trials
+from lab import append, command, edit, lab_trials, stand_in
 from rlmem.core.result import TERM_COLUMNS
 from rlmem.study.robustness import outcomes as variants
 
@@ -101,7 +101,7 @@ def test_shared_stages_are_computed_once(study, monkeypatch):
         fitted.append(model)
         return fit_learning(data, model, task)
 
-    monkeypatch.setattr(rlmem, "fit_learning", counting)
+    stand_in(monkeypatch, "fit_learning", counting)
     assert len(rlmem.run_study(study, jobs=1, robustness=True).tables["robustness"]) == 8
     assert fitted == ["rstd", "td"]
     assert study.with_name("calls").read_text() == "."
@@ -228,11 +228,11 @@ def test_check_finds_the_problems_of_alternatives(study):
     edit(study, 'td.fits.rstd.model = "td"', 'td.fits.rstd.priors.alpha_pos = "bta(1, 1)"')
     found = rlmem.check_study(study).table.query("level == 'problem'")
     assert found.place.tolist() == [
-        'robustness.surprise.choices.trials."late"',
         'robustness.surprise.choices.model."td"',
+        'robustness.surprise.choices.trials."late"',
     ]
-    assert 'no column "trail"' in found.message.iloc[0]
-    assert "bta" in found.message.iloc[1]
+    assert "bta" in found.message.iloc[0]
+    assert 'no column "trail"' in found.message.iloc[1]
 
 
 def test_the_command_writes_the_table_and_a_page_that_can_be_drawn_again(study):

@@ -156,7 +156,7 @@ def _announce(report: "Report", out: Path) -> None:
         judgement = judge(finding, report[finding.analysis])
         print(f"{judgement.status}: {finding.claim}\n    {judgement.evidence}")
     for entry in report.entries.values():
-        if entry.result.summary.get("converged") is False:
+        if entry.result.unconverged:
             print(f"Did not converge: {entry.title}")
     verdicts = {} if report.comparison is None else report.comparison.verdict.value_counts().to_dict()
     if verdicts:

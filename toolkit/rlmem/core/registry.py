@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Result])
 TABLE_ARGUMENTS = ("data", "other", "schedule", "parameters")
 RESULT_ARGUMENTS = ("fit", "fits")
 MOST_HEADLINES = 8
+MANY_LEVELS = 20
 
 
 class Claim(NamedTuple):
@@ -83,7 +84,7 @@ class Analysis:
         rehearse: For any other, what `rlmem check` can tell from the data. It is passed all the arguments, with the
             table `data` but no result, and the columns of `data` that await a fit.
         has_terms: Its rows are the coefficients of its `formula`.
-        repeats_pipeline: It repeats the steps that lead from a learning fit to its `fit`.
+        trace: If it repeats the steps from a learning fit to its `fit`: adds to that fit the routes that a study has.
         in_study: It can be the `kind` of an analysis in a study file.
         figure: The figure that a report draws of it unasked.
         plots: Further kinds of plot that can be drawn from it.
@@ -100,7 +101,7 @@ class Analysis:
     quick: bool = False
     rehearse: Callable[[dict[str, Any], Collection[str]], Rehearsal] | None = None
     has_terms: bool = False
-    repeats_pipeline: bool = False
+    trace: Callable[..., Result] | None = None
     in_study: bool = True
     figure: UsualFigure | None = None
     plots: tuple[str, ...] = ()
@@ -110,6 +111,16 @@ class Analysis:
 
     def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return _defaults(self.function) | dict(arguments)
+
+    @property
+    def all_plots(self) -> tuple[str, ...]:
+        return self.plots if self.figure is None else (self.figure.plot, *self.plots)
+
+    def named_columns(self, arguments: Mapping[str, Any]) -> list[str]:
+        return _names_in(arguments, self.columns)
+
+    def participant_columns(self, arguments: Mapping[str, Any]) -> list[str]:
+        return _names_in(arguments, self.participants)
 
     def require_choices(self, arguments: Mapping[str, Any]) -> None:
         for name, choices in _choices(self.function).items():
@@ -142,11 +153,8 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
             entry.require_settings(arguments)
             result = function(*positional, **named)
             fits = [fit for key in RESULT_ARGUMENTS for fit in _results_in(arguments.get(key))]
-            ids = [*result.id_columns, *(column for fit in fits for column in fit.id_columns)]
-            ids += [column for key in entry.participants for column in as_list(arguments.get(key))]
-            mentions = [mention for source in (result, *fits) for mention in source.mentions]
-            stated = {"id_columns": tuple(dict.fromkeys(ids)), "mentions": tuple(dict.fromkeys(mentions))}
-            return replace(result, kind=kind, **stated).inheriting(fits)
+            ids = [*result.id_columns, *(entry.participant_columns(arguments) or _crowded_groupings(arguments))]
+            return replace(result, kind=kind, id_columns=tuple(dict.fromkeys(ids))).inheriting(fits)
 
         entry = ANALYSES[kind] = Analysis(function=call, **facts)
         if unknown := {*entry.columns, *entry.participants, *entry.fit_columns}.difference(names):
@@ -156,9 +164,14 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
     return register
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(function).parameters
+
+
+def settings_taken(function: Callable[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a run's settings, such as the seed, that `function` has an argument for."""
+    return {key: value for key, value in settings.items() if key in parameters_of(function)}
 
 
 def declared_type(function: Callable[..., Any], name: str) -> Any:
@@ -186,6 +199,19 @@ def _choices(function: Callable[..., Any]) -> dict[str, list[Any]]:
         if typing.get_origin(declared) is Literal:
             found[name] = [*typing.get_args(declared), *optional]
     return found
+
+
+def _crowded_groupings(arguments: Mapping[str, Any]) -> list[str]:
+    """Where no participants are named, a grouping with this many names is more likely people than conditions."""
+    data = arguments.get("data")
+    if not isinstance(data, pd.DataFrame):
+        return []
+    groupings = [name for name in _names_in(arguments, ("by", "group")) if name in data]
+    return [name for name in groupings if data[name].dtype.kind == "O" and data[name].nunique() >= MANY_LEVELS]
+
+
+def _names_in(arguments: Mapping[str, Any], keys: Collection[str]) -> list[str]:
+    return [name for key in keys for name in as_list(arguments.get(key)) if isinstance(name, str)]
 
 
 def _results_in(value: object) -> list[Result]:

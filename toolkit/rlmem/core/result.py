@@ -3,7 +3,7 @@
 import html
 import numbers
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -16,6 +16,7 @@ Scalar = bool | int | float | str | None
 
 TERM_COLUMNS = ["term", "estimate", "se", "statistic", "df", "p", "ci_low", "ci_high"]
 MOST_ROWS_SHOWN = 60
+ANY_COLUMN = "*"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Mention(NamedTuple):
     """A name or phrase that spells out values of a data column, so that a report can put pseudonyms there.
 
     `parts` are text and values in turn: ("factor(id)", "7") for a term, or ("", "3", " - ", "7") for a contrast.
+    With `ANY_COLUMN`, the values are texts that may quote anything, as error messages do.
     """
 
     column: str
@@ -102,18 +104,20 @@ class Result:
     def unconverged(self) -> bool:
         return self.summary.get("converged") is False
 
-    def inheriting(self, sources: Iterable["Result"]) -> Self:
-        """This result, with the caveats of the results that it was computed from."""
-        limited = [source for source in sources if source.caveats]
-        if not limited:
+    def inheriting(self, sources: Sequence["Result"]) -> Self:
+        """This result, with the caveats and the IDs of the results that it was computed from."""
+        if not sources:
             return self
-        inherited = [caveat for source in limited for caveat in source.caveats]
-        doubt = {"converged": False} if any(source.unconverged for source in limited) else {}
+        caveats = [caveat for source in sources for caveat in source.caveats]
+        everyone: list[Result] = [self, *sources]
+        doubted = any(source.unconverged and source.caveats for source in sources)
         return replace(
             self,
-            summary=self.summary | doubt,
-            notes=tuple(dict.fromkeys([*inherited, *self.notes])),
-            caveats=tuple(dict.fromkeys([*inherited, *self.caveats])),
+            summary=(self.summary | {"converged": False}) if doubted else self.summary,
+            notes=tuple(dict.fromkeys([*caveats, *self.notes])) if caveats else self.notes,
+            caveats=tuple(dict.fromkeys([*caveats, *self.caveats])),
+            id_columns=tuple(dict.fromkeys(name for each in everyone for name in each.id_columns)),
+            mentions=tuple(dict.fromkeys(mention for each in everyone for mention in each.mentions)),
         )
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:

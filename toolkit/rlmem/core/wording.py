@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 
 MOST_VALUES_NAMED = 10
 COUNT_COLUMNS = ("df", "df1", "df2", "n")
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_QUOTED = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
+_NAMED = re.compile(rf"(?<!\S)(\S+) ({_QUOTED}(?:, {_QUOTED})*)")
 
 
 def label(value: object) -> str:
@@ -32,14 +33,25 @@ def name_values(column: str, values: Iterable[object]) -> str:
     return f"{column} {shown}" + (f" and {rest} more" if rest > 0 else "")
 
 
-def rename_values(text: str, column: str, rename: Callable[[str], str]) -> str:
-    """Rewrite the values of `column` that `name_values` put into `text`. Their old order would give them away."""
+def named_values(text: str) -> list[tuple[str, list[str]]]:
+    """Each phrase of `name_values` in `text`: the word before its values, and those values."""
+    return [(word, json.loads(f"[{values}]")) for word, values in _NAMED.findall(text)]
+
+
+def names_column(word: str, column: str) -> bool:
+    """Whether the word that `named_values` found stands for `column`, as `factor(id)` or the end of a longer name."""
+    return bool(re.search(rf"(?<![\w.]){re.escape(column.rpartition(' ')[2])}(?![\w.])", word))
+
+
+def rename_values(text: str, rename: Callable[[str, list[str]], list[str]]) -> str:
+    """Rewrite those phrases. `rename` is given what `named_values` finds, and returns the new values."""
 
     def rewrite(named: re.Match[str]) -> str:
-        values = (rename(json.loads(value)) for value in re.findall(_QUOTED, named[1]))
-        return name_values(column, sorted(values))
+        ((word, values),) = named_values(named[0])
+        renamed = rename(word, values)
+        return named[0] if renamed == values else name_values(word, renamed)
 
-    return re.sub(rf"(?<!\w){re.escape(column)} ({_QUOTED}(?:, {_QUOTED})*)", rewrite, text)
+    return _NAMED.sub(rewrite, text) if '"' in text else text
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -4,24 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError, require_choice, require_columns
-from rlmem.data.join import partners
 from rlmem.formula import expression_columns, parse_formula
 from rlmem.learning.learning_fit import LearningFit
-from rlmem.learning.models.parameter_tables import parameter_columns
 from rlmem.mixed.fit.mixed_fit import MixedFit
 from rlmem.mixed.mixed_model import mixed_model
 from rlmem.mixed.model.autocorrelation import read_ar1
 from rlmem.mixed.model.model import Settings
 from rlmem.mixed.refit.refits import sound_fit
-from rlmem.pipeline.recipe import Recipe, same_rows, tables_at
-from rlmem.study.file.schema import TableSpec
-
-# With fewer values than this, a participant-level column can follow a parameter's order by chance.
-TELLING_VALUES = 8
+from rlmem.pipeline.dependence import held_columns, learnt_columns, refuse_old_values
+from rlmem.pipeline.recipe import LEARNT_TABLES, Recipe
+from rlmem.pipeline.steps import MAIN_TABLE, Graph, Made, Route, Work
+from rlmem.pipeline.table_spec import TableSpec
+from rlmem.pipeline.table_step import TableStep
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,29 +70,31 @@ def pipeline_model(
         wanted |= dict.fromkeys(expression_columns(expression))
 
     recipe = _stated_recipe(data.reset_index(drop=True), learning, on, list(wanted), dict(columns), where)
-    notes = list(getattr(learning, "caveats", ()))
-    recipe = replace(recipe, tables=recipe.run({}, notes))
+    notes: list[str] = []
+    for step in recipe.graph:
+        recipe.work.made[step.name] = step.make(recipe.work)
+        notes += recipe.work.made[step.name].notes
     fit = mixed_model(formula, recipe.data if where else recipe.data.set_axis(data.index), **settings)
-    return with_recipe(replace(fit, notes=(*notes, *fit.notes)), recipe)
+    fit = replace(fit, notes=(*learning.caveats, *notes, *fit.notes), caveats=(*learning.caveats, *fit.caveats))
+    return with_recipe(fit, recipe)
 
 
 def _stated_recipe(
     data: pd.DataFrame, learning: LearningFit, on: Any, wanted: list[str], columns: dict[str, str], where: str | None
 ) -> Recipe:
     task, source, details = learning.trials.task, learning.trials.data, learning.details
-    listed = task.keys if on is None else [on] if isinstance(on, str) else on
-    if not isinstance(listed, Mapping | list | tuple):
+    if not isinstance(on, str | Mapping | list | tuple | None):
         raise RlmemError(f"on: give the key columns, or a mapping from their names in data, not {on!r}.")
-    keys = dict(listed) if isinstance(listed, Mapping) else {key: key for key in listed}
+    keys = dict(on) if isinstance(on, Mapping) else {key: key for key in as_list(on) or task.keys}
     require_columns(source, keys.values(), "the learning trials")
     if task.participant not in keys.values():
         raise RlmemError(f'on: the keys must include the participant, "{task.participant}".')
     own_keys = [task.participant, *learning.trials.by]
     by_person = [name for name in wanted if name in details["participants"] and name not in own_keys]
     by_trial = [name for name in wanted if name in details["trials"] and name not in (*task.keys, *by_person)]
-    for name in (name for name in (*by_person, *by_trial) if name in data):
+    if twice := [name for name in (*by_person, *by_trial) if name in data]:
         raise RlmemError(
-            f'data already has a column "{name}", and so has the learning fit. Pass the table as it was before any '
+            f'data already has a column "{twice[0]}", and so has the learning fit. Pass the table as it was before any '
             "join, and state what was derived from the fit in columns. If the column is another thing, rename it."
         )
     recorded = [name for name in wanted if name in source and name not in (*data, *by_person, *by_trial)]
@@ -112,14 +112,32 @@ def _stated_recipe(
         joins.append({"table": "learning.participants", "on": person, "columns": by_person})
     specs["joined"] = {"table": "data", "with": joins, "columns": columns}
     specs["selected"] = {"table": "joined", "where": where}
-    tables = {"data": data, "learning table": source}
-    tables |= {f"learning.{part}": details[part] for part in ("participants", "trials")}
-    checked = {name: TableSpec.model_validate(spec) for name, spec in specs.items()}
-    return Recipe(learning, "learning", "learning table", checked, tables)
+    made = {
+        "data": Made(tables={MAIN_TABLE: data}),
+        "learning table": Made(tables={MAIN_TABLE: source}),
+        "learning": Made(tables={part: details[part] for part in LEARNT_TABLES}),
+    }
+    graph = Graph(TableStep.of(name, TableSpec.model_validate(spec)) for name, spec in specs.items())
+    return Recipe(learning, "learning", "learning table", graph, Work(made=made))
 
 
 def with_recipe(fit: MixedFit, recipe: Recipe) -> PipelineFit:
     return PipelineFit(**{each.name: getattr(fit, each.name) for each in fields(MixedFit)}, recipe=recipe)
+
+
+def traced(fit: MixedFit, routes: Sequence[Route]) -> PipelineFit:
+    """A study's mixed model, with the route from the one learning fit that its columns depend on."""
+    sound_fit(fit)
+    recipes = [Recipe(**vars(route)) for route in routes]
+    used = [recipe for recipe in recipes if learnt_columns(fit, recipe)]
+    if not used:
+        raise RlmemError(f'fit: no column of "{recipes[0].last}" comes from a learning fit by way of tables and joins.')
+    if len(used) > 1:
+        names = " and ".join(f'"{recipe.name}"' for recipe in used)
+        raise RlmemError(
+            f'fit: "{used[0].last}" has columns from {names}. This check can follow only one learning fit.'
+        )
+    return with_recipe(fit, used[0])
 
 
 def repeatable(fit: object) -> tuple[PipelineFit, list[str]]:
@@ -131,87 +149,7 @@ def repeatable(fit: object) -> tuple[PipelineFit, list[str]]:
             "not hold. Fit the model with pipeline_model."
         )
     moving = learnt_columns(fit, fit.recipe)
-    _refuse_old_values(fit, held_columns(fit, moving))
+    refuse_old_values(fit.recipe, held_columns(fit, moving))
     if not moving:
         raise RlmemError("fit: none of its columns depends on the learning parameters, so there is nothing to repeat.")
     return fit, moving
-
-
-def learnt_columns(fit: MixedFit, recipe: Recipe) -> list[str]:
-    """The model's columns that change when the parameters do."""
-    return changed_columns(fit, recipe, recipe.data_at(recipe.learning, _other_parameters(recipe.learning), {}))
-
-
-def changed_columns(fit: MixedFit, recipe: Recipe, other: pd.DataFrame) -> list[str]:
-    """The model's columns that differ in the `other` run of its recipe."""
-    at = same_rows(recipe.data, other, list(recipe.keys_in(other).values()))
-
-    def differs(name: str) -> bool:
-        real, new = recipe.data[name][at >= 0], other[name].take(at[at >= 0])
-        codes = pd.factorize(np.concatenate([real.to_numpy(dtype=object), new.to_numpy(dtype=object)]))[0]
-        before, after = codes.reshape(2, -1)
-        if real.dtype.kind == new.dtype.kind == "f":
-            values = [column.to_numpy(dtype=float, na_value=np.nan) for column in (real, new)]
-            return bool((np.abs(values[0] - values[1]) > 1e-9 * real.abs().max()).any())
-        return bool(((before != after) & (before >= 0) & (after >= 0)).any())
-
-    return [name for name in map(str, fit.design.source) if differs(name)]
-
-
-def held_columns(fit: MixedFit, moving: Sequence[str]) -> list[str]:
-    """The predictors that keep their recorded values."""
-    formula = fit.design.formula
-    named = [column for variable in (*formula.predictors, *formula.fixed.offsets) for column in variable.columns]
-    return [name for name in dict.fromkeys(named) if name in fit.design.source and name not in moving]
-
-
-def columns_note(moving: Sequence[str], held: Sequence[str]) -> str:
-    return f"Columns that change with each refit: {', '.join(moving)}." + f" Unchanged: {', '.join(held)}." * bool(held)
-
-
-def follows(values: np.ndarray, source: np.ndarray) -> bool:
-    """Whether `values` only rise, or only fall, with `source`: as a copy does, scaled, rounded or cut into levels."""
-    known = ~(np.isnan(values) | np.isnan(source))
-    values, source = values[known], source[known]
-    return any((np.diff(signed[np.lexsort((signed, source))]) >= 0).all() for signed in (values, -values))
-
-
-def as_numbers(column: pd.Series) -> np.ndarray:
-    """A column's values, or codes for its levels; NaN where blank."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(dtype=float, na_value=np.nan)
-    codes = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))[0]
-    return np.where(codes < 0, np.nan, codes)
-
-
-def _other_parameters(learning: LearningFit) -> np.ndarray:
-    """Each person's neighbour's estimates, moved a little so that they differ even if everyone's are the same."""
-    parameters = np.roll(learning.estimates, 1, axis=0)
-    for column, parameter in learning.specification.free.items():
-        parameters[:, column] += (parameter.bounds[0] - parameters[:, column]) / (10 + column)
-    return parameters
-
-
-def _refuse_old_values(fit: PipelineFit, held: list[str]) -> None:
-    """Refuse a column that was computed from the fit beforehand: it follows the real values, and no others."""
-    recipe, learning = fit.recipe, fit.recipe.learning
-    keys, task = recipe.keys_in(recipe.data), learning.trials.task
-    other = tables_at(learning, _other_parameters(learning))
-    sources = {"participants": list(parameter_columns(learning.specification, learning.estimates))}
-    sources["trials"] = ["pe", "value"] if task.trial and set(task.trial) <= set(keys) else []
-    for part, names in sources.items():
-        at = partners(recipe.data, other[part], {key: name for key, name in keys.items() if key in other[part]})
-        for column in held:
-            values = as_numbers(recipe.data[column])[at >= 0]
-            if part == "participants" and len(np.unique(values)) < TELLING_VALUES:
-                continue
-            for name in names:
-                real, moved = (tables[part][name].to_numpy()[at[at >= 0]] for tables in (learning.details, other))
-                if any(
-                    follows(values, shape(real)) and not follows(values, shape(moved))
-                    for shape in (np.positive, np.abs)
-                ):
-                    raise RlmemError(
-                        f'The column "{column}" was computed from the fitted "{name}" beforehand, so it would keep its '
-                        "old values. Derive it in columns, or in the formula."
-                    )

@@ -22,15 +22,8 @@ from rlmem.mixed.model.other_rows import participant_block, with_matrices
 from rlmem.mixed.refit.planned_design import cells_of, even_sample
 from rlmem.mixed.refit.power import POWER_FIGURE, Effects, PowerPlan, PowerSettings, Scenario, Sizes, draw_with_effect
 from rlmem.mixed.refit.refits import Check, term_tests
-from rlmem.pipeline.pipeline_model import (
-    PipelineFit,
-    as_numbers,
-    changed_columns,
-    columns_note,
-    follows,
-    held_columns,
-    repeatable,
-)
+from rlmem.pipeline.dependence import as_numbers, changed_columns, columns_note, follows, held_columns
+from rlmem.pipeline.pipeline_model import PipelineFit, repeatable, traced
 from rlmem.pipeline.recipe import same_rows
 from rlmem.pipeline.simulated_people import Cohort, Template
 
@@ -41,7 +34,7 @@ TELLING_REPEATS = 4
 @analysis(
     fit_kinds=("mixed_model",),
     check=PowerSettings,
-    repeats_pipeline=True,
+    trace=traced,
     figure=POWER_FIGURE,
     hidden_details=("refits",),
 )
@@ -111,9 +104,8 @@ class _Study:
         task = trials.task
         self.keys = recipe.keys_in(recipe.data)
         self.schedule = Template(trials.data, {key: key for key in task.keys}, trials)
-        self.held = {
-            name: Template(recipe.tables[name], recipe.keys_in(recipe.tables[name]), trials) for name in recipe.held
-        }
+        held = {address: recipe.work.table(address) for address in recipe.held}
+        self.held = {address: Template(table, recipe.keys_in(table), trials) for address, table in held.items()}
         column = self.keys[task.participant]
         groups = [block.group for block in fit.design.random if list(block.keys) == [column]]
         if not groups:
@@ -180,9 +172,9 @@ class _Study:
         at = partners(trials.data, played, {key: key for key in task.keys}) if task.trial else None
         moving = changed_columns(fit, recipe, recipe.data_at(refit, None, {recipe.task_table: played}))
         assert fit.design.formula.response is not None
-        for name in (name for name in fit.design.formula.response.columns if name in moving):
+        if outcomes := [name for name in fit.design.formula.response.columns if name in moving]:
             raise RlmemError(
-                f'fit: its outcome "{name}" comes from the learning task, so it cannot be drawn afterwards.'
+                f'fit: its outcome "{outcomes[0]}" comes from the learning task, so it cannot be drawn afterwards.'
             )
         if at is None or not set(task.trial) <= set(self.keys):
             return moving

@@ -1,96 +1,189 @@
-"""Shaping one of a study's tables: rename, join, select rows, derive columns, summarise, keep."""
+"""The step that makes a table: from its source, then rename, join, select rows, derive columns, summarise, keep."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.columns import complete_rows, with_columns
 from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.id_names import names_people
+from rlmem.core.problems import BlockedError
+from rlmem.core.registry import settings_taken
 from rlmem.core.result import Result
 from rlmem.core.wording import count
 from rlmem.data.join import join
 from rlmem.data.keys import canonical_keys
 from rlmem.formula import evaluate, expression_columns
-from rlmem.study.file.schema import JoinSpec, TableSpec
-from rlmem.study.problems import Problems
+from rlmem.pipeline.steps import MAIN_TABLE, Made, Step, Work
+from rlmem.pipeline.table_spec import JoinSpec, TableSpec
 
 
-class Shaper:
-    """Applies the keys of table specs, and keeps each table's joins."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TableStep(Step):
+    """`function` is the one that the spec names under `python`."""
 
-    def __init__(self, table: Callable[[str], pd.DataFrame], id_columns: set[str], problems: Problems) -> None:
-        self.table = table
-        self.id_columns = id_columns
-        self.problems = problems
-        self.joins: dict[str, list[Result]] = {}
+    spec: TableSpec
+    function: Callable[..., pd.DataFrame] | None = None
 
-    def shape(self, name: str, place: str, data: pd.DataFrame, spec: TableSpec, notes: list[str]) -> pd.DataFrame:
-        title = f'"{name}"'
+    @staticmethod
+    def of(name: str, spec: TableSpec) -> "TableStep":
+        return TableStep(name=name, place=name, reads=spec.reads, spec=spec)
+
+    def make(self, work: Work) -> Made:
+        spec, title, at = self.spec, f'"{self.name}"', work.problems.at
+        draft = self._from_source(work)
         for old, new in spec.rename.items():
-            with self.problems.at(place, [new]):
-                require_columns(data, [old], title)
-        data = data.rename(columns=spec.rename)
-        require_columns(data, data.columns[data.columns.duplicated()], title)
-        for column in sorted(self.id_columns.intersection(data)):
-            with self.problems.at(place):
-                canonical_keys(data[column], title)
+            with at(self.place, [new]):
+                require_columns(draft.data, [old], title)
+        draft.rename(spec.rename)
+        require_columns(draft.data, draft.data.columns[draft.data.columns.duplicated()], title)
+        for column in sorted(work.id_columns.intersection(draft.data)):
+            with at(self.place):
+                canonical_keys(draft.data[column], title)
         for other in spec.joined:
-            theirs = self.table(other.table)
-            with self.problems.at(place, other.columns or theirs.columns.difference(data.columns)):
-                joined = self.joined(data, theirs, other, spec.table or name)
-                self.joins.setdefault(name, []).append(joined)
-                notes += joined.notes
-                data = joined.table
-        if spec.where:
-            with self.problems.at(place):
-                data = self.subset(data, spec.where, notes)
+            theirs = work.table(other.table)
+            with at(self.place, other.columns or theirs.columns.difference(draft.data.columns)):
+                draft.join(other, spec.table or self.name)
+        with at(self.place):
+            draft.select(spec.where)
         for column, expression in spec.columns.items():
-            with self.problems.at(f"{place}.columns.{column}", [column]):
-                data = with_columns(data, {column: self.derived(column, expression, data, notes)})
+            with at(f"{self.place}.columns.{column}", [column]):
+                draft.derive(column, expression)
         if spec.summarise:
-            data = self._summarised(data, spec, place, notes)
+            draft.summarise(spec.by, spec.summarise, self.place)
         for column in spec.keep or ():
-            with self.problems.at(place, [column]):
-                require_columns(data, [column], title)
-        return data[[column for column in dict.fromkeys(spec.keep) if column in data]] if spec.keep else data
+            with at(self.place, [column]):
+                require_columns(draft.data, [column], title)
+        if spec.keep:
+            draft.data = draft.data[[column for column in dict.fromkeys(spec.keep) if column in draft.data]]
+        return draft.finished()
 
-    def joined(self, data: pd.DataFrame, theirs: pd.DataFrame, spec: JoinSpec, name: str) -> Result:
-        return join(data, theirs, spec.on, columns=spec.columns, names=(name, spec.table))
+    def _from_source(self, work: Work) -> "Draft":
+        if self.spec.table is not None:
+            return Draft.of(self.spec.table, work)
+        if self.function is not None:
+            return Draft(self._from_function(self.function, work), work)
+        if self.name not in work.sources:
+            raise BlockedError
+        source = work.sources[self.name]
+        draft = Draft(source.data, work)
+        draft.warnings += source.doubts.values()
+        draft.notes += [*source.notes, *source.doubts.values()]
+        return draft
 
-    def derived(self, column: str, expression: str, data: pd.DataFrame, notes: list[str]) -> pd.Series:
-        return evaluate(expression, data, None if self._names_people(expression) else notes)
+    def _from_function(self, function: Callable[..., pd.DataFrame], work: Work) -> pd.DataFrame:
+        inputs = [Draft.of(address, work) for address in self.spec.inputs]
+        if any(draft.pending for draft in inputs):
+            raise BlockedError
+        # Copies, so that a function cannot change a table that other steps use.
+        data = function(*(draft.data.copy() for draft in inputs), **settings_taken(function, work.settings))
+        if not isinstance(data, pd.DataFrame):
+            raise RlmemError(f"{self.spec.python} must return a DataFrame, not {type(data).__name__}.")
+        return data.reset_index(drop=not any(data.index.names)).rename(columns=str)
 
-    def subset(self, data: pd.DataFrame, where: str, notes: list[str]) -> pd.DataFrame:
-        """The rows for which `where` is true, with the others counted in `notes`."""
+
+class Draft:
+    """A table on its way, with what has been noted about it. In a check, some columns are `pending`, as in `Made`."""
+
+    def __init__(self, data: pd.DataFrame, work: Work) -> None:
+        self.data, self.work = data, work
+        self.pending: set[str] = set()
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.joins: list[Result] = []
+
+    @staticmethod
+    def of(address: str, work: Work) -> "Draft":
+        draft = Draft(work.table(address), work)
+        draft.pending.update(work.of(address).pending.intersection(draft.data))
+        return draft
+
+    def finished(self) -> Made:
+        return Made(
+            tables={MAIN_TABLE: self.data},
+            notes=tuple(self.notes),
+            warnings=tuple(self.warnings),
+            joins=tuple(self.joins),
+            pending=frozenset(self.pending),
+        )
+
+    def rename(self, names: dict[str, str]) -> None:
+        self.data = self.data.rename(columns=names)
+        self.pending = {names.get(column, column) for column in self.pending}
+
+    def join(self, spec: JoinSpec, own_name: str) -> None:
+        theirs = Draft.of(spec.table, self.work)
+        joined = join(self.data, theirs.data, spec.on, columns=spec.columns, names=(own_name, spec.table))
+        origins = spec.columns if isinstance(spec.columns, dict) else {}
+        added = joined.table.columns.difference(self.data.columns)
+        self.pending.update(column for column in added if origins.get(column, column) in theirs.pending)
+        self.data = joined.table
+        self.joins.append(joined)
+        self.notes += joined.notes
+        self.warnings += joined.notes
+
+    def select(self, where: str | None) -> None:
+        """Keep the rows for which `where` is true, and count the others."""
+        if not where:
+            return
+        if self._awaits_fit(where):
+            self.notes.append("The rows that where keeps depend on a fit; the counts from here on are for all rows.")
+            return
         remarks: list[str] = []
-        truth = evaluate(where, data, remarks)
+        truth = evaluate(where, self.data, remarks)
         if not pd.api.types.is_bool_dtype(truth):
             raise RlmemError(f'where: "{where}" must be true or false for each row, as "{where} == 1" is.')
         keep = truth.fillna(False).to_numpy(dtype=bool)
         if not keep.any():
             raise RlmemError(" ".join([f'where: "{where}" is true for no row.', *remarks]))
-        private = self._names_people(where)
-        rule = "a rule that names participants holds" if private else where
-        dropped = f"dropped {(~keep).sum():,}" + (f", {truth.isna().sum():,} of them for a blank" * truth.hasnans)
-        notes.append(f"Kept {keep.sum():,} of {count(len(keep), 'row')}, where {rule}; {dropped}.")
-        notes += ["That rule compares with a value that never occurs."] if private and remarks else remarks
-        return data[keep].reset_index(drop=True)
+        rule = where
+        if self._names_people(where):
+            rule = "a rule that names participants holds"
+            remarks = ["That rule compares with a value that never occurs."] if remarks else []
+        blanks = f", {truth.isna().sum():,} of them for a blank" if truth.hasnans else ""
+        kept = f"Kept {keep.sum():,} of {count(len(keep), 'row')}, where {rule}; dropped {(~keep).sum():,}{blanks}."
+        self.notes += [kept, *remarks]
+        self.data = self.data[keep].reset_index(drop=True)
 
-    def _names_people(self, expression: str) -> bool:
-        return bool(self.id_columns.intersection(expression_columns(expression)))
+    def derive(self, column: str, expression: str) -> None:
+        if self._awaits_fit(expression):
+            known = self.data[list(expression_columns(expression))].notna().all(axis=1)
+            self.data = with_columns(self.data, {column: pd.Series(1.0, self.data.index).where(known)})
+            self.pending.add(column)
+        else:
+            self.data = with_columns(self.data, {column: self._evaluated(expression)})
+            self.pending.discard(column)
 
-    def _summarised(self, data: pd.DataFrame, spec: TableSpec, place: str, notes: list[str]) -> pd.DataFrame:
+    def summarise(self, by: list[str], expressions: dict[str, str], place: str) -> None:
         """One row for each group of `by`."""
-        complete, dropped = complete_rows(data, spec.by)
-        notes += dropped
-        groups = list(data[complete].groupby(spec.by, observed=True)) if spec.by else [((), data)]
-        summary = pd.DataFrame([key for key, _ in groups], columns=spec.by).astype(data.dtypes[spec.by].to_dict())
-        for column, expression in spec.summarise.items():
-            with self.problems.at(f"{place}.summarise.{column}", [column]):
-                self.derived(column, expression, data, notes)  # for its remarks, which concern all rows together
-                values = [self.derived(column, expression, rows, []).dropna().unique() for _, rows in groups]
+        complete, dropped = complete_rows(self.data, by)
+        self.notes += dropped
+        groups = list(self.data[complete].groupby(by, observed=True)) if by else [((), self.data)]
+        summary = pd.DataFrame([key for key, _ in groups], columns=by).astype(self.data.dtypes[by].to_dict())
+        pending = self.pending.intersection(by)
+        for column, expression in expressions.items():
+            with self.work.problems.at(f"{place}.summarise.{column}", [column]):
+                if self._awaits_fit(expression) or self.pending.intersection(by):
+                    summary[column] = 1.0
+                    pending.add(column)
+                    continue
+                self._evaluated(expression)  # for its remarks, which concern all rows together
+                values = [evaluate(expression, rows).dropna().unique() for _, rows in groups]
                 if any(len(distinct) > 1 for distinct in values):
                     raise RlmemError(f'"{expression}" has several values in a group. Summarise it, as mean(x) does.')
                 summary[column] = [distinct[0] if len(distinct) else np.nan for distinct in values]
-        return summary
+        self.data, self.pending = summary, pending
+
+    def _evaluated(self, expression: str) -> pd.Series:
+        return evaluate(expression, self.data, None if self._names_people(expression) else self.notes)
+
+    def _awaits_fit(self, expression: str) -> bool:
+        if not self.pending or not self.pending.intersection(expression_columns(expression)):
+            return False
+        require_columns(self.data, expression_columns(expression))
+        return True
+
+    def _names_people(self, expression: str) -> bool:
+        return any(name in self.work.id_columns or names_people(name) for name in expression_columns(expression))

@@ -26,7 +26,8 @@ from rlmem.mixed.refit.refits import (
     term_scale,
     term_tests,
 )
-from rlmem.pipeline.pipeline_model import PipelineFit, columns_note, held_columns, repeatable
+from rlmem.pipeline.dependence import columns_note, held_columns
+from rlmem.pipeline.pipeline_model import PipelineFit, repeatable, traced
 from rlmem.pipeline.recipe import Recipe
 
 FEWEST_DRAWS, MOST_DRAWS = 10, 2000
@@ -36,9 +37,14 @@ READING = (
 )
 
 
+def _check_draws(draws: int) -> None:
+    require_count("draws", draws, MOST_DRAWS, least=FEWEST_DRAWS)
+
+
 @analysis(
+    check=_check_draws,
     fit_kinds=("mixed_model",),
-    repeats_pipeline=True,
+    trace=traced,
     figure=UsualFigure(
         "posterior_draws",
         "The estimate in each posterior draw, with the plug-in estimate dashed. Beside it, two 95% confidence "
@@ -66,7 +72,7 @@ def parameter_uncertainty(
         failed, singular, seed, conclusion.
     """
     fit, moving = repeatable(fit)
-    terms, draws = chosen_terms(fit, term, moving), require_count("draws", draws, MOST_DRAWS, least=FEWEST_DRAWS)
+    terms = chosen_terms(fit, term, moving)
     parameters, source, notes = _posterior(fit.recipe.learning, draws, seed, jobs)
     refits = run_refits(partial(_refit, fit.recipe, fit.model, terms), list(parameters), terms, jobs, "Posterior draws")
     refits.insert(0, "draw", np.repeat(np.arange(draws) + 1, len(terms)))

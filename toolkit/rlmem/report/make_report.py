@@ -1,19 +1,25 @@
 """A report from results that are already in hand, with no study file."""
 
+import platform
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from importlib.metadata import version
 
 import pandas as pd
 
+from rlmem import __version__
+from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
-from rlmem.report.document import Entry, Provenance, Section
+from rlmem.report.analyses import facts_of
+from rlmem.report.document import Entry, Finding, Provenance, Section
+from rlmem.report.figures.building import labelled_figure, usual_figure, usual_figure_name
 from rlmem.report.privacy import Mask
+from rlmem.report.pseudonyms import evident_id_columns, pseudonyms_of
 from rlmem.report.report import Report
-from rlmem.study import id_columns as identity
-from rlmem.study import outline as layout
-from rlmem.study.run import library_versions
-from rlmem.study.study_figures import USUAL_PLOTS, labelled_figure, usual_figure, usual_figure_name
+from rlmem.report.text.labels import labelled
+
+LIBRARIES = ("numpy", "scipy", "pandas", "numba", "statsmodels", "matplotlib")
 
 
 def make_report(
@@ -27,8 +33,7 @@ def make_report(
     """The report of some results, given by heading. It displays in a notebook, and `save_report` writes it.
 
     Args:
-        participant: ID columns besides those that the results identify: a learning fit's, a mediation's, and the
-            groups of a mixed model.
+        participant: ID columns besides those that the results state, and those whose names say so.
         labels: Readable names for columns and terms.
     """
     if (
@@ -40,28 +45,23 @@ def make_report(
     entries = {
         f"result{number}": Entry(str(heading), result) for number, (heading, result) in enumerate(results.items(), 1)
     }
-    columns = {*([participant] if isinstance(participant, str) else participant)}
-    columns.update(column for result in results.values() for column in _id_columns(result))
-    tables = [table for result in results.values() for table in (result.table, *result.details.values())]
-    key = identity.pseudonyms(tables, columns) if pseudonyms else {}
-    labels = dict(labels or {})
-    figures = {
-        usual_figure_name(name): labelled_figure(
-            usual_figure(name, entry.result.kind, entry.title),
-            lambda _, fit=entry.result: {"fit": fit},
-            labels,
-            Mask(columns, key),
-        )
-        for name, entry in entries.items()
-        if entry.result.kind in USUAL_PLOTS
-    }
+    found = list(results.values())
+    columns = {*as_list(participant), *evident_id_columns([], found)}
+    columns.update(column for result in found for column in result.id_columns)
+    key = pseudonyms_of([], found, columns) if pseudonyms else {}
+    labels, mask = dict(labels or {}), Mask(columns, key)
+    figures = {}
+    for name, entry in entries.items():
+        if spec := usual_figure(name, facts_of(entry.result.kind), entry.title):
+            arguments = [{"fit": entry.result}]
+            figures[usual_figure_name(name)] = labelled_figure(spec, arguments, labels, mask.about([entry.result]))
     shown = [item for name in entries for item in (name, usual_figure_name(name)) if item in entries or item in figures]
     return Report(
         title=title,
         description="",
         simulated=False,
         labels=labels,
-        findings=[finding for name, entry in entries.items() for finding in layout.headlines(name, entry, labels)],
+        findings=[finding for name, entry in entries.items() for finding in headlines(name, entry, labels)],
         sections=[Section("Results", show=shown)],
         entries=entries,
         figures=figures,
@@ -71,10 +71,12 @@ def make_report(
     )
 
 
-def _id_columns(result: Any) -> list[str]:
-    """By convention a table of participants starts with their IDs, and one of unmatched rows has them second."""
-    columns = [
-        table.columns[0] for name, table in result.details.items() if name == "participants" or name.startswith("by_")
-    ]
-    columns += result.details["unmatched"].columns[1:2].tolist() if "unmatched" in result.details else []
-    return columns + ([result.table.columns[0]] if "d_prime" in result.table else [])
+def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Finding]:
+    """The tests that an analysis is usually run for."""
+    claims = facts_of(entry.result.kind).headline(entry.result, entry.title, partial(labelled, labels=labels))
+    return [Finding(claim.text, name, claim.term) for claim in claims]
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"rlmem": __version__, "Python": platform.python_version()}
+    return versions | {name: version(name) for name in LIBRARIES}

@@ -10,9 +10,10 @@ import pandas as pd
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.result import Result
 from rlmem.core.wording import label
+from rlmem.report.document import FAILED
 
 Row = Mapping[str, str]
-FAILED = "Its analysis could not be computed in this run."
+NOT_COMPUTED = "Its analysis could not be computed in this run."
 
 
 def compare(published: Path, results: Mapping[str, Result], simulated: bool = False) -> pd.DataFrame:
@@ -39,7 +40,7 @@ def compare(published: Path, results: Mapping[str, Result], simulated: bool = Fa
 def _beside_truth(row: Row, results: Mapping[str, Result]) -> tuple[float, float, str]:
     """`truth` is "table: row", in a table with the columns `true` and, for what has no address, `recovered`."""
     if _failed(row, results):
-        return math.nan, math.nan, FAILED
+        return math.nan, math.nan, NOT_COMPUTED
     table, _, name = row.get("truth", "").partition(": ")
     address = {**row, "analysis": "|".join([table] * len(name.split("|"))), "row": name, "times": ""}
     true, computed = (
@@ -64,19 +65,23 @@ def _skipped(row: Row, results: Mapping[str, Result]) -> bool:
 def _failed(row: Row, results: Mapping[str, Result]) -> bool:
     named = "|".join([row["analysis"], row.get("their_way", ""), row.get("truth", "").partition(": ")[0]])
     owners = {address.strip().partition(".")[0] for address in named.split("|")}
-    return any("failure" in results[owner].summary for owner in owners & results.keys())
+    return any(results[owner].kind == FAILED for owner in owners & results.keys())
 
 
 def _how_printed(row: Row) -> list[str]:
-    bound = [f"Printed as {row['relation']} {row['printed']}."] if row["relation"] != "=" else []
-    return bound + ["Printed without its sign, so this is the absolute value."] * bool(row.get("unsigned"))
+    notes = []
+    if row["relation"] != "=":
+        notes.append(f"Printed as {row['relation']} {row['printed']}.")
+    if row.get("unsigned"):
+        notes.append("Printed without its sign, so this is the absolute value.")
+    return notes
 
 
 def _graded(row: Row, results: Mapping[str, Result]) -> tuple[float, str, str]:
     if not row["analysis"]:
         return math.nan, "no_data" if row["kind"] == "no_data" else "not_computed", row["note"]
     if _failed(row, results):
-        return math.nan, "not_computed", FAILED
+        return math.nan, "not_computed", NOT_COMPUTED
     if _skipped(row, results):
         return math.nan, "not_computed", row["note"]
     computed = _computed(row, results)

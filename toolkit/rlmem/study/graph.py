@@ -1,204 +1,166 @@
-"""Computing a study's tables, fits and analyses, each once and when it is first needed."""
+"""From a study file to its graph of steps. Whatever is wrong with a key is found here, before any data are read."""
 
-import functools
 import inspect
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
-import pandas as pd
-
-import rlmem
+from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError, require_choice, suggest
-from rlmem.core.result import Result
+from rlmem.core.problems import BlockedError, Problems
+from rlmem.core.registry import Analysis, parameters_of
 from rlmem.core.wording import count
-from rlmem.data.read import Source
-from rlmem.data.screening import missing_code
-from rlmem.pipeline.table_step import Shaper
-from rlmem.study.file.schema import DEFAULT_TASK, AnalysisSpec, FitSpec, Study, TableSpec
-from rlmem.study.id_columns import id_columns
-from rlmem.study.own_code import (
-    PIPELINE_KINDS,
-    TABLE_ARGUMENTS,
-    OwnCode,
-    analysis_function,
-    as_table,
-    checked_arguments,
-    named_columns,
-    settings_taken,
-)
-from rlmem.study.problems import BlockedError, Problems
-from rlmem.study.sources import read_sources
+from rlmem.formula import parse_formula
+from rlmem.formula.evaluation import require_functions
+from rlmem.formula.syntax import parse
+from rlmem.learning.task.task import Task
+from rlmem.pipeline.steps import Graph, Step, owner_of
+from rlmem.pipeline.table_spec import TableSpec
+from rlmem.pipeline.table_step import TableStep
+from rlmem.report.analyses import all_analyses, find_analysis
+from rlmem.study.call_step import CallStep, named_results, named_tables
+from rlmem.study.file.keys import checked_arguments
+from rlmem.study.file.schema import DEFAULT_TASK, AnalysisSpec, FitSpec, Study
+from rlmem.study.own_code import OwnCode
+from rlmem.study.pipeline_step import PipelineStep
 
 MOST_NESTED_STEPS = 50
-Made = TypeVar("Made")
+RUN_SETTINGS = ("seed", "jobs")
 
 
-class Steps:
-    """One run of a study. Creating it checks every key and reads the files; fitting waits until it is asked for."""
+def study_graph(
+    study: Study, own_code: OwnCode, full: bool, problems: Problems, targets: Iterable[str] | None = None
+) -> Graph:
+    """The steps that `targets` need, or all of them. If `problems` collects, a faulty step is left out."""
+    builder = _Builder(study, own_code, full, problems)
+    if targets is None:
+        for name in study.all_tasks:
+            builder.task(name)
+    for name in [*study.all_tables, *study.all_calls] if targets is None else targets:
+        builder.add(name, [])
+    return Graph(builder.steps.values())
 
-    shaper_type: type[Shaper] = Shaper
 
-    def __init__(
-        self,
-        study: Study,
-        folder: Path,
-        data_folder: Path,
-        problems: Problems,
-        settings: dict[str, Any],
-        full: bool,
-        loaded: tuple[OwnCode, dict[str, Source]] | None = None,
-    ) -> None:
-        """`settings` are passed to each function that takes them: the seed, and how to run many tasks.
+def require_table(study: Study, address: object) -> None:
+    if not isinstance(address, str) or not (address in study.all_tables or owner_of(address) in study.all_calls):
+        raise RlmemError(f'there is no table "{address}". {suggest(address, [*study.all_tables, *study.all_calls])}')
 
-        A variant of a study is given the code and files that are already `loaded`.
-        """
-        self.study = study
-        self.problems = problems
-        self.settings = settings
-        self.data_folder, self.full = data_folder, full
-        self.own_code = loaded[0] if loaded else OwnCode(folder)
-        self.tables: dict[str, pd.DataFrame] = {}
-        self.results: dict[str, Result] = {}
-        self.notes: dict[str, list[str]] = {}
-        self.tasks: dict[str, rlmem.Task] = {}
-        self.calls: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {}
-        self._open: list[str] = []
-        self._reads: dict[str, dict[str, None]] = {}  # the tables and results whose tables each step read, in order
-        for name, task in study.all_tasks.items():
-            with problems.at(study.task_address(name)):
-                self.tasks[name] = rlmem.Task(**checked_arguments(rlmem.Task, task.arguments))
-        for name, spec in study.all_calls.items():
-            with problems.at(study.address(name)):
-                self.calls[name] = self._call(spec, full)
-        self.id_columns = id_columns(study, problems)
-        self.shaper = self.shaper_type(self.table, self.id_columns, problems)
-        self.sources = loaded[1] if loaded else read_sources(study, data_folder, self.id_columns, problems)
 
-    def table(self, name: object) -> pd.DataFrame:
-        """A table of the study, a result's table, or one of its details (`rstd.trials`)."""
-        owner, _, part = str(name).partition(".")
-        if self._open:
-            self._reads.setdefault(self._open[-1], {})[owner] = None
-        if owner in self.study.all_calls:
-            result = self.result(owner)
-            parts = {"table": result.table} | result.details
-            require_choice(f'the tables of "{owner}"', part or "table", parts)
-            return parts[part or "table"]
-        if not isinstance(name, str) or name not in self.study.all_tables:
-            known = [*self.study.all_tables, *self.study.all_calls]
-            raise RlmemError(f'there is no table "{name}". {suggest(name, known)}')
-        return self._once(name, self.tables, self._build)
+def require_result(study: Study, name: object) -> None:
+    if not isinstance(name, str) or name not in study.all_calls:
+        raise RlmemError(f'there is no fit or analysis "{name}". {suggest(name, study.all_calls)}')
 
-    def result(self, name: object) -> Result:
-        if not isinstance(name, str) or name not in self.study.all_calls:
-            raise RlmemError(f'there is no fit or analysis "{name}". {suggest(name, self.study.all_calls)}')
-        return self._once(name, self.results, self._compute)
 
-    def sampled_behind(self, name: object, own: bool = False) -> list[Any]:
-        """The hierarchical results that a step draws on, however indirectly. Their `caveats` hold for it too."""
-        names = [str(name).partition(".")[0]]
-        for reader in names:  # grows as it is read
-            names += [read for read in self._reads.get(reader, ()) if read not in names]
-        return [self.results[read] for read in names[not own :] if read in self.results and self.results[read].caveats]
+def require_expression(expression: str | None) -> None:
+    if expression:
+        require_functions(parse(expression, "expression"))
 
-    def resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments, with the table, result or task in place of each name of one."""
-        named = [key for key in TABLE_ARGUMENTS if key == "data" or isinstance(arguments.get(key), str)]
-        found: dict[str, Any] = {key: self.table(arguments[key]) for key in named if key in arguments}
-        if "fit" in arguments:
-            found["fit"] = self.result(arguments["fit"])
-        if "fits" in arguments:
-            fits = arguments["fits"]
-            if not isinstance(fits, list | dict):
-                raise RlmemError(f"fits should be a list of names, not {fits!r}.")
-            titled = fits.items() if isinstance(fits, dict) else [(str(name), name) for name in fits]
-            found["fits"] = {title: self.result(name) for title, name in titled}
-        if "task" in arguments:
-            found["task"] = _made(self.tasks, arguments["task"])
-        return arguments | found
 
-    def analyse(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Result:
-        if name in self.study.analyses and self.study.analyses[name].kind in PIPELINE_KINDS:
-            from rlmem.study.tracing import traced
+def require_term(term: str, step: Step | None) -> None:
+    """Refuse a term that the step's formula cannot give, as far as can be told without a factor's levels."""
+    if not isinstance(step, CallStep) or not step.analysis.has_terms or term == "(Intercept)" or "|" in term:
+        return
+    formula = step.arguments["formula"]
+    labels = parse_formula(formula).fixed.labels
+    # A coefficient is named after its variables, with a level after each factor. A level may itself hold a colon.
+    variables = tuple(variable for label in labels for variable in label.split(":"))
+    rest = next((part for part in term.split(":") if part not in variables), None)
+    if rest is not None and not rest.startswith(variables):
+        raise RlmemError(f'term: "{term}" is not in the formula {formula}. {suggest(term, labels)}')
 
-            arguments = arguments | {"fit": traced(self, self.calls[name][1]["fit"])}
-        result = self._run(function, arguments)
-        if not isinstance(result, Result):
-            raise RlmemError(f"the function must return an rlmem.Result, not {type(result).__name__}.")
-        return result
 
-    def from_python(self, spec: TableSpec) -> pd.DataFrame:
-        function = self.own_code.find(str(spec.python))
-        # Copies, so that a function cannot change a table that other steps use.
-        tables = [self.table(name).copy() for name in spec.inputs]
-        try:
-            filled = inspect.signature(function).bind_partial(*tables).arguments
-        except TypeError as error:
-            raise RlmemError(f"{spec.python} cannot be called with {count(len(tables), 'input')}: {error}.") from None
-        checked_arguments(function, {}, supplied=(*filled, *self.settings))
-        data = self._run(functools.partial(function, *tables), {})
-        if not isinstance(data, pd.DataFrame):
-            raise RlmemError(f"{spec.python} must return a DataFrame, not {type(data).__name__}.")
-        return as_table(data)
+class _Builder:
+    def __init__(self, study: Study, own_code: OwnCode, full: bool, problems: Problems) -> None:
+        self.study, self.own_code, self.full, self.problems = study, own_code, full, problems
+        self.steps: dict[str, Step] = {}
+        self.tasks: dict[str, Task | None] = {}
+        self.seen: set[str] = set()
 
-    def _once(self, name: str, store: dict[str, Made], make: Callable[[str], Made]) -> Made:
-        if name in self._open:
-            raise RlmemError(f"these need each other: {' -> '.join([*self._open[self._open.index(name) :], name])}.")
-        if len(self._open) >= MOST_NESTED_STEPS:
+    def task(self, name: str) -> Task | None:
+        if name not in self.tasks:
+            self.tasks[name] = None
+            with self.problems.at(self.study.task_address(name)):
+                self.tasks[name] = Task(**checked_arguments(Task, self.study.all_tasks[name].arguments))
+        return self.tasks[name]
+
+    def add(self, name: str, waiting: list[str]) -> None:
+        """Add a step after those that it needs. The steps that are `waiting` need it in turn."""
+        if name in waiting:
+            raise RlmemError(f"these need each other: {' -> '.join([*waiting[waiting.index(name) :], name])}.")
+        if len(waiting) >= MOST_NESTED_STEPS:
             raise RlmemError(f"more than {MOST_NESTED_STEPS} steps depend on one another in a chain.")
-        if name not in self.notes:
-            self.notes[name] = []
-            self._open.append(name)
-            with self.problems.at(self.study.address(name)):
-                store[name] = make(name)
-            self._open.pop()
-        return _made(store, name)
+        if name in self.seen:
+            return
+        self.seen.add(name)
+        place = self.study.address(name)
+        with self.problems.at(place):
+            if name in self.study.all_calls:
+                step: Step = self._call_step(name, place, self.study.all_calls[name])
+            else:
+                step = self._table_step(name, place, self.study.all_tables[name])
+            for needed in step.needs:
+                self.add(needed, [*waiting, name])
+            self.steps[name] = self._with_fits(step) if isinstance(step, CallStep) else step
 
-    def _build(self, name: str) -> pd.DataFrame:
-        spec = self.study.all_tables[name]
-        if spec.file is not None:
-            source = _made(self.sources, name)
-            self.notes[name] += [*source.notes, *source.doubts.values()]
-            data = source.data
-        else:
-            data = self.from_python(spec) if spec.python is not None else self.table(spec.table)
-        return self.shaper.shape(name, self.study.address(name), data, spec, self.notes[name])
+    def _table_step(self, name: str, place: str, spec: TableSpec) -> TableStep:
+        for address in spec.reads:
+            require_table(self.study, address)
+        with self.problems.at(place):
+            require_expression(spec.where)
+        for key, expressions in (("columns", spec.columns), ("summarise", spec.summarise)):
+            for column, expression in expressions.items():
+                with self.problems.at(f"{place}.{key}.{column}"):
+                    require_expression(expression)
+        function = None
+        if spec.python is not None:
+            function = self.own_code.function(spec.python)
+            try:
+                filled = inspect.signature(function).bind_partial(*spec.inputs).arguments
+            except TypeError as error:
+                inputs = count(len(spec.inputs), "input")
+                raise RlmemError(f"{spec.python} cannot be called with {inputs}: {error}.") from None
+            checked_arguments(function, {}, supplied=(*filled, *RUN_SETTINGS))
+        settings = repr(spec.model_dump(exclude={"title"}))
+        return TableStep(name=name, place=place, reads=spec.reads, settings=settings, spec=spec, function=function)
 
-    def _compute(self, name: str) -> Result:
-        function, stated = _made(self.calls, name)
-        arguments = self.resolved(stated)
-        if name in self.study.analyses and "data" in arguments:
-            if where := self.study.analyses[name].where:
-                arguments["data"] = self.shaper.subset(arguments["data"], where, self.notes[name])
-            self._refuse_codes(name, arguments)
-        return self.analyse(name, function, arguments)
-
-    def _refuse_codes(self, name: str, arguments: dict[str, Any]) -> None:
-        """A time of -1 that reached an analysis would pass for a measurement."""
-        doubted = {column for source in self.sources.values() for column in source.doubts} - self.id_columns
-        for column in named_columns(arguments) if doubted else ():
-            if (
-                column in doubted
-                and column in arguments["data"]
-                and (doubt := missing_code(column, arguments["data"][column]))
-            ):
-                self.problems.add(
-                    self.study.address(name), f"{doubt} If it is real, copy the column under another name."
-                )
-
-    def _run(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        with self.own_code.reported():
-            return function(**settings_taken(function, self.settings) | arguments)
-
-    def _call(self, spec: FitSpec | AnalysisSpec, full: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
-        arguments = spec.arguments
+    def _call_step(self, name: str, place: str, spec: FitSpec | AnalysisSpec) -> CallStep:
+        kind, analysis = self._analysis(spec)
+        stated, where = spec.arguments, spec.where if isinstance(spec, AnalysisSpec) else None
         if isinstance(spec, FitSpec):
-            function: Callable[..., Any] = rlmem.fit_learning
-            arguments["task"] = spec.task
-        else:
-            function = analysis_function(spec.kind, self.own_code)
-        takes = inspect.signature(function).parameters
+            stated["task"] = spec.task
+        # Both are checked, so that a mistake in `full` does not wait for the long run.
+        usual = self._arguments(kind, analysis, stated)
+        longer = self._arguments(kind, analysis, stated | spec.full) if spec.full else usual
+        arguments = longer if self.full else usual
+        if where and "data" not in arguments:
+            raise RlmemError("where selects rows of data, which this analysis does not have.")
+        require_expression(where)
+        task_name = (stated | spec.full if self.full else stated).get("task", DEFAULT_TASK)
+        task = self.study.all_tasks[task_name] if "task" in arguments else None
+        return CallStep(
+            name=name,
+            place=place,
+            reads=(*named_tables(arguments).values(), *named_results(arguments)),
+            settings=repr([spec.model_dump(exclude={"title"}), task]),
+            kind=kind,
+            analysis=analysis,
+            arguments=arguments,
+            where=where,
+            task_place=self.study.task_address(task_name) if task else "",
+            own_files=tuple(map(str, self.own_code.modules)),
+        )
+
+    def _analysis(self, spec: FitSpec | AnalysisSpec) -> tuple[str, Analysis]:
+        kind = spec.kind if isinstance(spec, AnalysisSpec) else "fit_learning"
+        if ":" in kind:
+            return "", Analysis(function=self.own_code.function(kind))
+        analysis = find_analysis(kind)
+        if analysis is None or (isinstance(spec, AnalysisSpec) and not analysis.in_study):
+            require_choice("kind", kind, sorted(name for name, each in all_analyses().items() if each.in_study))
+        assert analysis is not None
+        return kind, analysis
+
+    def _arguments(self, kind: str, analysis: Analysis, stated: dict[str, Any]) -> dict[str, Any]:
+        arguments, takes = dict(stated), parameters_of(analysis.function)
         if "task" in takes and takes["task"].default is inspect.Parameter.empty:
             arguments.setdefault("task", DEFAULT_TASK)
         if "task" in arguments:
@@ -209,14 +171,47 @@ class Steps:
                 arguments.setdefault("data", self.study.all_tasks[arguments["task"]].table)
         if isinstance(arguments.get("model"), str) and ":" in arguments["model"]:
             arguments["model"] = self.own_code.find(arguments["model"])
-        if isinstance(spec, AnalysisSpec) and spec.where and "data" not in arguments:
-            raise RlmemError("where selects rows of data, which this analysis does not have.")
-        usual, longer = (checked_arguments(function, arguments | extra) for extra in ({}, spec.full))
-        return function, longer if full else usual
+        analysis.require_choices(arguments)
+        arguments = checked_arguments(analysis.function, arguments)
+        for address in named_tables(arguments).values():
+            require_table(self.study, address)
+        for result in named_results(arguments):
+            require_result(self.study, result)
+        if kind and "formula" in arguments:
+            require_functions(parse_formula(arguments["formula"]).tree)
+        if "task" in arguments:
+            arguments["task"] = self.task(arguments["task"])
+            if arguments["task"] is None:
+                raise BlockedError
+        analysis.require_settings(arguments)
+        return arguments
+
+    def _with_fits(self, step: CallStep) -> CallStep:
+        """The step, checked against the fits that it is given."""
+        for name in named_results(step.arguments):
+            fit = self.steps.get(name)
+            if not isinstance(fit, CallStep):
+                raise BlockedError
+            if fit.kind:
+                _require_suitable(step, fit)
+        if step.analysis.trace is None:
+            return step
+        behind = Graph(self.steps.values()).upstream(step.reads)
+        if any(needed not in behind.steps for earlier in behind for needed in earlier.needs):
+            raise BlockedError
+        return PipelineStep(**vars(step), behind=behind)
 
 
-def _made(store: dict[str, Made], name: str) -> Made:
-    """Something can be absent only in a check, which has gone on past the problem with it."""
-    if name not in store:
-        raise BlockedError
-    return store[name]
+def _require_suitable(step: CallStep, fit: CallStep) -> None:
+    if step.analysis.fit_kinds and fit.kind not in step.analysis.fit_kinds:
+        needed = " or ".join(step.analysis.fit_kinds)
+        raise RlmemError(f'{step.kind} needs a result of {needed}, and "{fit.name}" is of {fit.kind}.')
+    if not step.kind or not fit.analysis.has_terms:
+        return
+    for term in as_list(step.arguments.get("term")):
+        require_term(term, fit)
+    formula = parse_formula(fit.arguments["formula"])
+    known = dict.fromkeys([*formula.columns, *(variable.text for variable in formula.predictors)])
+    for key in step.analysis.fit_columns:
+        for column in as_list(step.arguments.get(key)):
+            require_choice(key, column, known)

@@ -1,62 +1,47 @@
-"""Which columns of a study identify participants, and the pseudonyms that stand for them on the page."""
+"""Which columns of a study identify participants."""
 
-import hashlib
-import hmac
 import re
-from collections.abc import Iterable
 
-import pandas as pd
-
-from rlmem.core.wording import label
-from rlmem.data.keys import canonical
 from rlmem.formula import parse_formula
+from rlmem.pipeline.steps import Graph, Work
+from rlmem.pipeline.table_spec import other_names
+from rlmem.report.pseudonyms import evident_id_columns
+from rlmem.study.call_step import CallStep
 from rlmem.study.file.schema import Study
-from rlmem.study.problems import Problems
 
 
-def id_columns(study: Study, problems: Problems) -> set[str]:
-    """The columns that the study calls participants, and every name under which it joins, renames or copies them."""
+def declared_id_columns(study: Study, graph: Graph) -> frozenset[str]:
+    """Those that the study file calls participants."""
     named = [call.arguments.get("participant") for call in [*study.all_tasks.values(), *study.analyses.values()]]
-    named += [call.arguments.get("group") for call in study.analyses.values() if call.kind == "mediation"]
-    found = {*study.participant, *study.replace_ids, *(name for name in named if isinstance(name, str))}
-    if not study.participant:
-        # Nothing says which grouping factors are not people.
-        for name, call in study.analyses.items():
-            if isinstance(formula := call.arguments.get("formula"), str):
-                with problems.at(study.address(name)):
-                    found.update(
-                        column
-                        for term in parse_formula(formula).random
-                        for part in term.factors
-                        for column in part.columns
-                    )
-    twins: list[tuple[str, str]] = []
+    named += [*study.participant, *study.replace_ids, *(spec.file_column for spec in study.all_tables.values())]
+    for step in graph:
+        if not isinstance(step, CallStep):
+            continue
+        named += step.analysis.participant_columns(step.arguments)
+        # Without `participant`, nothing says which grouping factors are not people.
+        if not study.participant and isinstance(formula := step.arguments.get("formula"), str):
+            named += [name for term in parse_formula(formula).random for part in term.factors for name in part.columns]
+    return _with_other_names(study, {name for name in named if isinstance(name, str)})
+
+
+def all_id_columns(study: Study, work: Work) -> frozenset[str]:
+    """After a run: also those that its results state, and those whose names say so."""
+    tables = [made.table for made in work.made.values() if made.result is None]
+    results = {name: made.result for name, made in work.made.items() if made.result is not None}
+    found = {*work.id_columns, *evident_id_columns(tables, results.values())}
+    for name, spec in study.analyses.items():
+        # Our own analyses count any grouping that could be people, and a study that names its people knows better.
+        if name in results and (":" in spec.kind or not (study.participant or study.all_tasks)):
+            found.update(results[name].id_columns)
+    return _with_other_names(study, found)
+
+
+def _with_other_names(study: Study, columns: set[str]) -> frozenset[str]:
+    """Every name under which the study joins, renames or copies these columns."""
+    aliases: list[tuple[str, str]] = []
     for spec in study.all_tables.values():
-        found.update([spec.file_column] if spec.file_column else [])
-        twins += spec.rename.items()
-        twins += [
-            (new, re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", text).strip("` ")) for new, text in spec.columns.items()
-        ]
-        for other in spec.joined:
-            twins += [pair for names in (other.on, other.columns) if isinstance(names, dict) for pair in names.items()]
-    while more := {name for pair in twins if found.intersection(pair) for name in pair} - found:
-        found |= more
-    return found
-
-
-def pseudonyms(tables: Iterable[pd.DataFrame], columns: set[str]) -> dict[str, str]:
-    """A pseudonym for each spelling of each ID.
-
-    Their order is keyed by the data, so it is the same in every run, yet cannot be worked out from the page.
-    """
-    secret = hashlib.sha256()
-    spellings: set[str] = set()
-    for table in tables:
-        if present := sorted(columns.intersection(table)):
-            spellings.update(label(value) for column in present for value in table[column].dropna().unique())
-            secret.update(pd.util.hash_pandas_object(table, index=False).to_numpy().sum().tobytes())
-    people = sorted(
-        {canonical(text) for text in spellings}, key=lambda key: hmac.digest(secret.digest(), key.encode(), "sha256")
-    )
-    names = {key: f"anon{number:0{len(str(len(people)))}}" for number, key in enumerate(people, 1)}
-    return dict(sorted(((text, names[canonical(text)]) for text in spellings), key=lambda pair: pair[::-1]))
+        aliases += spec.aliases
+        aliases += [pair for join in spec.joined if isinstance(join.columns, dict) for pair in join.columns.items()]
+        for new, expression in spec.columns.items():
+            aliases.append((new, re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", expression).strip("` ")))
+    return frozenset(other_names(list(columns), aliases))

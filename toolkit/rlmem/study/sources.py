@@ -9,13 +9,14 @@ import pandas as pd
 
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
+from rlmem.core.problems import Problems
 from rlmem.core.wording import label
 from rlmem.data.keys import canonical, canonical_keys
 from rlmem.data.read import Source, read_source
 from rlmem.data.screening import missing_code
-from rlmem.study.file.schema import FILE_SETTINGS, Study, TableSpec
-from rlmem.study.own_code import REFERENCES
-from rlmem.study.problems import Problems
+from rlmem.pipeline.table_spec import FILE_SETTINGS, TableSpec
+from rlmem.study.file.keys import REFERENCES
+from rlmem.study.file.schema import Study
 
 # Keys whose values are prose or names of other things than columns.
 PROSE_KEYS = {
@@ -49,7 +50,7 @@ def read_sources(study: Study, folder: Path, ids: Collection[str], problems: Pro
                 sources[name].doubts.update({column: doubt for column, doubt in doubts.items() if doubt})
     if study.replace_ids:
         with problems.at("replace_ids"):
-            sources = _with_new_ids(sources, study.replace_ids)
+            sources = _with_new_ids(sources, study)
     return sources
 
 
@@ -98,11 +99,12 @@ def _respelled(source: Source, spellings: dict[str, set[str]]) -> Source:
     return replace(source, data=source.data.rename(columns=renames))
 
 
-def _with_new_ids(sources: dict[str, Source], columns: list[str]) -> dict[str, Source]:
+def _with_new_ids(sources: dict[str, Source], study: Study) -> dict[str, Source]:
     """p001, p002, ... in the sorted order of the IDs of all files and columns together, so that tables still join."""
+    columns = study.replace_ids
     held = [source.data[column] for source in sources.values() for column in columns if column in source.data]
-    for column in set(columns) - {values.name for values in held}:
-        raise RlmemError(f'no file has a column "{column}".')
+    if absent := set(columns) - {values.name for values in held}:
+        raise RlmemError(f'no file has a column "{min(absent)}".')
     found = sorted({value for values in held for value in values.dropna().unique()}, key=label)
     keys = dict.fromkeys(map(canonical, found))
     codes = {key: f"p{number:0{max(3, len(str(len(keys))))}}" for number, key in enumerate(keys, 1)}
@@ -112,6 +114,19 @@ def _with_new_ids(sources: dict[str, Source], columns: list[str]) -> dict[str, S
         present = [column for column in columns if column in data]
         for column in present:
             canonical_keys(data[column], f'"{name}"')  # two spellings must not become one person unseen
-        return with_columns(data, {column: data[column].map(new) for column in present})
+        replaced = {column: data[column].map(new) for column in present}
+        file_column = study.all_tables[name].file_column
+        if file_column is not None and file_column not in columns:
+            replaced[file_column] = _without_ids(data[file_column], new)
+        return with_columns(data, replaced)
 
     return {name: replace(source, data=renamed(name, source.data)) for name, source in sources.items()}
+
+
+def _without_ids(file_names: pd.Series, new: dict[object, str]) -> pd.Series:
+    """A file is often named after its participant: ann_day1 becomes p001_day1."""
+    codes = {label(old).casefold(): code for old, code in new.items()}
+    any_id = "|".join(map(re.escape, sorted(codes, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![^\W_])(?:{any_id})(?![^\W_])", re.IGNORECASE)
+    names = {name: pattern.sub(lambda found: codes[found[0].casefold()], label(name)) for name in file_names.unique()}
+    return file_names.map(names)

@@ -10,14 +10,15 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from rlmem.core.wording import format_cell, true_minus
+from rlmem.core.wording import true_minus
+from rlmem.report.analyses import facts_of
 from rlmem.report.document import Document, Entry
 from rlmem.report.figures.pictures import Pictures
 from rlmem.report.panel import Panel
-from rlmem.report.privacy import Mask
+from rlmem.report.privacy import shareable
 from rlmem.report.text import tables
 from rlmem.report.text.labels import labelled
-from rlmem.report.text.sentences import judge
+from rlmem.report.text.sentences import is_posterior_difference, judge
 
 VERDICTS = {
     "match": "rounds to the printed value, or satisfies the printed bound",
@@ -28,9 +29,6 @@ VERDICTS = {
     "not_computed": "not computed",
 }
 TALL_PANEL_ROWS = 7
-OPEN_DETAILS = ("random", "correlations", "winners", "differences")
-# Already in the main table, or there only to be drawn.
-HIDDEN_DETAILS = ("odds_ratios", "points", "lines", "smooth", "trials", "refits", "curves", "densities")
 
 
 def render(report: Document, pictures: Mapping[str, Pictures]) -> str:
@@ -38,7 +36,7 @@ def render(report: Document, pictures: Mapping[str, Pictures]) -> str:
     figures = {
         name: figure if name in pictures else replace(figure, panels=[]) for name, figure in report.figures.items()
     }
-    report = replace(report, figures=figures)
+    report = shareable(replace(report, figures=figures))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rlmem.report.export"),
         autoescape=True,
@@ -47,18 +45,17 @@ def render(report: Document, pictures: Mapping[str, Pictures]) -> str:
         lstrip_blocks=True,
     )
     view = _View(report, pictures)
-    environment.filters |= {"masked": view.mask.text, "named": view.named, "true_minus": true_minus}
+    environment.filters |= {"named": view.named, "true_minus": true_minus}
     return environment.get_template("page.html").render(report=report, view=view, verdicts=VERDICTS)
 
 
 class _View:
-    """What the template shows, as text, with pseudonyms and labels applied."""
+    """What the template shows, as text, with labels applied."""
 
     def __init__(self, report: Document, pictures: Mapping[str, Pictures]) -> None:
         self.report = report
         self.pictures = pictures
-        self.mask = Mask(report.id_columns, report.pseudonyms)
-        self.name_of = functools.cache(lambda name: self.mask.text(labelled(name, report.labels)))
+        self.name_of = functools.cache(lambda name: labelled(name, report.labels))
 
     def findings(self) -> list[dict[str, Any]]:
         return [
@@ -67,42 +64,36 @@ class _View:
         ]
 
     def has_posterior_finding(self) -> bool:
-        return any("differences" in self.report[finding.analysis].details for finding in self.report.findings)
+        return any(is_posterior_difference(self.report[finding.analysis]) for finding in self.report.findings)
 
     def named(self, sentence: str) -> str:
-        """With labels for the names that it quotes. This comes after masking, which finds IDs by their quotes."""
+        """With labels for the names that it quotes."""
         return re.sub(r'"([^"]+)"', lambda name: f"“{self.report.labels.get(name[1], name[1])}”", sentence)
 
     def doubts(self) -> dict[str, str]:
         """The titles of the fits that did not converge."""
-        return {
-            name: entry.title
-            for name, entry in self.report.entries.items()
-            if entry.result.summary.get("converged") is False
-        }
+        return {name: entry.title for name, entry in self.report.entries.items() if entry.result.unconverged}
 
     def entry(self, entry: Entry) -> dict[str, Any]:
         result = entry.result
         details = {
-            name: self.table(table)
+            name: tables.printed(table, self.name_of, result.scale)
             for name, table in result.details.items()
-            if name not in HIDDEN_DETAILS and 0 < len(table) <= tables.MOST_ROWS
+            if 0 < len(table) <= tables.MOST_ROWS
         }
+        unfolded = facts_of(result.kind).open_details if details else ()
         summary = [
-            (tables.heading(name, str), self._summary_value(name, value))
+            (tables.heading(name, str), tables.single_value(name, value, result.scale))
             for name, value in result.summary.items()
             if not name.endswith(("_name", "conclusion")) and value is not None and value == value and value != ""
         ]
         return {
-            "table": tables.main_table(replace(result, table=self.mask.table(result.table)), self.name_of),
-            "open": {name: table for name, table in details.items() if name in OPEN_DETAILS},
-            "folded": {name: table for name, table in details.items() if name not in OPEN_DETAILS},
+            "table": tables.main_table(result, self.name_of),
+            "open": {name: table for name, table in details.items() if name in unfolded},
+            "folded": {name: table for name, table in details.items() if name not in unfolded},
             "summary": summary,
             "method": tables.table_note(result, self.report.labels),
         }
-
-    def table(self, table: pd.DataFrame) -> tables.Printed:
-        return tables.printed(self.mask.table(table), self.name_of)
 
     def panels(self, name: str) -> list[dict[str, Any]]:
         figure = self.report.figures[name]
@@ -110,7 +101,7 @@ class _View:
             {
                 "source": base64.b64encode(self.pictures[name].panels[index]).decode(),
                 "tall": len(panel.y_ticks) >= TALL_PANEL_ROWS,
-                "alt": _described(panel, self.mask.text(figure.title)),
+                "alt": _described(panel, figure.title),
             }
             for index, panel in enumerate(figure.panels)
         ]
@@ -141,11 +132,6 @@ class _View:
             row["true"] = _beside_printed(row.get("true"), decimals)
             row["computed"] = _beside_printed(row["computed"], decimals)
         return rows
-
-    def _summary_value(self, name: str, value: object) -> str:
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        return self.mask.text(value) if isinstance(value, str) else format_cell(name, value)
 
 
 def _described(panel: Panel, figure_title: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.result import Result
 from rlmem.report.panel import Layer, Panel
@@ -59,7 +60,7 @@ def _densities(fit: Result, parameters: str | Sequence[str] | None, difference: 
     if table.empty:
         raise RlmemError("fit: there are no differences to draw. Fit the model with by, to two cells or more.")
     known, cells, panels = list(table["parameter"].unique()), list(_series(table).unique()), []
-    for parameter in known if parameters is None else [parameters] if isinstance(parameters, str) else parameters:
+    for parameter in as_list(parameters) or known:
         require_choice("parameters", parameter, known)
         rows = table[table["parameter"] == parameter]
         lines = pd.DataFrame({"x": rows["x"], "y": rows["density"], "series": _series(rows)})

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.core.wording import format_number
 from rlmem.report.panel import Layer, Panel
@@ -16,7 +15,6 @@ USUAL_TARGET = 0.8
 
 def permutations(fit: Result) -> list[Panel]:
     """For each term, the statistics of the permutations, with a rule at the real one."""
-    _require(fit, "p_ci_low", "permutation_test")
     return [
         Panel(
             [Layer("bars", _bars(_of(fit.details["refits"], row.term).statistic))],
@@ -31,7 +29,6 @@ def permutations(fit: Result) -> list[Panel]:
 
 def influence(fit: Result) -> list[Panel]:
     """For each term, the estimate and interval without each participant, in order of size. No one is named."""
-    _require(fit, "decisive", "influence")
     panels = []
     for _, row in fit.table.head(MOST_PANELS).iterrows():
         refits = _of(fit.details["participants"], row.term).sort_values("estimate")
@@ -53,7 +50,6 @@ def influence(fit: Result) -> list[Panel]:
 
 def posterior_draws(fit: Result) -> list[Panel]:
     """For each term, the estimates over the draws, and the plug-in and pooled intervals."""
-    _require(fit, "plug_in", "parameter_uncertainty")
     panels = []
     for _, row in fit.table.head(MOST_PANELS // 2).iterrows():
         bars = _bars(_of(fit.details["refits"], row.term).estimate)
@@ -69,7 +65,6 @@ def posterior_draws(fit: Result) -> list[Panel]:
 
 def power(fit: Result) -> list[Panel]:
     """Power against whichever of people, trials and effect varies first; a line and a panel for the other two."""
-    _require(fit, "power", "power or pipeline_power")
     table = fit.table.assign(power=100 * fit.table.power)
     names = {"people": "People", "trials": "Trials for each person", "effect": "True effect"}
     x, line, facet = sorted(names, key=lambda name: table[name].nunique() == 1)
@@ -101,13 +96,8 @@ def power(fit: Result) -> list[Panel]:
     return panels
 
 
-def _require(fit: Result, column: str, kind: str) -> None:
-    if column not in fit.table:
-        raise RlmemError(f"fit: this plot needs an analysis of the kind {kind}.")
-
-
 def _estimate(fit: Result) -> str:
-    return str(fit.summary.get("estimate_name", "Estimate"))
+    return fit.scale.estimate or "Estimate"
 
 
 def _of(table: pd.DataFrame, term: str) -> pd.DataFrame:

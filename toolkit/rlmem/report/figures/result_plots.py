@@ -13,7 +13,6 @@ from rlmem.core.result import Result
 from rlmem.core.wording import format_number, label, p_text
 from rlmem.report.figures.data_plots import GRID_POINTS
 from rlmem.report.panel import Layer, Panel
-from rlmem.report.text.sentences import has_log_odds
 
 Value = bool | int | float | str
 
@@ -25,7 +24,7 @@ def coefficients(fit: Result) -> list[Panel]:
     table = fit.table[~fit.table.term.str.contains(r"^\(Intercept\)$|\|")]
     table = table if len(table) else fit.table
     # Odds ratios past e^20 fit on no axis; the log odds do.
-    ratios = has_log_odds(fit) and not (table[["ci_low", "ci_high"]].abs() > 20).any(axis=None)
+    ratios = fit.scale.log_odds_ratios and not (table[["ci_low", "ci_high"]].abs() > 20).any(axis=None)
     shown = table[["estimate", "ci_low", "ci_high"]].set_axis(["x", "low", "high"], axis=1)
     forest = (np.exp(shown) if ratios else shown).assign(y=range(len(table)), filled=table.ci_low * table.ci_high > 0)
     x_label = f"{'Odds ratio' if ratios else 'Estimate'} (95% CI)"
@@ -46,7 +45,7 @@ def predictions(
         raise RlmemError("fit: this plot needs a mixed model or a regression.")
     rows = model.design.data
     lines, at = dict(lines or {}), dict(at or {})
-    ordinal = fit.summary.get("family") == "ordinal"
+    ordinal = bool(getattr(model, "predicted_levels", ()))
     check_grid(x, lines, at, rows.columns, ordinal)
     continuous = _is_continuous(rows[x], model)
     levels = (
@@ -96,8 +95,6 @@ def _is_continuous(column: pd.Series, model: Any) -> bool:
 
 def two_lines(fit: Result) -> list[Panel]:
     """The data, the two lines, and the breakpoint between them."""
-    if "breakpoint" not in fit.summary:
-        raise RlmemError("fit: this plot needs a two_lines analysis.")
     slopes = {row.term: f"b = {format_number(row.estimate, 2)}, {p_text(row.p)}" for row in fit.table.itertuples()}
     lines = fit.details["lines"]
     layers = [
@@ -110,8 +107,6 @@ def two_lines(fit: Result) -> list[Panel]:
 
 def paths(fit: Result) -> list[Panel]:
     """A mediation as a diagram. A path whose interval includes zero is dashed."""
-    if "m" not in fit.summary:
-        raise RlmemError("fit: this plot needs a mediation analysis.")
     rows = fit.table.set_index("term")
     places = {"x": (0.12, 0.34), "m": (0.5, 0.88), "y": (0.88, 0.34)}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from rlmem.core.numerics.p_values import ALPHA
-from rlmem.core.result import TERM_COLUMNS, Result, Scalar
+from rlmem.core.result import TERM_COLUMNS, Mention, Result, Scalar, Scale
 from rlmem.core.wording import count, format_number, true_minus
 
 CURVE_COLUMN = "curve"
@@ -31,6 +31,7 @@ class Curve:
     estimate_name: str
     statistic_name: str
     notes: Sequence[str] = ()
+    mentions: tuple[Mention, ...] = ()
 
     @property
     def sound(self) -> pd.DataFrame:
@@ -81,17 +82,17 @@ def overview(curve: Curve) -> Result:
     summary: dict[str, Scalar] = {**counts, **{name: float(value) for name, value in span.items()}}
     varied = ", ".join(f"{words(choice)} ({len(names)})" for choice, names in curve.varied.items())
     omitted = math.prod(map(len, curve.choices.values())) - len(rows)
+    less = f", less {omitted:,} that do not go together" if omitted else ""
     landmarks, departures = _landmarks(curve)
     return Result(
         table=landmarks,
-        summary=summary
-        | {"estimate_name": curve.estimate_name, "statistic_name": curve.statistic_name}
-        | {"conclusion": _outcome(curve, counts, span)},
+        summary=summary | {"conclusion": _outcome(curve, counts, span)},
         details={"failed_or_not_converged": rows.loc[~rows.converged, [*curve.varied, "failure"]]},
         method=f"Specification curve of {curve.term}, over every combination of the alternatives for {varied}"
-        f"{f', less {omitted:,} that do not go together' * bool(omitted)}. The reference takes the first alternative "
-        "of every choice.",
+        f"{less}. The reference takes the first alternative of every choice.",
         notes=(*departures, *curve.notes, *_notes(curve), CAUTION),
+        scale=Scale(estimate=curve.estimate_name, statistic=curve.statistic_name),
+        mentions=curve.mentions,
     )
 
 
@@ -103,7 +104,8 @@ def by_alternative(curve: Curve) -> Result:
             sound = curve.sound[curve.sound[choice] == alternative]
             is_first = alternative == alternatives[0]
             changes = pd.Series(dtype=float) if is_first else curve.changes(choice, alternative, measure)
-            moves += [(choice, alternative, changes)] * bool(len(changes))
+            if len(changes):
+                moves.append((choice, alternative, changes))
             rows.append(
                 {
                     "choice": words(choice),
@@ -118,7 +120,8 @@ def by_alternative(curve: Curve) -> Result:
             )
     return Result(
         table=pd.DataFrame(rows),
-        summary={"statistic_name": curve.statistic_name, "conclusion": _largest(moves, curve)},
+        summary={"conclusion": _largest(moves, curve)},
+        scale=Scale(statistic=curve.statistic_name),
         method="Significant counts the converged fits with p < .05. A change is the median difference from the "
         "choice’s first alternative, between specifications that are otherwise the same. A single switch is the "
         "reference with this alternative and no other change.",
@@ -137,7 +140,7 @@ def _landmarks(curve: Curve) -> tuple[pd.DataFrame, list[str]]:
     for name, place in places.items():
         row = ranked.iloc[place]
         other = [f"{words(choice)} “{row[choice]}”" for choice in curve.varied if row[choice] != first[choice]]
-        departures.append(f"{name}: the reference{' with ' * bool(other)}{', '.join(other)}.")
+        departures.append(f"{name}: the reference with {', '.join(other)}." if other else f"{name}: the reference.")
     table = pd.concat([curve.rows.iloc[:1], ranked.iloc[list(places.values())]], ignore_index=True)
     table = table.assign(specification=["Reference" if first.converged else "Reference (no sound estimate)", *places])
     return table[["specification", "estimate", "ci_low", "ci_high", "statistic", "p", "n"]], departures
@@ -166,7 +169,9 @@ def _notes(curve: Curve) -> list[str]:
 
 def _outcome(curve: Curve, counts: Mapping[str, int], span: Mapping[str, float]) -> str:
     total, failed, doubtful = counts["specifications"], counts["failed"], counts["not_converged"]
-    lost = " and ".join([f"{failed:,} failed"] * bool(failed) + [f"{doubtful:,} did not converge"] * bool(doubtful))
+    lost = " and ".join(
+        f"{number:,} {fate}" for number, fate in [(failed, "failed"), (doubtful, "did not converge")] if number
+    )
     if not (sound := total - failed - doubtful):
         return f"Of {total:,} specifications, {lost}."
     first = curve.rows.iloc[0]
@@ -174,7 +179,7 @@ def _outcome(curve: Curve, counts: Mapping[str, int], span: Mapping[str, float])
         true_minus(format_number(value)) for value in (*span.values(), first.estimate)
     )
     scope = f"Of {total:,} specifications, {lost}. In the other {sound:,}" if lost else f"In {total:,} specifications"
-    scale = f" in {curve.estimate_name.lower()}" * (curve.estimate_name != "Estimate")
+    scale = "" if curve.estimate_name == "Estimate" else f" in {curve.estimate_name.lower()}"
     above, below = (_share(counts[f"significant_{sign}"], sound) for sign in ("positive", "negative"))
     signs = (
         f"It is positive in {_share(counts['positive'], sound)}. With p < .05, it is positive in {above} and "
@@ -182,10 +187,8 @@ def _outcome(curve: Curve, counts: Mapping[str, int], span: Mapping[str, float])
     )
     for sign in ("positive", "negative"):
         signs = f"It is {sign}, with p < .05, in every one." if counts[f"significant_{sign}"] == sound else signs
-    return (
-        f"{scope}, the estimate runs from {lowest} to {highest}{scale} (median {median}"
-        f"{f', reference {reference}' * bool(first.converged)}). {signs}"
-    )
+    middle = f"median {median}, reference {reference}" if first.converged else f"median {median}"
+    return f"{scope}, the estimate runs from {lowest} to {highest}{scale} ({middle}). {signs}"
 
 
 def _largest(moves: list[tuple[str, str, pd.Series]], curve: Curve) -> str:

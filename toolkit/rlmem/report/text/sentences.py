@@ -11,7 +11,7 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.result import Result
 from rlmem.core.wording import format_cell, format_number, p_text
-from rlmem.report.document import Finding
+from rlmem.report.document import FAILED, Finding
 
 EFFECT_SIZES = {"d": "d", "f2": "f²", "rank_biserial": "rank-biserial r", "epsilon_squared": "ε²"}
 
@@ -24,21 +24,25 @@ class Judgement:
 
 def statistic_name(result: Result) -> str:
     """What the `statistic` column of the result's table holds."""
-    if "statistic_name" in result.summary:
-        return str(result.summary["statistic_name"])
+    if result.scale.statistic:
+        return result.scale.statistic
     if "df2" in result.table:
         return "F"
     return "t" if "df" in result.table and result.table.df.lt(math.inf).any() else "z"
 
 
-def estimate_name(result: Result) -> str:
-    """The symbol of the `estimate` column: a model has coefficients, and other results may state their own."""
-    is_model = bool({"loglik", "breakpoint"} & result.summary.keys())
-    return str(result.summary.get("estimate_name", "b" if is_model else "estimate"))
+def estimate_name(result: Result, term: object) -> str:
+    """The symbol of one row's estimate."""
+    if result.scale.log_odds_ratios:
+        return "OR"
+    if result.kind == "mediation" and term == "ab":
+        return "ab"
+    return result.scale.estimate or ("b" if result.scale.coefficients else "estimate")
 
 
-def has_log_odds(result: Result) -> bool:
-    return result.summary.get("link") == "logit" and "loglik" in result.summary
+def is_posterior_difference(result: Result) -> bool:
+    """Whether claims about the result are judged by its posterior differences between cells."""
+    return result.scale.posterior and "differences" in result.details
 
 
 def odds_ratios(log_odds: Any) -> Any:
@@ -51,13 +55,12 @@ def test_text(result: Result, row: pd.Series) -> str:
     """One row of a table of tests: `OR = 1.12, 95% CI [1.05, 1.19], z = 3.45, p < .001`."""
     parts = []
     if pd.notna(row.get("estimate")):
-        odds = has_log_odds(result)
-        estimate, low, high = (
-            format_number(float(odds_ratios(row[key])) if odds else row[key], 2)
-            for key in ("estimate", "ci_low", "ci_high")
-        )
-        name = "OR" if odds else "ab" if row.get("term") == "ab" and "m" in result.summary else estimate_name(result)
-        parts += [f"{name} = {estimate}", *([f"95% CI [{low}, {high}]"] if low else [])]
+        values = np.array([row.get(key, np.nan) for key in ("estimate", "ci_low", "ci_high")], dtype=float)
+        values = odds_ratios(values) if result.scale.log_odds_ratios else values
+        estimate, low, high = (format_number(value, 2) for value in values)
+        parts.append(f"{estimate_name(result, row.get('term'))} = {estimate}")
+        if low:
+            parts.append(f"95% CI [{low}, {high}]")
     if pd.notna(row.get("statistic")):
         df = ", ".join(text for key in ("df", "df1", "df2") if key in row and (text := format_cell(key, row[key])))
         parts.append(f"{statistic_name(result)}{f'({df})' if df else ''} = {row['statistic']:.2f}")
@@ -67,25 +70,25 @@ def test_text(result: Result, row: pd.Series) -> str:
 
 def judge(finding: Finding, result: Result) -> Judgement:
     """Whether the result bears the claim out: a two-sided p below .05, with the sign that the claim expects."""
-    if "failure" in result.summary:
+    if result.kind == FAILED:
         return Judgement("Undecided", "The analysis could not be computed.")
     if "conclusion" in result.summary and finding.term is None and finding.direction is None:
         return Judgement("Checked", str(result.summary["conclusion"]))
-    if "u_shaped" in result.summary and finding.term is None:
+    if result.kind == "two_lines" and finding.term is None:
         first, second = (row for _, row in result.table.iterrows())
         before, after = (
             f"{format_number(row.estimate, 2)} (z = {row.statistic:.2f}, {p_text(row.p)})" for row in (first, second)
         )
         evidence = f"Slope {before} up to {result.summary['breakpoint']:.4g}, then {after}."
         return Judgement(_status(bool(result.summary["u_shaped"]), second.estimate, finding), evidence)
-    if "share_above_zero" in result.details.get("differences", ()):
+    if is_posterior_difference(result):
         return _judge_difference(finding, result.details["differences"])
     if not {"term", "p"} <= set(result.table):
         raise RlmemError(f'"{finding.analysis}" has no tests, so it cannot support a claim.')
     term = result.table.term.iloc[0] if finding.term is None and len(result.table) == 1 else finding.term
     require_choice("term", term, result.table.term)
     row = result.table[result.table.term == term].iloc[0]
-    if result.summary.get("converged") is False:
+    if result.unconverged:
         return Judgement("Undecided", "The model did not converge; see its notes.")
     if pd.isna(row.p):
         return Judgement("Undecided", "The data give no test of this term; see the notes.")

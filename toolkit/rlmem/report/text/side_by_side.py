@@ -36,7 +36,7 @@ def side_by_side(fits: Mapping[str, Result] | Sequence[Result]) -> Result:
     for name, table in tables.items():
         cells = {row.term: _cell(row, statistic_name(named[name])) for _, row in table.iterrows()}
         wide[name] = [cells.get(term, "") for term in spelling.values()] + [f"{named[name].summary.get('n', 0):,}"]
-    doubtful = [name for name, fit in named.items() if fit.summary.get("converged") is False]
+    doubtful = [name for name, fit in named.items() if fit.unconverged]
     return Result(
         table=wide,
         details={"long": pd.concat(tables, names=["model"]).reset_index(level="model").reset_index(drop=True)},

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rlmem.core.result import Result
+from rlmem.core.result import Result, Scale
 from rlmem.core.wording import COUNT_COLUMNS, format_cell, format_number, true_minus
 from rlmem.report.text.labels import SCALED
-from rlmem.report.text.sentences import has_log_odds, odds_ratios, statistic_name
+from rlmem.report.text.sentences import odds_ratios, statistic_name
 
-P_COLUMNS, SHARE_COLUMNS = ("p",), ()
 MOST_ROWS = 100
+YES_OR_NO = {True: "yes", False: "no"}
 # With these, a hierarchical fit's tables would be wider than the page.
 LEFT_FOR_CSV = ["dic_difference", "waic_penalty", "share_below_zero"]
 # These keep their decimals even where every value happens to be whole.
@@ -32,7 +32,6 @@ HEADINGS = {
     "rhat": "R‑hat",
     "waic_difference": "ΔWAIC",
     "waic_difference_se": "Its SE",
-    "dic_weight": "Weight",
     "ess": "ESS",
     "mcse": "MCSE",
     "wins_bic": "People fitted best (BIC)",
@@ -58,13 +57,24 @@ class Printed:
     omitted: int
 
 
+@dataclass(frozen=True)
+class Exhibit:
+    """A result as a manuscript shows it."""
+
+    name: str
+    title: str
+    table: Printed
+    note: str
+    sentences: list[str]
+
+
 def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
     """The result's own table. A logit model shows odds ratios, with the interval on that scale."""
     table = result.table
-    headings = {"statistic": statistic_name(result), "estimate": str(result.summary.get("estimate_name", ""))}
+    headings = {"statistic": statistic_name(result), "estimate": result.scale.estimate}
     derived = [name for name in map(str, table) if name.endswith("_statistic")]
     headings |= {name: heading(name, name_of).replace("statistic", headings["statistic"]) for name in derived}
-    if has_log_odds(result):
+    if result.scale.log_odds_ratios:
         # An ordinal model's thresholds are cut points, not effects.
         ratios = odds_ratios(
             table[["estimate", "ci_low", "ci_high"]].mask(table.term.str.contains("|", regex=False), axis=0)
@@ -72,13 +82,13 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
         table = table.assign(ci_low=ratios.ci_low, ci_high=ratios.ci_high)
         table.insert(table.columns.get_loc("se") + 1, "odds_ratio", ratios.estimate)
         headings |= {"estimate": "Log odds", "ci": "95% CI of OR"}
-    return printed(table, name_of, headings, "odds_ratio" if has_log_odds(result) else "")
+    return printed(table, name_of, result.scale, headings)
 
 
 def table_note(result: Result, labels: Mapping[str, str]) -> str:
     """The method, and what the table leaves unsaid: a model's number of rows, and which labels stand for z scores."""
     sentences = [result.method]
-    if "term" in result.table and "loglik" in result.summary and "n" in result.summary and "n" not in result.table:
+    if result.scale.coefficients and "n" in result.summary and "n" not in result.table:
         sentences.append(f"Observations: {result.summary['n']:,}.")
     terms = " ".join(map(str, result.table.get("term", ())))
     if scaled := dict.fromkeys(labels[name] for name in SCALED.findall(terms) if name in labels):
@@ -89,22 +99,17 @@ def table_note(result: Result, labels: Mapping[str, str]) -> str:
 def printed(
     table: pd.DataFrame,
     name_of: Callable[[object], str],
+    scale: Scale,
     headings: Mapping[str, str] | None = None,
-    interval_of: str = "",
 ) -> Printed:
     """Intervals become one column after their estimate, and columns with nothing in them are left out."""
-    spelt_out = any(
-        set(table) >= columns for columns in ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
-    )
-    top = without_sides(table.head(MOST_ROWS)).drop(columns=["term"] * spelt_out + LEFT_FOR_CSV, errors="ignore")
-    if {"dic", "weight"} <= set(top):
-        top = top.rename(columns={"weight": "dic_weight"}).drop(columns="mean_probability", errors="ignore")
-    sampled = bool({"rhat", "dic", "waic"}.intersection(top))
-    cells = {str(name): _cells(str(name), column, name_of, sampled) for name, column in top.items()}
+    top = without_sides(table.head(MOST_ROWS))
+    top = _narrowed(top) if scale.posterior else top
+    cells = {str(name): _cells(str(name), column, name_of, scale) for name, column in top.items()}
     numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
     for stem in [name.removesuffix("_low") for name in cells if name.endswith("_low") and f"{name[:-3]}high" in cells]:
         if stem == "ci":
-            name, anchors = stem, [interval_of, "se", "estimate", "r"]
+            name, anchors = stem, ["odds_ratio" if scale.log_odds_ratios else "se", "estimate", "r"]
         elif stem.rpartition("_")[2] in ("ci", "hdi"):
             name, anchors = stem, [stem.rpartition("_")[0] or "median"]
         elif stem in cells:
@@ -126,6 +131,15 @@ def printed(
     )
 
 
+def _narrowed(table: pd.DataFrame) -> pd.DataFrame:
+    """A posterior's table, without the columns that others spell out or that only the files have room for."""
+    is_spelt_out = any(
+        set(table) >= pair for pair in ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
+    )
+    table = table.drop(columns=["term", *LEFT_FOR_CSV] if is_spelt_out else LEFT_FOR_CSV, errors="ignore")
+    return table.drop(columns="mean_probability", errors="ignore") if {"dic", "weight"} <= set(table) else table
+
+
 def without_sides(table: pd.DataFrame) -> pd.DataFrame:
     """A contrast's term already names the two levels that it compares."""
     factors = [name for name in table if "term" in table and f"{name}_against" in table]
@@ -142,23 +156,26 @@ def heading(name: str, name_of: Callable[[object], str]) -> str:
     if name.endswith("_hdi"):
         return f"95% HDI of {heading(name.removesuffix('_hdi'), name_of)}"
     words = " ".join(HEADINGS.get(word, word) for word in name.split("_"))
-    return HEADINGS.get(name) or (
-        words if len(name) <= 3 and name not in ("min", "max", "sum") else words[:1].upper() + words[1:]
-    )
+    is_symbol = len(name) <= 3 and name not in ("min", "max", "sum")
+    return HEADINGS.get(name, words if is_symbol else words[:1].upper() + words[1:])
 
 
-def _cells(name: str, column: pd.Series, name_of: Callable[[object], str], sampled: bool) -> list[str]:
-    """Only in a table of a `sampled` fit is "ess" a count of draws, and not a questionnaire."""
+def single_value(name: str, value: object, scale: Scale) -> str:
+    return YES_OR_NO[value] if isinstance(value, bool) else scale.cell(name, value)
+
+
+def _cells(name: str, column: pd.Series, name_of: Callable[[object], str], scale: Scale) -> list[str]:
+    """Only in a posterior's table is "ess" a count of draws, and not a questionnaire."""
     if column.dtype.kind == "b":
-        return ["" if pd.isna(value) else "yes" if value else "no" for value in column]
+        return ["" if pd.isna(value) else YES_OR_NO[bool(value)] for value in column]
     if column.dtype.kind not in "iuf":
         return ["" if pd.isna(value) else name_of(format_cell(name, value)) for value in column]
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
     if name.endswith("statistic"):
         texts = ["" if np.isnan(number) else f"{number:z.2f}" for number in numbers]
-    elif name in (*P_COLUMNS, *SHARE_COLUMNS, *COUNT_COLUMNS):
-        texts = [format_cell(name, number) for number in numbers]
-    elif (sampled and name.partition("_")[0] in ("ess", "dic", "waic", "pv")) or (
+    elif name in ("p", *scale.p_columns, *scale.share_columns, *COUNT_COLUMNS):
+        texts = [scale.cell(name, number) for number in numbers]
+    elif (scale.posterior and name.partition("_")[0] in ("ess", "dic", "waic", "pv")) or (
         name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all()
     ):
         texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]

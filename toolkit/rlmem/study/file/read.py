@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from rlmem.core.errors import RlmemError, suggest
+from rlmem.core.problems import Problems
+from rlmem.core.specs import Part
 from rlmem.data.formats.delimited import decode
-from rlmem.data.read import PathLike
-from rlmem.study.file.schema import FORMAT, Part, Study
-from rlmem.study.problems import Problems
+from rlmem.study.file.schema import FORMAT, Study
 
 MOST_BYTES = 2**20
 
@@ -36,13 +36,6 @@ def read_study(path: Path, problems: Problems) -> Study | None:
                 del functools.reduce(operator.getitem, parents, content)[key]
             content = content if unknown else None
     return None
-
-
-def data_folder(study: Path, data: PathLike | None) -> Path:
-    """Where the study's files are read from."""
-    if data is not None and not Path(data).is_dir():
-        raise RlmemError(f"There is no data folder at {data}.")
-    return Path(data or study.parent)
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -68,12 +61,17 @@ def _content(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        # As Python quotes it, a no-break space from a web page can be seen.
-        line = "".join(
-            text.split("\n")[int(number) - 1] for number in re.findall(r"at line (\d+), column \d+\)$", str(error))
-        )
-        shown = f" That line is {line[:200]!r}." * bool(line) + " Write paths with /." * ("\\" in line.rstrip("\\"))
-        raise RlmemError(f"it is not valid TOML: {error}.{shown}") from None
+        raise RlmemError(f"it is not valid TOML: {error}.{_faulty_line(text, error)}") from None
+
+
+def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    place = re.search(r"at line (\d+), column \d+\)$", str(error))
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if not line:
+        return ""
+    hint = " Write paths with /." if "\\" in line.rstrip("\\") else ""
+    # As Python quotes it, a no-break space from a web page can be seen.
+    return f" That line is {line[:200]!r}.{hint}"
 
 
 def _base_content(path: Path, name: str) -> dict[str, Any]:

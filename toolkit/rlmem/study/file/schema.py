@@ -2,77 +2,20 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from rlmem.core.seeds import DEFAULT_SEED
+from rlmem.core.specs import Call, Names, Part
+from rlmem.pipeline.table_spec import TableSpec
+from rlmem.report.figures.specs import FigureSpec
 
 FORMAT = 1
 DEFAULT_TASK = "task"
-FILE_SETTINGS = ("missing", "decimal", "sheet", "header", "file_column")
 SHARE_NAMES = ("tables", "joins", "fits", "analyses", "figures")
 
 # Names become file names and page anchors.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]{0,63}$")]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=64)]
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
-
-
-class Call(Part):
-    """A part whose further keys are the arguments of a function."""
-
-    model_config = ConfigDict(extra="allow")
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
-
-
-class JoinSpec(Part):
-    table: str
-    on: Names | dict[str, str]
-    columns: Names | dict[str, str] | None = None
-
-
-class TableSpec(Part):
-    """One source, then in this order: `rename`, `with`, `where`, `columns`, `summarise`, `keep`."""
-
-    title: str = ""
-    file: Names | None = None
-    missing: list[str | int | float] | dict[str, list[str | int | float]] = []
-    decimal: Literal[".", ","] | None = None
-    sheet: str | None = None
-    header: list[str] = []
-    file_column: str | None = None
-    python: str | None = None
-    inputs: Names = []
-    table: str | None = None
-    rename: dict[str, str] = {}
-    joined: list[JoinSpec] = Field([], alias="with")
-    where: str | None = None
-    columns: dict[str, str] = {}
-    by: Names = []
-    summarise: dict[str, str] = {}
-    keep: Names | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, value: object) -> object:
-        return {"file": value} if isinstance(value, str | list) else value
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if [self.file, self.python, self.table].count(None) != 2:
-            raise ValueError("give exactly one of file, python and table")
-        for source, keys in (("file", set(FILE_SETTINGS)), ("python", {"inputs"})):
-            if getattr(self, source) is None and (stray := keys & self.model_fields_set):
-                raise ValueError(f"{stray.pop()} applies only to a table from {source}")
-        if self.by and not self.summarise:
-            raise ValueError("by groups the rows for summarise, which is missing")
-        return self
 
 
 class TaskSpec(Call):
@@ -90,23 +33,6 @@ class AnalysisSpec(Call):
     title: str = ""
     where: str | None = None
     full: dict[str, Any] = {}
-
-
-class PlotSpec(Call):
-    kind: str
-    title: str = ""
-    where: str | None = None
-    facet: str | None = None
-    x_label: str | None = None
-    y_label: str | None = None
-    y_limits: Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)] | None = None
-    y_reference: FiniteFloat | None = None
-
-
-class FigureSpec(Part):
-    title: str = ""
-    caption: str = ""
-    panels: list[PlotSpec] = Field(min_length=1)
 
 
 class FindingSpec(Part):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from rlmem.core.id_names import words_of
 from rlmem.core.wording import label
 
 # For each role, what its column tends to be called, likeliest first. A name is matched as lower-case words.
@@ -65,7 +66,7 @@ class Guesses:
 
 
 def guess_roles(data: pd.DataFrame) -> Guesses:
-    words = {name: _words(str(name)) for name in data if data[name].notna().any()}
+    words = {name: words_of(str(name)) for name in data if data[name].notna().any()}
     guesses = Guesses()
     for role in NAMES:
         named = (name for pattern in NAMES[role] for name in words if re.fullmatch(pattern, words[name]))
@@ -78,10 +79,6 @@ def guess_roles(data: pd.DataFrame) -> Guesses:
         others = data.drop(columns=list(guesses.roles.values()))
         guesses.options, guesses.choice_coding = _offers(others, chosen.mask(chosen.isin(guesses.missing)), words)
     return guesses
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
 
 
 def _suits(role: str, values: pd.Series) -> bool:

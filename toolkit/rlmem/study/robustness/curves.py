@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.result import Result
+from rlmem.core.problems import Problems
+from rlmem.core.result import ANY_COLUMN, Mention, Result
 from rlmem.data.read import PathLike, joint_checksum
 from rlmem.report.document import Entry, Finding, Section
 from rlmem.report.figures.curve_plots import curve_figure
@@ -24,12 +25,11 @@ from rlmem.report.text.curve_summary import (
     overview,
 )
 from rlmem.report.text.labels import labelled
-from rlmem.study.file.read import data_folder, read_study
-from rlmem.study.graph import Steps
-from rlmem.study.problems import Problems
-from rlmem.study.robustness import specifications as alternatives
-from rlmem.study.robustness.outcomes import Outcome, Stages, Variant, outcomes
-from rlmem.study.robustness.specifications import TABLE_NAME
+from rlmem.study.file.read import read_study
+from rlmem.study.loading import LoadedStudy, load_study
+from rlmem.study.robustness.outcomes import Outcome, outcomes
+from rlmem.study.robustness.specifications import TABLE_NAME, samples, specifications, validated
+from rlmem.study.robustness.stages import Stages
 
 KIND = "specification_curve"
 MOST_CAVEATS = 5
@@ -65,40 +65,41 @@ def specification_curve(
     stated = {"analysis": analysis, "term": term, "choices": choices, "omit": omit and list(omit)}
     if own := {key: value for key, value in stated.items() if value is not None}:
         curve = {"robustness": {analysis or "curve": own}}
-        spec = alternatives.validated(spec.model_dump(by_alias=True, exclude_unset=True) | curve)
-    folder = data_folder(path, data)
-    settings = {"seed": spec.seed if seed is None else seed, "jobs": jobs}
-    table, curves = Robustness(Steps(spec, path.parent, folder, problems, settings, full=False)).run()
+        spec = validated(spec.model_dump(by_alias=True, exclude_unset=True) | curve)
+    table, curves = Robustness(load_study(spec, path, data, problems, {"seed": seed, "jobs": jobs})).run()
     overviews = {name: overview(curve) for name, curve in curves.items()}
     effects = {name: by_alternative(curve) for name, curve in curves.items()}
     counts = pd.DataFrame([{CURVE_COLUMN: name} | result.summary for name, result in overviews.items()])
     by_choice = pd.concat({name: result.table for name, result in effects.items()}, names=[CURVE_COLUMN])
     notes = [
-        f"{name}: " * (len(curves) > 1 and note != CAUTION) + str(note)
+        f"{name}: {note}" if len(curves) > 1 else str(note)
         for name, result in overviews.items()
         for note in (result.summary["conclusion"], effects[name].summary["conclusion"], *result.notes)
+        if note != CAUTION
     ]
     return Result(
         table=table,
         summary={key: int(counts[key].sum()) for key in ("specifications", "failed", "not_converged")},
         details={"curves": counts, "choices": by_choice.reset_index(level=0).reset_index(drop=True)},
         method=" ".join(result.method for result in overviews.values()),
-        notes=(*(note for note in notes if note != CAUTION), CAUTION),
+        notes=(*notes, CAUTION),
+        kind=KIND,
+        mentions=tuple(mention for curve in curves.values() for mention in curve.mentions),
     )
 
 
 class Robustness:
     """A study's curves. Creating this checks every alternative's keys; nothing is fitted until it is run."""
 
-    def __init__(self, steps: Steps) -> None:
-        self.study = steps.study
-        if not self.study.robustness:
+    def __init__(self, study: LoadedStudy) -> None:
+        self.study = study
+        if not study.spec.robustness:
             raise RlmemError("This study lists no alternatives. Add a [robustness.NAME] section with some choices.")
-        self.specifications = alternatives.specifications(self.study, Problems())
-        self.stages = Stages(steps)
-        for place, specification in alternatives.samples(self.specifications).items():
+        self.specifications = specifications(study)
+        self.stages = Stages(study)
+        for place, specification in samples(self.specifications).items():
             try:
-                self.stages.steps(specification, Variant, Problems())
+                self.stages.work_for(specification, Problems())
             except RlmemError as error:
                 raise RlmemError(f"{place}: {error}") from None
 
@@ -117,7 +118,7 @@ class Robustness:
         mask = Mask(report.id_columns, report.pseudonyms)
         entries, figures, sections, findings = {}, {}, [], []
         for name, curve in curves.items():
-            spec, key = self.study.robustness[name], f"{TABLE_NAME}.{name}"
+            spec, key = self.study.spec.robustness[name], f"{TABLE_NAME}.{name}"
             title = spec.title or name
             entries[key] = Entry(f"{title}: the range of results", overview(curve))
             entries[f"{key}.choices"] = Entry(f"{title}: which choices matter", by_alternative(curve))
@@ -140,7 +141,7 @@ class Robustness:
         )
 
     def _curve(self, name: str, rows: pd.DataFrame, found: list[Outcome]) -> Curve:
-        spec = self.study.robustness[name]
+        spec = self.study.spec.robustness[name]
         links, statistics = (sorted({one[key] for one in found if one.get(key)}) for key in ("link", "statistic_name"))
         notes = list(dict.fromkeys(caveat for one in found for caveat in one.get("caveats", ())))[:MOST_CAVEATS]
         if len(links) > 1:
@@ -148,17 +149,19 @@ class Robustness:
         return Curve(
             rows,
             {choice: list(names) for choice, names in spec.choices.items()},
-            term=labelled(spec.term, self.study.labels) if spec.term else "the estimate",
+            term=labelled(spec.term, self.study.spec.labels) if spec.term else "the estimate",
             estimate_name=ESTIMATE_NAMES.get(" ".join(links), "Estimate"),
             statistic_name=statistics[0] if len(statistics) == 1 else "statistic",
             notes=notes,
+            # An error's message may quote anything.
+            mentions=tuple(Mention(ANY_COLUMN, ("", text)) for text in rows.failure.unique() if text),
         )
 
     def _inputs(self, known: pd.DataFrame) -> pd.DataFrame:
         """The study's inputs, and a row for the files that only alternatives read."""
         own, *others = (
             {checksum for source in sources.values() for checksum in source.checksums.values()}
-            for sources in self.stages.sources.values()
+            for _, sources in self.stages.sources
         )
         if not (sums := sorted(set().union(*others) - own)):
             return known

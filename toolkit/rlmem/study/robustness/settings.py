@@ -1,22 +1,21 @@
-"""Laying an alternative's settings over a study, and finding the parts of it that one analysis needs.
+"""Laying an alternative's settings over a study.
 
-A study is handled here as the plain tables of its file. Nothing is changed in place, so variants share what they can.
+A part that is changed is handled as the plain table of its file. Nothing is changed in place, so specifications share
+all other parts.
 """
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.specs import Part
 from rlmem.formula import parse_formula
 from rlmem.formula.syntax import Node
-from rlmem.study.file.schema import DEFAULT_TASK
-from rlmem.study.own_code import REFERENCES
 
 Content = dict[str, Any]
 Key = tuple[str, ...]
 
-NAMED_PARTS = ("tables", "joins", "fits", "analyses")
-PARTS = (*NAMED_PARTS, "task", "tasks")
+PARTS = ("tables", "joins", "fits", "analyses", "task", "tasks")
 FORMULA_PARTS = ("response", "fixed", "random")
 MOST_NESTING = 10
 
@@ -55,7 +54,7 @@ def _leaves(table: Mapping[str, Any], above: Key) -> Iterator[tuple[Key, Any]]:
 
 def with_setting(content: Content, key: Key, value: Any) -> Content:
     def changed(table: Any, depth: int) -> Content:
-        table, name, rest = dict(table) if isinstance(table, dict) else {}, key[depth], key[depth + 1 :]
+        table, name, rest = _as_table(table), key[depth], key[depth + 1 :]
         if name == "formula" and depth == 2 and rest and key[0] == "analyses":
             table[name] = _with_formula_part(table.get(name), ".".join(rest), "" if value is Unset else value)
         elif value is Unset and name not in table:
@@ -69,6 +68,12 @@ def with_setting(content: Content, key: Key, value: Any) -> Content:
         return table
 
     return changed(content, 0)
+
+
+def _as_table(value: object) -> Content:
+    if isinstance(value, Part):
+        return value.model_dump(by_alias=True, exclude_unset=True)
+    return dict(value) if isinstance(value, dict) else {}
 
 
 def _with_formula_part(formula: Any, part: str, text: Any) -> str:
@@ -103,45 +108,6 @@ def _is_random(node: Node) -> bool:
     return node.without_brackets().is_operator("|", "||")
 
 
-def part_of(key: Key) -> Key:
-    """The table, task, fit or analysis that a key belongs to."""
-    return key[:1] if key[0] == "task" else key[:2]
-
-
-def needs(content: Content, part: Key) -> dict[Key, Any]:
-    """`part` and all that it is computed from, each with its settings."""
-    found: dict[Key, Any] = {}
-    waiting = [part]
-    while waiting:
-        if (key := waiting.pop()) not in found:
-            found[key] = content[key[0]] if key == ("task",) else content[key[0]][key[1]]
-            waiting += _named_by(content, key, found[key]) if isinstance(found[key], dict) else []
-    return found
-
-
-def only(content: Content, parts: Mapping[Key, Any]) -> Content:
-    """A study of just these parts."""
-    study: Content = {key: content[key] for key in ("participant", "replace_ids") if key in content}
-    for key, settings in parts.items():
-        study[key[0]] = settings if key == ("task",) else study.get(key[0], {}) | {key[1]: settings}
-    return study
-
-
-def _named_by(content: Content, part: Key, settings: Content) -> list[Key]:
-    """Names that the study lacks are left out, to be reported when the part is computed."""
-    is_call = part[0] in ("fits", "analyses")
-    keys = [key for key in REFERENCES if key != "task"] if is_call else ["table", "inputs"]
-    values = [settings.get(key) for key in keys]
-    values += [join.get("table") for join in _listed(settings.get("with")) if isinstance(join, dict)]
-    names = [name.partition(".")[0] for value in values for name in _listed(value) if isinstance(name, str)]
-    found: list[Key] = [(kind, name) for name in names for kind in NAMED_PARTS if name in content.get(kind, {})]
-    # An analysis of a formula or of a fit has no task; any other may take the study's only one.
-    if is_call and ("task" in settings or not {"formula", "fit"} & settings.keys()):
-        task = str(settings.get("task", DEFAULT_TASK))
-        found += [("tasks", task)] * (task in content.get("tasks", {}))
-        found += [("task",)] * (task == DEFAULT_TASK and "task" in content)
-    return found
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value.values()) if isinstance(value, dict) else list(value) if isinstance(value, list) else [value]
+def place_of(key: Key) -> str:
+    """The table, task, fit or analysis that a key belongs to, such as `analyses.memory`."""
+    return key[0] if key[0] in ("task", "term") else ".".join(key[:2])

@@ -1,57 +1,54 @@
 """From a curve's choices to its specifications: every combination, checked before anything is fitted."""
 
-import hashlib
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from rlmem.core.errors import RlmemError, require_choice, suggest
-from rlmem.formula import parse_formula
+from rlmem.core.problems import BlockedError, Problems
+from rlmem.pipeline.steps import Graph
 from rlmem.report.text.curve_summary import CURVE_COLUMN, OUTCOME_COLUMNS
+from rlmem.study.call_step import CallStep
 from rlmem.study.file.read import described
 from rlmem.study.file.schema import CurveSpec, Study
-from rlmem.study.problems import BlockedError, Problems
-from rlmem.study.robustness import settings as overrides
-from rlmem.study.robustness.settings import Content, Key
+from rlmem.study.graph import require_term, study_graph
+from rlmem.study.loading import LoadedStudy
+from rlmem.study.robustness.settings import Content, Key, place_of, settings_of, with_setting
 
 MOST_COMBINATIONS = 10_000
 TABLE_NAME = "robustness"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Specification:
-    """One combination: the alternative taken for each choice, and the whole study as they leave it."""
+    """One combination of alternatives.
+
+    Attributes:
+        chosen: The alternative that is taken for each choice.
+        study: The whole study as they leave it.
+        graph: The steps that its analysis needs. That analysis is the last.
+        fault: If its settings do not go together, why. Then it has no steps.
+    """
 
     curve: str
     chosen: dict[str, str]
-    content: Content
-    target: Key
     term: str | None
+    study: Study
+    graph: Graph = field(default_factory=lambda: Graph([]))
+    fault: str = ""
 
-    def fingerprints(self) -> dict[str, str]:
-        """Of each table, fit and analysis that it needs."""
-        parts = overrides.needs(self.content, self.target)
-        return {key[1]: fingerprint(self.content, key) for key in parts if key[0] in overrides.NAMED_PARTS}
-
-    def study(self) -> Study:
-        """Only the parts that its analysis needs."""
-        return validated(overrides.only(self.content, overrides.needs(self.content, self.target)))
+    @property
+    def last(self) -> CallStep:
+        *_, step = self.graph
+        assert isinstance(step, CallStep)
+        return step
 
     def __str__(self) -> str:
         return ", ".join(f'{choice} = "{alternative}"' for choice, alternative in self.chosen.items())
-
-
-def fingerprint(content: Content, part: Key) -> str:
-    """Equal for two variants exactly when the part, and all that it is computed from, have the same settings."""
-    return hashlib.sha256(repr(sorted(overrides.needs(content, part).items())).encode()).hexdigest()
-
-
-def content_of(study: Study) -> Content:
-    return study.model_dump(by_alias=True, exclude_unset=True, include={*overrides.PARTS, "participant", "replace_ids"})
 
 
 def validated(content: Content) -> Study:
@@ -62,8 +59,9 @@ def validated(content: Content) -> Study:
         raise RlmemError(described(max(problems, key=lambda found: found["type"] == "extra_forbidden"))) from None
 
 
-def specifications(study: Study, problems: Problems) -> list[Specification]:
+def specifications(loaded: LoadedStudy) -> list[Specification]:
     """Those of every curve. Within a curve, the first is that of each choice's first alternative."""
+    study, problems = loaded.spec, loaded.work.problems
     found: list[Specification] = []
     with problems.at("robustness"):
         if TABLE_NAME in map(str.casefold, [*study.all_tables, *study.all_calls]):
@@ -73,7 +71,7 @@ def specifications(study: Study, problems: Problems) -> list[Specification]:
             raise RlmemError(f"the choices have {total:,} combinations, and the limit is {MOST_COMBINATIONS:,}.")
         for name, curve in study.robustness.items():
             with problems.at(f"robustness.{name}"):
-                found += _Planner(study, name, curve, problems).specifications()
+                found += _Planner(loaded, name, curve).specifications()
     return found
 
 
@@ -101,16 +99,17 @@ def _place(curve: str, choice: str, alternative: str) -> str:
 
 
 class _Planner:
-    def __init__(self, study: Study, name: str, curve: CurveSpec, problems: Problems) -> None:
-        require_choice("analysis", curve.analysis, study.analyses)
-        self.name, self.curve, self.problems = name, curve, problems
-        self.content, self.target = content_of(study), ("analyses", curve.analysis)
+    def __init__(self, study: LoadedStudy, name: str, curve: CurveSpec) -> None:
+        require_choice("analysis", curve.analysis, study.spec.analyses)
+        if curve.analysis not in study.graph.steps:
+            raise BlockedError
+        self.study, self.name, self.curve, self.problems = study, name, curve, study.work.problems
         self.settings: dict[tuple[str, str], dict[Key, Any]] = {}
 
     def specifications(self) -> list[Specification]:
         choices = self.curve.choices
-        for choice in choices.keys() & {CURVE_COLUMN, *OUTCOME_COLUMNS}:
-            raise RlmemError(f'the table of specifications has its own column "{choice}". Rename that choice.')
+        if taken := choices.keys() & {CURVE_COLUMN, *OUTCOME_COLUMNS}:
+            raise RlmemError(f'the table of specifications has its own column "{min(taken)}". Rename that choice.')
         for rule in self.curve.omit:
             if len(rule) < 2:
                 raise RlmemError("omit: each entry names alternatives of two or more choices that do not go together.")
@@ -121,7 +120,7 @@ class _Planner:
         pairs = [(choice, alternative) for choice in choices for alternative in choices[choice]]
         for choice, alternative in pairs:
             with self.problems.at(_place(self.name, choice, alternative)):
-                settings = overrides.settings_of(choices[choice][alternative])
+                settings = settings_of(choices[choice][alternative])
                 self._applied(settings)
                 self.settings[choice, alternative] = settings
         if len(self.settings) < len(pairs):
@@ -130,16 +129,20 @@ class _Planner:
         if self._omitted(combinations[0]):
             raise RlmemError("omit: the first alternatives are the reference, and must go together. Reorder them.")
         found = [self._specification(chosen) for chosen in combinations if not self._omitted(chosen)]
-        self._refuse_idle(found)
+        # Each alternative must work where it is first used. A later combination that does not is a failed row.
+        if faulty := {place: sample for place, sample in samples(found).items() if sample.fault}:
+            self._refuse_faulty(faulty)
+        else:
+            self._refuse_idle(found)
         return found
 
     def _omitted(self, chosen: Mapping[str, str]) -> bool:
         return any(all(chosen[choice] in names for choice, names in rule.items()) for rule in self.curve.omit)
 
     def _applied(self, settings: Mapping[Key, Any]) -> Content:
-        content = self.content
+        content = {name: value for name, value in self.study.spec if name in self.study.spec.model_fields_set}
         for key, value in settings.items():
-            content = overrides.with_setting(content, key, value)
+            content = with_setting(content, key, value)
         if self.curve.analysis not in content["analyses"]:
             raise RlmemError(f'"{self.curve.analysis}" is the analysis under study, and cannot be unset.')
         return content
@@ -154,48 +157,64 @@ class _Planner:
                     "formula has formula.fixed and formula.random), or make them one choice."
                 )
         content = self._applied({key: value for pair in chosen.items() for key, value in self.settings[pair].items()})
-        term = content.get("term", self.curve.term)
-        specification = Specification(self.name, chosen, content, self.target, term)
+        term = content.pop("term", self.curve.term)
         try:
-            require_term(term, content["analyses"][self.curve.analysis])
+            study = validated(content)
+            graph = study_graph(study, self.study.own_code, self.study.full, Problems(), [self.curve.analysis])
+        except RlmemError as error:
+            return Specification(self.name, chosen, term, self.study.spec, fault=str(error))
+        specification = Specification(self.name, chosen, term, study, graph)
+        try:
+            if term is not None:
+                require_term(term, specification.last)
+            elif specification.last.analysis.has_terms:
+                raise RlmemError("term is missing. Name the coefficient to follow, as the analysis's table does.")
         except RlmemError as error:
             raise RlmemError(f"with {specification}: {error}") from None
         return specification
 
+    def _refuse_faulty(self, faulty: Mapping[str, Specification]) -> None:
+        told = {message for _, message in self.problems.found}
+        for place, sample in faulty.items():
+            if not any(sample.fault.endswith(message) for message in told):
+                self.problems.add(place, sample.fault + self._misspelt_part(sample))
+            told.add(sample.fault)
+
+    def _misspelt_part(self, specification: Specification) -> str:
+        """A setting under a misspelt name makes a new part, which then lacks its other keys."""
+        known = _places(self.study.graph)
+        for pair in specification.chosen.items():
+            for place in map(place_of, self.settings[pair]):
+                if place not in known and specification.fault.startswith(place):
+                    return f" The study itself has no {place}. {suggest(place, sorted(known))}"
+        return ""
+
     def _refuse_idle(self, found: list[Specification]) -> None:
         """A setting that reaches no analysis, or an analysis counted twice, would make a result look steadier."""
-        reached: dict[tuple[str, str], set[Key]] = {pair: set() for pair in self.settings}
-        for specification in found:
-            parts = overrides.needs(specification.content, self.target)
+        sound = [specification for specification in found if not specification.fault]
+        reached: dict[tuple[str, str], set[str]] = {pair: set() for pair in self.settings}
+        for specification in sound:
+            places = _places(specification.graph)
             for pair in specification.chosen.items():
-                reached[pair].update(parts)
+                reached[pair].update(places)
         for pair, settings in self.settings.items():
             if not reached[pair]:
                 raise RlmemError(f'omit leaves out every combination with {pair[0]} = "{pair[1]}".')
-            for part in sorted({overrides.part_of(key) for key in settings} - reached[pair] - {("term",)}):
-                name, used = ".".join(part), sorted(map(".".join, reached[pair]))
-                message = f'{name} is not among what "{self.curve.analysis}" is computed from. {suggest(name, used)}'
-                self.problems.add(_place(self.name, *pair), message)
+            if idle := set(map(place_of, settings)) - reached[pair] - {"term"}:
+                message = f'{min(idle)} is not among what "{self.curve.analysis}" is computed from.'
+                self.problems.add(_place(self.name, *pair), f"{message} {suggest(min(idle), sorted(reached[pair]))}")
                 raise BlockedError
         seen: dict[tuple[str, str | None], Specification] = {}
-        for specification in found:
-            twin = seen.setdefault((fingerprint(specification.content, self.target), specification.term), specification)
+        for specification in sound:
+            fingerprint = specification.graph.fingerprints[self.curve.analysis]
+            twin = seen.setdefault((fingerprint, specification.term), specification)
             if twin is not specification:
                 raise RlmemError(
                     f"({twin}) and ({specification}) are the same analysis. Remove an alternative, or omit one of them."
                 )
 
 
-def require_term(term: str | None, analysis: Any) -> None:
-    """As far as can be told without the data, which name a factor's levels."""
-    if not isinstance(analysis, dict) or analysis.get("kind") not in ("mixed_model", "regression"):
-        return
-    if term is None:
-        raise RlmemError("term is missing. Name the coefficient to follow, as the analysis's table does.")
-    if "formula" in analysis and term != "(Intercept)" and "|" not in term:
-        labels = parse_formula(analysis["formula"]).fixed.labels
-        # A coefficient is named after its variables, with a level after each factor. A level may itself hold a colon.
-        variables = tuple(variable for label in labels for variable in label.split(":"))
-        rest = next((part for part in term.split(":") if part not in variables), None)
-        if rest is not None and not rest.startswith(variables):
-            raise RlmemError(f'term: "{term}" is not in the formula {analysis["formula"]}. {suggest(term, labels)}')
+def _places(graph: Graph) -> set[str]:
+    """Where the study file defines these steps and their tasks."""
+    tasks = {step.task_place for step in graph if isinstance(step, CallStep) and step.task_place}
+    return tasks.union(step.place for step in graph)

@@ -45,8 +45,9 @@ class Problems:
 
 def failure_text(error: Exception) -> str:
     """Why a step failed, for a run that goes on without it."""
-    cause: BaseException | None = error
-    while cause := cause and cause.__context__:
+    cause = error.__context__
+    while cause is not None:
         if isinstance(cause, KeyboardInterrupt):  # compiled code turns it into other errors, and it is no failed fit
             raise cause
+        cause = cause.__context__
     return str(error) if isinstance(error, RlmemError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,139 @@
+"""The step that calls an analysis, or fits a learning model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from rlmem.core.arguments import as_list
+from rlmem.core.columns import complete_rows
+from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, settings_taken
+from rlmem.core.result import Result
+from rlmem.data.screening import missing_code
+from rlmem.formula import parse_formula
+from rlmem.pipeline.steps import MAIN_TABLE, Made, Step, Work
+from rlmem.pipeline.table_step import Draft
+from rlmem.study.own_code import reported
+
+
+def named_tables(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The addresses of the tables in a call, by argument. Any but `data` may hold values instead."""
+    given = {key: arguments[key] for key in TABLE_ARGUMENTS if key in arguments}
+    return {key: value for key, value in given.items() if key == "data" or isinstance(value, str)}
+
+
+def named_results(arguments: dict[str, Any]) -> list[Any]:
+    return [*([arguments["fit"]] if "fit" in arguments else []), *_titled_fits(arguments).values()]
+
+
+def _titled_fits(arguments: dict[str, Any]) -> dict[str, Any]:
+    fits = arguments.get("fits", {})
+    if not isinstance(fits, list | dict):
+        raise RlmemError(f"fits should be a list of names, not {fits!r}.")
+    return fits if isinstance(fits, dict) else {str(name): name for name in fits}
+
+
+def resolved(arguments: dict[str, Any], where: str | None, work: Work) -> tuple[dict[str, Any], Draft]:
+    """The arguments, with the table or result in place of each name of one; and the draft of `data`."""
+    found: dict[str, Any] = {key: work.table(address) for key, address in named_tables(arguments).items()}
+    if "fit" in arguments:
+        found["fit"] = work.of(arguments["fit"]).result
+    if "fits" in arguments:
+        found["fits"] = {title: work.of(name).result for title, name in _titled_fits(arguments).items()}
+    if "data" not in arguments:
+        return arguments | found, Draft(pd.DataFrame(), work)
+    draft = Draft.of(arguments["data"], work)
+    draft.select(where)
+    return arguments | found | {"data": draft.data}, draft
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CallStep(Step):
+    """`arguments` are checked, and hold the names of tables and results.
+
+    Attributes:
+        kind: That of a registered analysis, or "" for a function of the user's own.
+        task_place: Where the study file defines its task, if it has one.
+        own_files: The user's Python files that it may run.
+    """
+
+    kind: str
+    analysis: Analysis
+    arguments: dict[str, Any]
+    where: str | None = None
+    task_place: str = ""
+    own_files: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of `data` that its arguments name."""
+        formula = self.arguments.get("formula")
+        in_formula = parse_formula(formula).columns if isinstance(formula, str) else ()
+        return list(dict.fromkeys([*self.analysis.named_columns(self.arguments), *in_formula]))
+
+    def make(self, work: Work) -> Made:
+        arguments, draft = self.prepared(work)
+        result = self.call(arguments, work.settings)
+        return Made(tables={MAIN_TABLE: result.table} | result.details, result=result, notes=tuple(draft.notes))
+
+    def prepared(self, work: Work) -> tuple[dict[str, Any], Draft]:
+        arguments, draft = resolved(self.arguments, self.where, work)
+        if self.kind != "fit_learning":
+            self._refuse_codes(draft.data, work)
+        return arguments, draft
+
+    def call(self, arguments: dict[str, Any], settings: Mapping[str, Any]) -> Result:
+        function = self.analysis.function
+        if not self.kind:  # so that it cannot change a table that other steps use
+            arguments = {key: _copied(value) for key, value in arguments.items()}
+        with reported(self.own_files):
+            result = function(**settings_taken(function, settings) | arguments)
+        if not isinstance(result, Result):
+            raise RlmemError(f"the function must return an rlmem.Result, not {type(result).__name__}.")
+        return result
+
+    def rehearse(self, work: Work) -> Made:
+        arguments, draft = self.prepared(work)
+        unknown = Made(notes=tuple(draft.notes), partial=True)
+        if not self.kind or not require_each(draft.data, self.columns, self.place, work):
+            return unknown
+        awaits_fit = bool(draft.pending.intersection(self.columns)) or any(
+            work.of(name).partial for name in named_results(self.arguments)
+        )
+        if self.analysis.quick and not awaits_fit:
+            made = self.make(work)
+            assert made.result is not None
+            return replace(made, notes=(*made.notes, *made.result.notes))
+        notes = [*draft.notes, *complete_rows(draft.data, self.columns)[1]]
+        if self.analysis.rehearse is None:
+            return replace(unknown, notes=tuple(notes))
+        known = self.analysis.rehearse(self.analysis.with_defaults(arguments), draft.pending)
+        for problem in known.problems:
+            work.problems.add(self.task_place, problem)
+        notes += [*known.notes, *known.warnings]
+        return replace(unknown, tables=known.tables, pending=known.pending, notes=tuple(notes), warnings=known.warnings)
+
+    def _refuse_codes(self, data: pd.DataFrame, work: Work) -> None:
+        """A time of -1 that reached an analysis would pass for a measurement."""
+        doubted = {column for source in work.sources.values() for column in source.doubts} - work.id_columns
+        if not doubted:
+            return
+        texts = [text for value in self.arguments.values() for text in as_list(value) if isinstance(text, str)]
+        for column in sorted(doubted.intersection(data).intersection([*self.columns, *texts])):
+            if doubt := missing_code(column, data[column]):
+                work.problems.add(self.place, f"{doubt} If it is real, copy the column under another name.")
+
+
+def require_each(data: pd.DataFrame, columns: list[str], place: str, work: Work) -> bool:
+    """Whether `data` has all the columns. Each one that it lacks is a problem of its own."""
+    absent = [column for column in columns if column not in data]
+    for column in absent:
+        with work.problems.at(place):
+            require_columns(data, [column])
+    return not absent
+
+
+def _copied(value: Any) -> Any:
+    return value.copy() if isinstance(value, pd.DataFrame) else value
