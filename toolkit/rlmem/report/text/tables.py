@@ -15,6 +15,8 @@ MOST_ROWS = 100
 YES_OR_NO = {True: "yes", False: "no"}
 # With these, a hierarchical fit's tables would be wider than the page.
 LEFT_FOR_CSV = ["dic_difference", "waic_penalty", "share_below_zero"]
+# Beside either pair of columns, a term only repeats them.
+TERM_SPELT_OUT = ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
 # These keep their decimals even where every value happens to be whole.
 MEASURED = ("estimate", "se", "odds_ratio", "ci_low", "ci_high", "mean", "sd", "r")
 HEADINGS = {
@@ -104,7 +106,10 @@ def printed(
 ) -> Printed:
     """Intervals become one column after their estimate, and columns with nothing in them are left out."""
     top = without_sides(table.head(MOST_ROWS))
-    top = _narrowed(top) if scale.posterior else top
+    if scale.posterior:
+        top = _narrowed(top)
+    if "term" in top and any(pair <= set(top) for pair in TERM_SPELT_OUT):
+        top = top.drop(columns="term")
     cells = {str(name): _cells(str(name), column, name_of, scale) for name, column in top.items()}
     numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
     for stem in [name.removesuffix("_low") for name in cells if name.endswith("_low") and f"{name[:-3]}high" in cells]:
@@ -132,11 +137,8 @@ def printed(
 
 
 def _narrowed(table: pd.DataFrame) -> pd.DataFrame:
-    """A posterior's table, without the columns that others spell out or that only the files have room for."""
-    is_spelt_out = any(
-        set(table) >= pair for pair in ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
-    )
-    table = table.drop(columns=["term", *LEFT_FOR_CSV] if is_spelt_out else LEFT_FOR_CSV, errors="ignore")
+    """A posterior's table, without the columns that only the files have room for."""
+    table = table.drop(columns=LEFT_FOR_CSV, errors="ignore")
     return table.drop(columns="mean_probability", errors="ignore") if {"dic", "weight"} <= set(table) else table
 
 
