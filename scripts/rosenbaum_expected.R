@@ -13,6 +13,9 @@ show("equal-EV risk, linear age: interval", confint(lm(MeanRiskOverallEqEV ~ age
 show("alpha-, quadratic age: interval", confint(lm(TDRS_AlphaNeg ~ age + I(age^2), wide))[3, ])
 show("false alarms by age: t", coef(summary(lm(FA ~ age, wide)))["age", 3])
 show("d prime by age: t", coef(summary(lm(dPrime ~ age, wide)))["age", 3])
+free <- table(subset(read("data_Exp1", "MemDF.csv"), TrialType != 2)$SubjectNumber)[as.character(wide$SubjectNumber)]
+wide$TD_BIC <- wide$TD_AIC - 4 + 2 * log(as.numeric(free))
+show("TD model's BIC by age in years, quadratic fit: p", coef(summary(lm(TD_BIC ~ Age + I(Age^2), wide)))[2:3, 4])
 risk <- wide$MeanRiskOverallEqEV - 0.5
 show("risk against 0.5: t, d", c(t.test(risk)$statistic, mean(risk) / sd(risk)))
 set.seed(1)

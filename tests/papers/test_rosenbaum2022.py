@@ -56,7 +56,15 @@ def test_each_printed_number_keeps_its_verdict(out):
     pinned = pd.read_csv(Path(__file__).with_name("rosenbaum2022_verdicts.csv"), index_col="id").verdict
     verdicts = pd.read_csv(out / "comparison.csv", index_col="id").verdict
     assert verdicts.to_dict() == pinned.to_dict()
-    assert pinned.value_counts().to_dict() == {"match": 446, "explained": 32, "close": 12, "no_data": 11}
+    assert pinned.value_counts().to_dict() == {"match": 445, "explained": 33, "close": 12, "no_data": 11}
+
+
+def test_no_difference_changes_a_conclusion_and_the_manual_counts_what_each_value_rests_on(out):
+    comparison = rlmem.load_results(out).comparison
+    assert not comparison.changes_conclusion.any()
+    manual = (Path(__file__).parents[2] / "docs/rosenbaum2022.md").read_text(encoding="utf-8")
+    for basis, number in comparison.basis[comparison.verdict != "no_data"].value_counts().items():
+        assert f"| `{basis}` | {number} |" in manual
 
 
 def test_our_prediction_errors_are_the_authors(out, shared):

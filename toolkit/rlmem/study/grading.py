@@ -4,15 +4,19 @@ import math
 from collections.abc import Mapping
 from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from scipy import special
 
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.result import Result
 from rlmem.core.wording import label
 from rlmem.report.document import FAILED
 
-Row = Mapping[str, str]
+Row = Mapping[str, Any]
+CHANGES_CONCLUSION = "The two values lead to different conclusions."
+SIGNED = ("estimate", "t", "z", "d", "r")
 NOT_COMPUTED = "Its analysis could not be computed in this run."
 
 
@@ -29,12 +33,9 @@ def compare(published: Path, results: Mapping[str, Result], simulated: bool = Fa
         return table.assign(verdict="no_data", **found)
     graded = pd.DataFrame([_graded(row, results) for row in rows], columns=["computed", "verdict", "note"])
     table = table.assign(**graded)
-    if "their_way" in table:
-        tested = (table.their_way != "") & (table.statistic == "p") & (table.verdict == "explained")
-        crossed = tested & ((table.computed < ALPHA) != (table.printed.astype(float) < ALPHA))
-        table.loc[crossed, "changes_conclusion"] = "yes"
-        table.loc[crossed, "note"] += " The two ways fall on different sides of .05."
-    return table
+    matters = [_changes_conclusion(row, results) for row in table.to_dict("records")]
+    table.loc[matters, "note"] = (table.note[matters] + f" {CHANGES_CONCLUSION}").str.strip()
+    return table.assign(changes_conclusion=["yes" if changes else "" for changes in matters])
 
 
 def _beside_truth(row: Row, results: Mapping[str, Result]) -> tuple[float, float, str]:
@@ -85,12 +86,12 @@ def _graded(row: Row, results: Mapping[str, Result]) -> tuple[float, str, str]:
     if _skipped(row, results):
         return math.nan, "not_computed", row["note"]
     computed = _computed(row, results)
-    verdict = _verdict(row, computed)
+    verdict = _verdict(row, computed, results)
     notes = _how_printed(row)
     if verdict != "match" and row.get("their_way"):
         # A known difference of method explains a value only if the paper's method gives the printed one.
         theirs = _computed({**row, "analysis": row["their_way"]}, results)
-        verdict = "explained" if _verdict(row, theirs) == "match" else verdict
+        verdict = "explained" if _verdict(row, theirs, results) == "match" else verdict
         notes += [row["reason"], f"The other way gives {theirs:.4g}."]
     elif verdict == "explained":
         notes += [row["reason"], f"Expected {row['expected']}."]
@@ -119,21 +120,62 @@ def _look_up(results: Mapping[str, Result], analysis: str, row: str, column: str
         table = pd.DataFrame([results[name].summary])
     for position, key in enumerate(row.split(" / ") if row else []):
         table = table[table.iloc[:, position].map(label) == key]
-    return float(table[column].iloc[0]) if len(table) == 1 else math.nan
+    return float(table[column].iloc[0]) if len(table) == 1 and column in table else math.nan
 
 
-def _verdict(row: Row, computed: float) -> str:
+def _verdict(row: Row, computed: float, results: Mapping[str, Result]) -> str:
     if not math.isfinite(computed):
         return "differs"
-    printed, value = Decimal(row["printed"]), Decimal(f"{computed:.12g}")
-    # A bare 0 or 17 in a column of two decimals stands for 0.00 or 17.00.
-    unit = Decimal(1).scaleb(-int(row["decimals"])) if row["decimals"] else _last_digit(printed)
+    printed, value, unit = Decimal(row["printed"]), Decimal(f"{computed:.12g}"), _unit(row)
     holds = {"=": _rounded(value, unit) == printed, "<": value < printed, ">": value > printed}
     if holds[row["relation"]]:
         return "match"
     if row["expected"] and abs(value - Decimal(row["expected"])) <= _last_digit(Decimal(row["expected"])):
         return "explained"
+    if row["relation"] != "=" or _crosses_threshold(row, computed, results):
+        return "differs"
     return "close" if abs(value - printed) <= max(unit, Decimal(row["monte_carlo_error"] or 0)) else "differs"
+
+
+def _changes_conclusion(row: Row, results: Mapping[str, Result]) -> bool:
+    """Whether a value that is no match has another sign than the printed one, or lies across a threshold from it."""
+    computed = row["computed"]
+    if row["verdict"] not in ("explained", "differs") or math.isnan(computed):
+        return False
+    # Where only the sign was left out in print, the sizes agree.
+    computed = abs(computed) if _verdict(row, abs(computed), results) == "match" else computed
+    has_other_sign = row.get("statistic") in SIGNED and computed * float(row["printed"]) < 0
+    return has_other_sign or _crosses_threshold(row, computed, results)
+
+
+def _crosses_threshold(row: Row, computed: float, results: Mapping[str, Result]) -> bool:
+    """Whether every value that would be printed so lies on one side of a threshold, and `computed` on the other."""
+    printed, half = float(row["printed"]), float(_unit(row)) / 2
+    ranges = {"=": (printed - half, printed + half), "<": (-math.inf, printed), ">": (printed, math.inf)}
+    low, high = ranges[row["relation"]]
+    return any(high <= edge <= computed or computed < edge <= low for edge in _thresholds(row, results))
+
+
+def _thresholds(row: Row, results: Mapping[str, Result]) -> list[float]:
+    """The values of this statistic at which its test turns significant."""
+    match row.get("statistic"):
+        case "p":
+            return [ALPHA]
+        case "ci_low" | "ci_high":
+            return [1.0 if "odds_ratio" in row["analysis"] + row["column"] else 0.0]
+        case "t" | "z":
+            df = _computed({**row, "column": "df", "times": ""}, results) if row["statistic"] == "t" else math.nan
+            lower = special.stdtrit(df, ALPHA / 2) if math.isfinite(df) else special.ndtri(ALPHA / 2)
+            return [lower, -lower]
+        case "F":
+            df1, df2 = (_computed({**row, "column": key, "times": ""}, results) for key in ("df1", "df2"))
+            return [special.fdtri(df1, df2, 1 - ALPHA)]
+    return []
+
+
+def _unit(row: Row) -> Decimal:
+    """A bare 0 or 17 in a column of two decimals stands for 0.00 or 17.00."""
+    return Decimal(1).scaleb(-int(row["decimals"])) if row["decimals"] else _last_digit(Decimal(row["printed"]))
 
 
 def _last_digit(number: Decimal) -> Decimal:
