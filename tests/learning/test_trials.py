@@ -38,7 +38,7 @@ def test_values_restart_with_the_block(trial):
 
 
 def test_a_return_to_an_earlier_block_restarts_values_and_is_noted():
-    fit = evaluate(TRIALS.assign(block=list("xyxy")), reset="block")
+    fit = evaluate(TRIALS.assign(block=list("xyxy")), reset="block", trust="block")
     assert fit.details["trials"]["value"].tolist() == [0.5] * 4
     assert "restarted 2 times" in fit.notes[0]
 

@@ -16,7 +16,7 @@ from rlmem.learning.kernel import loop
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.models.contract import Specification
 from rlmem.learning.models.responses import DYNAMIC_SOFTMAX
-from rlmem.learning.task.offers import Labels
+from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.trials import Trials
 
 

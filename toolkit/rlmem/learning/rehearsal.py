@@ -66,12 +66,19 @@ def _probes(data: pd.DataFrame, task: Task) -> Iterator[tuple[pd.DataFrame, Task
     table = with_columns(data, {CONSTANT: 0.5})
     blind = Task(participant=CONSTANT, trial=(), estimate=CONSTANT, outcome=CONSTANT)
     keyed, _ = complete_rows(data, [key for key in task.keys if key in data])
-    yield table[keyed], replace(blind, participant=task.participant, trial=task.trial, reset=task.reset)
+    yield (
+        table[keyed],
+        replace(blind, participant=task.participant, trial=task.trial, reset=task.reset, trust=task.trust),
+    )
     participant = task.participant if task.participant in data else CONSTANT
-    outcomes = replace(blind, estimate=task.outcome, outcome=task.outcome, outcome_range=task.outcome_range)
+    outcomes = replace(
+        blind, estimate=task.outcome, outcome=task.outcome, outcome_range=task.outcome_range, trust=task.outcome
+    )
     yield table, replace(outcomes, participant=participant)
     if task.choice:
-        yield table, replace(task, trial=(), outcome=CONSTANT, outcome_range=(0, 1), start=None)
+        varying = with_columns(table, {CONSTANT: np.linspace(0, 1, len(table))})
+        unordered = replace(task, trial=(), outcome=CONSTANT, outcome_range=(0, 1), start=None)
+        yield varying, replace(unordered, trust=(*task.trust, *task.reset))
 
 
 def _refusal(check: Callable[..., Any], *arguments: Any) -> str:

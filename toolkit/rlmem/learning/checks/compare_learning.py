@@ -13,7 +13,7 @@ from rlmem.core.wording import count, name_values
 from rlmem.learning.fit_quality import ONE_ANSWER
 from rlmem.learning.hierarchical.compare_cells import compare_hierarchies, hierarchical_fits
 from rlmem.learning.learning_fit import Fits, LearningFit, fingerprints, named_fits
-from rlmem.learning.task.offers import Labels
+from rlmem.learning.task.labels import Labels
 
 CRITERIA = ("bic", "aic")
 TIED_SUMS = 0.05  # a smaller margin would be printed as 0.0

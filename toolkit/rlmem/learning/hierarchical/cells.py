@@ -15,8 +15,9 @@ from rlmem.core.wording import label, name_values
 from rlmem.learning.learning_fit import keyed
 from rlmem.learning.models.contract import Specification
 from rlmem.learning.task.batch import Batch
+from rlmem.learning.task.labels import ranks
 from rlmem.learning.task.task import Task
-from rlmem.learning.task.trials import Trials, ranks
+from rlmem.learning.task.trials import Trials
 
 MOST_CELLS = 100
 EVERYONE = "all"

@@ -11,7 +11,7 @@ from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.wording import name_values
 from rlmem.learning.models.contract import Specification, by_parameter
-from rlmem.learning.task.offers import Labels
+from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.task import is_number
 from rlmem.learning.task.trials import Trials
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import label
@@ -33,6 +34,7 @@ class Task:
         choice_coding: "label" if `choice` names the option, or the codes that stand for the columns of `options`,
             such as [1, 2] or ["left", "right"]. By default labels, unless the data could be read both ways.
         estimate: Instead of `choice`: the column with the estimate given before each outcome.
+        missed: The codes that stand for no response in `choice` or `estimate`, such as [0] or ["none"].
         cue: A column whose levels each have their own values.
         forced: A true/false column that marks trials which teach, but add nothing to the likelihood.
         reset: Values restart whenever one of these columns changes. Trial numbers may restart with them.
@@ -42,6 +44,7 @@ class Task:
         payoffs: For simulation, what each option pays: a table by label, or a list by position. Each entry is a
             number, {"values": [...], "probabilities": [...]} or {"mean": ..., "sd": ...}, and a column name can
             stand for any number. {"deck": [...]} deals those outcomes in a random order, again and again.
+        trust: Columns that mean what the task says, though their values raise a doubt. A refusal names them.
     """
 
     participant: str = ""
@@ -52,6 +55,7 @@ class Task:
     choices: Sequence[Any] = ()
     choice_coding: str | Sequence[Any] | None = None
     estimate: str | None = None
+    missed: Any = ()
     cue: str | None = None
     forced: str | None = None
     reset: str | Sequence[str] = ()
@@ -59,13 +63,14 @@ class Task:
     start: float | str | None = None
     covariates: Sequence[str] = ()
     payoffs: Mapping[Any, Any] | Sequence[Any] | None = None
+    trust: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for role in ("participant", "outcome", "choice", "estimate", "cue", "forced"):
             name = getattr(self, role)
             if not (isinstance(name, str) and name) and (name is not None or role in ("participant", "outcome")):
                 raise RlmemError(f"task.{role} must name one column, not {name!r}.")
-        for role in ("trial", "options", "reset", "covariates"):
+        for role in ("trial", "options", "reset", "covariates", "trust"):
             given = getattr(self, role)
             names = (given,) if isinstance(given, str) else given
             if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name for name in names):
@@ -81,6 +86,7 @@ class Task:
         if (self.choice is None) == (self.estimate is None):
             raise RlmemError("A task needs either choice or estimate, the column of responses, and not both.")
         object.__setattr__(self, "choices", _distinct("choices", self.choices))
+        object.__setattr__(self, "missed", _distinct("missed", as_list(self.missed)))
         for setting in _CHOICE_SETTINGS:
             if self.estimate and getattr(self, setting):
                 raise RlmemError(f"task.{setting} has no meaning in an estimation task. Remove it, or use cue.")
@@ -93,6 +99,9 @@ class Task:
             if len(codes) != len(self.options) or not codes:
                 raise RlmemError('task.choice_coding must be "label", or a code for each of task.options, like [1, 2].')
             object.__setattr__(self, "choice_coding", codes)
+        answers = self.choice_coding if isinstance(self.choice_coding, tuple) else self.choices
+        if both := set(map(label, answers)).intersection(map(label, as_list(self.missed))):
+            raise RlmemError(f'task.missed has "{both.pop()}", which the task also lists as a response. Remove one.')
 
     def _check_scale(self) -> None:
         low, high = number_pair("task.outcome_range", self.outcome_range)

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from rlmem.core.array_types import Flags, Floats, Integers, Records
-from rlmem.core.columns import is_blank, numeric_column
+from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError, require_columns
-from rlmem.core.wording import count, label, name_values
+from rlmem.core.wording import count, name_values
 from rlmem.learning.task.batch import TRIAL, Batch
-from rlmem.learning.task.offers import Labels, Offers, read_offers
+from rlmem.learning.task.doubts import refuse_coded_estimates
+from rlmem.learning.task.labels import Labels, holds
+from rlmem.learning.task.offers import Offers, read_offers
+from rlmem.learning.task.order import place, read_order
 from rlmem.learning.task.task import FIRST_ESTIMATE, Task
 
 _TRUTH = {"1": 1.0, "true": 1.0, "0": 0.0, "false": 0.0}
@@ -64,12 +65,13 @@ def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Tr
     results = [column for column in results if column in data or not schedule]
     require_columns(data, results)
     data = data.reset_index(drop=True).copy()
-    rows, person, people, restart = _order(data, task, results)
-    table = data[list(dict.fromkeys(task.schedule_columns + results))].take(rows)
+    coded = _blank_misses(data, task)
+    rows, person, people, restart = read_order(data, task, results)
+    table = data.take(rows)
     block = np.cumsum(restart) - 1
 
     def where(row: int) -> str:
-        return f"in row {rows[row] + 1} ({_place(data, task, rows[row])})"
+        return f"in row {rows[row] + 1} ({place(data, task, rows[row])})"
 
     def numbers(column: str) -> Floats:
         values = numeric_column(data, column)[rows] if column in data else np.full(len(rows), np.nan)
@@ -95,6 +97,8 @@ def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Tr
     records["forced"] |= marked == 1
     records["slot"] = offers.slot
     _check_scale(records, task, where)
+    if task.estimate and not schedule and task.estimate not in task.trust:
+        refuse_coded_estimates(records["estimate"], task)
     if schedule:
         _open_schedule(records, offers, task, where)
 
@@ -117,12 +121,27 @@ def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Tr
         raise RlmemError(f'No free trial has a response in "{task.response}", so there is nothing to model.')
     batch = Batch(records, indices, np.searchsorted(person, np.arange(len(people) + 1)).astype(np.int64), sizes)
     notes = _notes(records, answered, offers, task, len(data))
+    if coded:
+        notes.append(
+            f'{count(coded, "response")} in "{task.response}" had a code for a missed trial, and counted as blank.'
+        )
     if task.reset and (returns := int(table.loc[restart, [task.participant, *task.reset]].duplicated().sum())):
         notes.append(
             f"Values restarted {count(returns, 'time')} on returning to a level of {' and '.join(task.reset)}. "
             "If each level keeps its own values, use task.cue in place of task.reset."
         )
     return Trials(task, data, people, rows, offers, batch, tuple(notes))
+
+
+def _blank_misses(data: pd.DataFrame, task: Task) -> int:
+    """Blank the codes for a missed trial, in place, and count them. Its outcome may have the same code."""
+    if not task.missed or task.response not in data:
+        return 0
+    missed = holds(data[task.response], task.missed)
+    data[task.response] = data[task.response].mask(missed)
+    if task.choice and task.outcome in data:
+        data[task.outcome] = data[task.outcome].mask(missed & holds(data[task.outcome], task.missed))
+    return int(missed.sum())
 
 
 def true_or_false(data: pd.DataFrame, column: str) -> Floats:
@@ -134,64 +153,6 @@ def true_or_false(data: pd.DataFrame, column: str) -> Floats:
         if text.lower() not in _TRUTH:
             raise RlmemError(f'The column "{column}" must hold true and false, or 1 and 0, but it holds "{text}".')
     return np.array([*(_TRUTH[text.lower()] for text in labels.codes), np.nan])[codes]
-
-
-def _order(data: pd.DataFrame, task: Task, results: list[str]) -> tuple[Integers, Integers, pd.Series, Flags]:
-    """The rows in the order lived through, whose each is, the IDs, and the rows on which values restart."""
-    keyed = np.ones(len(data), dtype=bool)
-    for column in task.keys:
-        blank = is_blank(data[column])
-        for result in results:
-            if blank.any() and (stray := blank & ~is_blank(data[result])).any():
-                row = stray.argmax()
-                raise RlmemError(f'Row {row + 1} has a "{result}" but no "{column}". Fill it in, or remove the row.')
-        keyed &= ~blank
-    rows = np.flatnonzero(keyed)
-    if not len(rows):
-        raise RlmemError("The data hold no trials.")
-    person = ranks(data[task.participant].take(rows))
-    numbers = [numeric_column(data, column)[rows] for column in task.trial] or [rows.astype(float)]
-    blocks = [ranks(data[column].take(rows)) for column in task.reset]
-
-    order, repeated = _sort([person, *numbers])
-    if repeated.any() and blocks:
-        # Whoever repeats trial numbers must have restarted them by block. Blocks share nothing, so any order serves.
-        restarts = np.isin(person, person[order][repeated])
-        order, repeated = _sort([person, *(block * restarts for block in blocks), *numbers])
-    if repeated.any():
-        at = repeated.argmax()
-        first, second = rows[order[at - 1]], rows[order[at]]
-        raise RlmemError(
-            f"A trial number is repeated: rows {first + 1} and {second + 1} are both {_place(data, task, first)}. "
-            "Remove one. If the numbers restart with each block, name the block's column in task.reset (values "
-            "restart too) or first in task.trial (they carry over)."
-        )
-    rows, person = rows[order], person[order]
-    people = data[task.participant].take(rows[~_as_before([person])]).reset_index(drop=True)
-    return rows, person, people, ~_as_before([person, *(block[order] for block in blocks)])
-
-
-def ranks(column: pd.Series) -> Integers:
-    """Each value's place among the sorted distinct values: numbers first, then text."""
-    labels = Labels()
-    codes = labels.encode(column)
-    keys = [(0, v, "") if isinstance(v, int | float) else (1, 0, str(v).strip()) for v in labels.values]
-    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[codes]
-
-
-def _sort(keys: list[NDArray[Any]]) -> tuple[Integers, Flags]:
-    order = np.lexsort(keys[::-1])
-    return order, _as_before([key[order] for key in keys])
-
-
-def _as_before(keys: list[NDArray[Any]]) -> Flags:
-    """Which rows equal the previous one in all keys."""
-    return np.concatenate([[False], np.all([key[1:] == key[:-1] for key in keys], axis=0)])
-
-
-def _place(data: pd.DataFrame, task: Task, row: int) -> str:
-    within = (f"{column} {label(data[column].iloc[row])}" for column in task.keys[1:])
-    return ", ".join([name_values(task.participant, [data[task.participant].iloc[row]]), *within])
 
 
 def _refuse(wrong: Flags, where: Callable[[int], str], problem: str, remedy: str = "Correct it.") -> None:
