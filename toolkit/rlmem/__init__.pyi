@@ -42,6 +42,7 @@ from .pipeline.pipeline_model import pipeline_model as pipeline_model
 from .pipeline.pipeline_power import pipeline_power as pipeline_power
 from .pipeline.uncertainty import parameter_uncertainty as parameter_uncertainty
 from .report.make_report import make_report as make_report
+from .report.meta_analysis import meta_analysis as meta_analysis
 from .report.outputs import save_report as save_report
 from .report.storage import load_results as load_results
 from .report.text.side_by_side import side_by_side as side_by_side

@@ -141,7 +141,7 @@ def regression(
     robust = "heteroskedasticity-robust (HC3) standard errors and " if errors == "hc3" else ""
     return Regression(
         table=pd.DataFrame(term_columns(design.names, estimate, se, df) | sizes),
-        summary=_summary(design, squares, rss, df),
+        summary=_summary(design, squares, rss, df) | {"formula": str(design.formula)},
         details={"sequential": pd.DataFrame(sequential)},
         method=f"Ordinary least squares, {design.formula}, with {robust}two-sided t tests. f2 is Cohen's partial "
         "f² from sequential (type I) sums of squares, so it depends on the order of the terms; its 95% interval is "

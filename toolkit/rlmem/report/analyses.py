@@ -6,7 +6,7 @@ import pkgutil
 from rlmem.core.registry import ANALYSES, Analysis
 from rlmem.report.document import FAILED, TABLE
 
-PACKAGES = ("rlmem.classical", "rlmem.mixed", "rlmem.learning", "rlmem.pipeline", "rlmem.data", "rlmem.report.text")
+PACKAGES = ("rlmem.classical", "rlmem.mixed", "rlmem.learning", "rlmem.pipeline", "rlmem.data", "rlmem.report")
 
 
 def find_analysis(kind: str) -> Analysis | None:

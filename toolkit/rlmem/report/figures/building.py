@@ -10,7 +10,7 @@ from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.registry import Analysis
 from rlmem.core.wording import label
 from rlmem.report.analyses import all_analyses, find_analysis
-from rlmem.report.figures import data_plots, posterior_plots, resampling_plots, result_plots
+from rlmem.report.figures import data_plots, meta_plots, posterior_plots, resampling_plots, result_plots
 from rlmem.report.figures.specs import FigureSpec, PlotSpec
 from rlmem.report.panel import Figure, Layer, Panel, panel_letter
 from rlmem.report.privacy import Mask
@@ -26,6 +26,7 @@ PLOTS: dict[str, Callable[..., list[Panel]]] = {
     "matrix": data_plots.matrix,
     "coefficients": result_plots.coefficients,
     "predictions": result_plots.predictions,
+    "forest": meta_plots.forest,
     "two_lines": result_plots.two_lines,
     "paths": result_plots.paths,
     "permutations": resampling_plots.permutations,
