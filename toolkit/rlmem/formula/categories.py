@@ -1,5 +1,6 @@
 """The functions of the expression language that make, choose between and convert categories."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -159,6 +160,24 @@ def _as_character(scope: Scope, x: Value) -> Value:
     return replace(value.with_levels(sorted(value.used_levels(), key=alphabetical)), kind="text")
 
 
+def _str_extract(scope: Scope, x: Value, pattern: Value, *, group: Value | None = None) -> Value:
+    value = as_categories(by_row(x))
+    if pattern.kind != "text" or pattern.data.ndim:
+        raise RlmemError(f"In {scope.call}, pattern must be a regular expression in quotes.")
+    try:
+        compiled = re.compile(pattern.levels[0])
+    except re.error as error:
+        raise RlmemError(f"In {scope.call}, pattern is not a regular expression: {error}.") from None
+    part = min(compiled.groups, 1) if group is None else whole(scope, group, "group", 0, compiled.groups)
+    parts = [(found[part] or "").strip() if (found := compiled.search(level)) else "" for level in value.levels]
+    levels = sorted(set(parts) - {""}, key=alphabetical)
+    places = {level: place for place, level in enumerate(levels)}
+    data = value.per_level([places.get(text, np.nan) for text in parts])
+    if lost := int((np.isnan(data) & ~value.blank).sum()):
+        scope.notes.append(f"{scope.call} finds nothing in {lost:,} of its values, which are blank.")
+    return Value("text", data, tuple(levels))
+
+
 CATEGORICAL: dict[str, Function] = {
     "c": _combine,
     "factor": _factor,
@@ -169,4 +188,5 @@ CATEGORICAL: dict[str, Function] = {
     "as.numeric": _as_numeric,
     "as.integer": lambda scope, x: number(np.trunc(_as_numeric(scope, x).data)),
     "as.character": _as_character,
+    "str_extract": _str_extract,
 }

@@ -4,6 +4,7 @@ import inspect
 import re
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from rlmem.formula.categories import CATEGORICAL, on_one_scale
 from rlmem.formula.functions import ACROSS_ROWS, FALSE, ROWWISE, TRUE
 from rlmem.formula.operators import binary, by_row, unary
 from rlmem.formula.scope import Scope
+from rlmem.formula.sequences import ALONG_ROWS, KEY_ARGUMENTS
 from rlmem.formula.syntax import Node, parse, unquoted_text
 from rlmem.formula.values import Value, as_series, as_truth, number
 
@@ -23,7 +25,7 @@ def _choose(scope: Scope, test: Value, yes: Value, no: Value) -> Value:
     return replace(yes, data=np.where(np.isnan(truth), np.nan, np.where(truth == 1, yes.data, no.data)))
 
 
-FUNCTIONS = {**ROWWISE, **ACROSS_ROWS, **CATEGORICAL, "where": _choose, "ifelse": _choose}
+FUNCTIONS = {**ROWWISE, **ACROSS_ROWS, **ALONG_ROWS, **CATEGORICAL, "where": _choose, "ifelse": _choose}
 _CONSTANTS = {"TRUE": TRUE, "FALSE": FALSE, "NA": Value("logical", np.array(np.nan)), "Inf": number(np.inf)}
 # R lets a column hide these.
 _DEFAULT_NAMES = {"T": TRUE, "F": FALSE, "pi": number(np.pi)}
@@ -113,11 +115,15 @@ def _value(node: Node, scope: Scope) -> Value:
 def _call(node: Node, scope: Scope) -> Value:
     _require_call(node)
     function = FUNCTIONS[node.value]
-    unnamed, named, faults = [], dict[str, Value](), {}
+    unnamed, named, faults = [], dict[str, Any](), {}
     for keyword, part in zip(node.keywords, node.parts, strict=True):
+        if keyword.replace(".", "_") in KEY_ARGUMENTS:
+            keys = part.parts if part.is_call("c") and part.parts else [part]
+            named[keyword.replace(".", "_")] = tuple(_key(key, node, scope) for key in keys)
+            continue
         earlier = len(scope.faults)
         value = _value(part, scope)
-        if node.value in ACROSS_ROWS and not scope.is_new:
+        if (node.value in ACROSS_ROWS or node.value in ALONG_ROWS) and not scope.is_new:
             # One bad row would spoil the answer for all the others.
             scope.refuse_faults(~np.isfinite(value.data).ravel(), earlier)
         faults[id(value)] = range(earlier, len(scope.faults))
@@ -138,6 +144,13 @@ def _call(node: Node, scope: Scope) -> Value:
     return value
 
 
+def _key(node: Node, call: Node, scope: Scope) -> Value:
+    value = _value(node, scope)
+    if value.data.ndim == 0:
+        raise RlmemError(f"In {call.text}, {node.text} must be a column. Its name goes bare or in backticks.")
+    return value
+
+
 def require_functions(tree: Node) -> None:
     """Refuse, without any data, a call of a function that does not exist or does not take those arguments."""
     for node in tree.walk():
@@ -155,6 +168,11 @@ def _require_call(node: Node) -> None:
         if keyword and keyword in keywords[:at]:
             raise RlmemError(f"{node.text} gives {node.keywords[at]} twice.")
     signature = _signature(node.value)
+    if node.value in ("lag", "lead", "cumsum") and "order_by" not in keywords:
+        raise RlmemError(
+            f"{node.text} needs the order of the rows, as in {node.value}(x, by = id, order_by = trial). "
+            "For the order of the file, write order_by = row_number()."
+        )
     try:
         signature.bind(None, *[None] * keywords.count(""), **dict.fromkeys(filter(None, keywords)))
     except TypeError:
@@ -170,5 +188,5 @@ def _signature(function: str) -> inspect.Signature:
 def _in_r(parameter: inspect.Parameter) -> str:
     if parameter.kind is parameter.VAR_POSITIONAL:
         return "..."
-    name = parameter.name if parameter.name == "ordered_result" else parameter.name.replace("_", ".")
+    name = parameter.name if parameter.name in ("ordered_result", "order_by") else parameter.name.replace("_", ".")
     return f"{name} = " if parameter.kind is parameter.KEYWORD_ONLY else name

@@ -156,15 +156,12 @@ def orthogonal_polynomials(x: Floats, centres: Floats, norms: Floats) -> Floats:
     return np.column_stack(columns[2:])
 
 
-def _ranks(scope: Scope, x: Value, ties: str) -> Floats:
-    if scope.is_new:
-        raise RlmemError(f"{scope.call} has no meaning for new rows. Make it a column of the data before fitting.")
-    return pd.Series(x.data if x.kind == "ordered" else column_of(scope, x)).rank(method=ties).to_numpy()
-
-
 def _ntile(scope: Scope, x: Value, n: Value) -> Value:
     """dplyr's bins: sizes differ by one at most, the larger come first, and ties are split in row order."""
-    ranks, bins = _ranks(scope, x, "first"), whole(scope, n, "n", 1, 100_000)
+    if scope.is_new:
+        raise RlmemError(f"{scope.call} has no meaning for new rows. Make it a column of the data before fitting.")
+    ranks = pd.Series(x.data if x.kind == "ordered" else column_of(scope, x)).rank(method="first").to_numpy()
+    bins = whole(scope, n, "n", 1, 100_000)
     size, larger = divmod(len(present(ranks)), bins)
     ends = np.cumsum(size + (np.arange(bins) < larger))
     return number(np.where(np.isnan(ranks), np.nan, np.searchsorted(ends, ranks) + 1))
@@ -225,7 +222,6 @@ ACROSS_ROWS: dict[str, Function] = {
     "quantile": _quantile,
     "scale": _scale,
     "poly": _poly,
-    "rank": lambda scope, x: number(_ranks(scope, x, "average")),
     "ntile": _ntile,
     "ave": _ave,
 }

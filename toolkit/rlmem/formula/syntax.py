@@ -170,7 +170,8 @@ class _Parser:
             digits = text.removesuffix("L")
             return Node("number", digits, number_text(float(digits)))
         if kind == "string":
-            value = re.sub(r"\\(.)", lambda found: {"n": "\n", "t": "\t"}.get(found[1], found[1]), text[1:-1])
+            # Any other backslash stays, as a regular expression such as "\d+" needs.
+            value = re.sub(r"\\([nt\\'\"`])", lambda found: {"n": "\n", "t": "\t"}.get(found[1], found[1]), text[1:-1])
             return Node("string", value, json.dumps(value, ensure_ascii=False))
         if kind == "quoted":
             return Node("name", text[1:-1], quote_name(text[1:-1]))
