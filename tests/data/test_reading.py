@@ -10,15 +10,6 @@ EXPECTED = pd.DataFrame({"id": [1, 2, 3, 4], "mood": ["müde", "wach"] * 2, "rt"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="table.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
 SAVED_FORMS = {
     "clean": CLEAN,
     "decimal commas": EUROPEAN,
@@ -41,6 +32,10 @@ SAVED_FORMS = {
     "units": CLEAN.replace("rt\n", "rt\n,,s\n"),
     "units in brackets": CLEAN.replace("rt\n", "rt\n-,[label],(Sekunden)\n"),
     "full-width digits": CLEAN.replace("2,wach,1.304", "２,wach,１．３０４"),
+    "spaces around quoted cells": CLEAN.replace("müde", ' "müde" '),
+    "lined up with spaces": CLEAN.replace(",", "   ").replace("\n3", "\n 3"),
+    "export details": "Exported by,lab 3\nDate,3 May\n\n" + CLEAN,
+    "titles with commas over decimal commas": "Mood, spring\nRoom 4, east\n" + EUROPEAN,
     "header repeated": CLEAN.replace("\n3", "\nid,mood,rt\n3"),
     "Qualtrics": CLEAN.replace("rt\n", 'rt\nWho?,How?,When?\n"{""ImportId"":""a""}",b,c\n'),
 }
@@ -69,6 +64,9 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
         (b"PK\x03\x04\x00\x00\x08\x00\x00", "not text"),
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ("s1,left,0.5\ns1,right,0.7\n", "line 1 looks like data"),
+        ('a,b\n1,"x\n2,y\n3,"z\n', "stray quotation mark in line 2"),
+        (b"\xef\xbb\xbfa,b\n1,\xfc\n", "line 2 is not text in UTF-8"),
     ],
 )
 def test_what_cannot_be_read_safely_is_refused_by_name(save, content, message):
@@ -114,18 +112,21 @@ def test_files_stack_by_name_in_natural_order(save, tmp_path):
     save("id,rt,key\n2,0.5,a\n", "s2.csv")
     save("ID;key;rt\n10;b;0,7\n", "s10.csv")
     save("id,key\n11,c\n", "s11.csv")
-    source = reading.read_source(tmp_path / "s*.csv", file_column="file")
+    source = reading.read_source(tmp_path / "s*.csv", reading.Settings(file_column="file"))
     assert source.data.id.tolist() == [2, 10, 11]
     assert source.data.file.tolist() == ["s2", "s10", "s11"]
     np.testing.assert_array_equal(source.data.rt, [0.5, 0.7, np.nan])
-    assert source.notes == ['The column "rt" is blank where a file lacks it: file "s11.csv".']
+    assert source.notes == [
+        'Blank where a file lacks it: column "rt" in file "s11.csv".',
+        'Read with a decimal comma or a mark for thousands: 1 cell of "rt".',
+    ]
 
 
 def test_skipped_rows_are_counted(save):
-    assert reading.read_source(save("Title\n" + CLEAN + "\n,,\n")).notes == [
+    assert rlmem.read_table(save("Title\n" + CLEAN + "\n,,\n")).attrs["notes"] == (
         "Skipped 1 line of text above the header.",
         "Skipped 2 empty rows.",
-    ]
+    )
 
 
 def test_missing_and_oversized_files_are_refused(save, tmp_path, monkeypatch):
@@ -139,7 +140,7 @@ def test_missing_and_oversized_files_are_refused(save, tmp_path, monkeypatch):
 def test_a_missing_code_can_be_for_one_column_and_is_counted(save):
     table = rlmem.read_table(save("RT,points\n-1,-1\n0.5,2\n"), missing={"rt": [-1]})
     assert (table.RT.isna().tolist(), table.points.tolist()) == ([True, False], [-1, 2])
-    assert table.attrs["notes"] == ('Blanked 1 cell of "RT" that held a missing code.',)
+    assert table.attrs["notes"] == ('Blanked as missing codes: 1 cell of "RT".',)
     with pytest.raises(rlmem.RlmemError, match='missing: "time" is unknown'):
         rlmem.read_table(save("rt\n1\n"), missing={"time": [-1]})
 
@@ -153,8 +154,8 @@ def test_a_participant_called_ms_is_not_a_unit(save):
     assert rlmem.read_table(save("id,rt\nms,-\nab,0.5\n")).id.tolist() == ["ms", "ab"]
 
 
-@pytest.mark.parametrize(("one", "other"), [("007", "7"), ("1.1", "1.10")])
-def test_one_id_spelt_two_ways_in_two_files_is_refused(save, one, other):
+def test_one_id_spelt_two_ways_in_two_files_is_refused(save):
+    one, other = "007", "7"
     files = [save(f"subject,rt\n{one},0.5\n", "a.csv"), save(f"subject,rt\n{other},0.6\n", "b.csv")]
     with pytest.raises(rlmem.RlmemError, match=rf'"{one}" in .*a\.csv and "{other}" in .*b\.csv'):
         rlmem.read_table(files)
@@ -182,9 +183,59 @@ def test_a_first_row_of_blanks_is_data(save):
     assert rlmem.read_table(save("a,b\nNA,NA\n1,2\n")).a.isna().tolist() == [True, False]
 
 
-def test_a_copy_of_a_file_is_not_counted_twice(save, tmp_path):
-    save(CLEAN, "s1.csv"), save(CLEAN, "s1 (1).csv")
-    with pytest.raises(rlmem.RlmemError, match=r"s1.*\.csv and .*s1.*\.csv are copies"):
-        rlmem.read_table(tmp_path / "s*.csv")
-    with pytest.warns(UserWarning, match="same content"):
-        assert len(rlmem.read_table(tmp_path / "s*.csv", file_column="person")) == 8
+@pytest.mark.parametrize("word", ["£5", "é", "±1", "ñ", "한", "→"])
+def test_short_utf8_is_never_taken_for_another_encoding(save, word):
+    table = rlmem.read_table(save(f"id,word\n1,{word}\n"))
+    assert (table.word[0], table.attrs) == (word, {})
+
+
+def test_an_assumed_encoding_is_named_and_another_can_be_stated(save):
+    assert "Windows-1252" in rlmem.read_table(save(CLEAN.encode("cp1252"))).attrs["notes"][0]
+    file = save("id,word\n1,記憶\n".encode("shift_jis"))
+    assert rlmem.read_table(file, encoding="shift_jis").word[0] == "記憶"
+    for encoding, message in [("ascii", "line 2 is not text in ascii"), ("latin-99", "is unknown")]:
+        with pytest.raises(rlmem.RlmemError, match=message):
+            rlmem.read_table(file, encoding=encoding)
+
+
+def test_skip_says_where_the_header_is(save):
+    pd.testing.assert_frame_equal(rlmem.read_table(save('Lab,"room,4\nA,B,C\n' + CLEAN), skip=2), EXPECTED)
+    assert list(rlmem.read_table(save("0.5,1.5\n1,2\n"), skip=0)) == ["0.5", "1.5"]
+
+
+@pytest.mark.parametrize("last", ["average,2", "Mean,7", "SD,1.4"])
+def test_a_level_that_is_named_like_a_summary_is_data(save, last):
+    assert len(rlmem.read_table(save(f"group,score\nlow,1\nhigh,3\n{last}\n"))) == 3
+
+
+def test_a_total_that_does_not_add_up_is_kept_with_a_warning(save):
+    with pytest.warns(UserWarning, match="does not sum up"):
+        assert len(rlmem.read_table(save("scale,score\nverbal,1\nspatial,3\ntotal,9\n"))) == 3
+
+
+def test_rules_for_numbers_leave_labels_alone(save):
+    table = rlmem.read_table(save("subject,word,affect,rt\n1e3,null,PA,NA\n2E5,nan,NA,1\n1.10,１２x,PA,2\n"))
+    assert (table.subject.tolist(), table.word.tolist()) == (["1e3", "2E5", "1.10"], ["null", "nan", "１２x"])
+    assert table.attrs["notes"] == ('Read "NA" as blank: 1 cell of "rt", 1 cell of "affect".',)
+    assert rlmem.read_table(save("affect\nPA\nNA\n"), missing={"affect": []}).affect.tolist() == ["PA", "NA"]
+
+
+def test_a_short_row_in_a_long_file_keeps_its_place(save):
+    rows = [f"{number},{number * 2},x" for number in range(300_000)]
+    rows[250_000] = "250000"
+    table = rlmem.read_table(save("\n".join(["a,b,c", *rows])))
+    assert (table.a == table.index).all()
+    assert table.index[table.b != table.a * 2].tolist() == [250_000]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_table_that_pandas_writes_comes_back(save, seed):
+    random = np.random.default_rng(seed)
+    words = ["a,b", "c;d", 'say "hi"', '"quoted"', "two\nlines", "tab\there", "x|y", "plain", "ü", "old item"]
+    data = pd.DataFrame(
+        {"n": random.integers(-5, 5, 30), "text": random.choice(words, 30), "x": random.normal(size=30)}
+    )
+    data = data.assign(x=data.x.mask(data.n == 2))[random.permutation(data.columns)]
+    separator, decimal = [(",", "."), (";", ","), ("\t", "."), ("|", "."), ("\t", ",")][seed % 5]
+    text = data.to_csv(index=False, sep=separator, decimal=decimal, lineterminator=["\n", "\r\n"][seed % 2])
+    pd.testing.assert_frame_equal(rlmem.read_table(save(text)), data, check_exact=True)

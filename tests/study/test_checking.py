@@ -42,7 +42,7 @@ def test_every_problem_is_reported_at_once(lab):
         "outcome_range",
         "pink",
         "recognition: ",
-        "impossible time",
+        "code for no response",
         'mean "trial"',
         'mean "size"',
     ]
@@ -76,7 +76,7 @@ def test_an_undeclared_missing_code_never_enters_an_analysis(lab):
     memory = pd.read_csv(lab / "raw/memory.csv")
     memory.assign(rt=[-1, *memory.rt[1:]]).to_csv(lab / "raw/memory.csv", index=False)
     append(lab / "study.toml", '[analyses.speed]\nkind = "describe"\ndata = "memory"\ncolumns = "rt"')
-    with pytest.raises(rlmem.RlmemError, match=r"impossible time.*missing = . .rt. = \[-1\]"):
+    with pytest.raises(rlmem.RlmemError, match=r"code for no response.*missing = . .rt. = \[-1\]"):
         rlmem.run_study(lab / "study.toml")
     edit(lab / "study.toml", '"raw/memory.csv"', '{ file = "raw/memory.csv", missing = { rt = [-1] } }')
     assert rlmem.run_study(lab / "study.toml")["speed"].table["mean"][0] == pytest.approx(memory.rt[1:].mean())

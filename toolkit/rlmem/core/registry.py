@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Collection, Mapping
@@ -13,6 +14,7 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import require_choice
 from rlmem.core.result import Result
+from rlmem.core.suspects import refuse_codes
 
 Function = TypeVar("Function", bound=Callable[..., Result])
 
@@ -151,6 +153,8 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
         def call(*positional: Any, **named: Any) -> Result:
             arguments = dict(zip(names, positional, strict=False)) | named
             entry.require_settings(arguments)
+            if isinstance(data := arguments.get("data"), pd.DataFrame) and data.attrs:
+                refuse_codes(data, [*entry.named_columns(arguments), *_words_in(arguments.get("formula"))])
             result = function(*positional, **named)
             fits = [fit for key in RESULT_ARGUMENTS for fit in _results_in(arguments.get(key))]
             ids = [*result.id_columns, *(entry.participant_columns(arguments) or _crowded_groupings(arguments))]
@@ -208,6 +212,11 @@ def _crowded_groupings(arguments: Mapping[str, Any]) -> list[str]:
         return []
     groupings = [name for name in _names_in(arguments, ("by", "group")) if name in data]
     return [name for name in groupings if data[name].dtype.kind == "O" and data[name].nunique() >= MANY_LEVELS]
+
+
+def _words_in(formula: object) -> list[str]:
+    words = re.findall(r"`[^`]+`|[\w.]+", formula) if isinstance(formula, str) else []
+    return [word.strip("`") for word in words]
 
 
 def _names_in(arguments: Mapping[str, Any], keys: Collection[str]) -> list[str]:

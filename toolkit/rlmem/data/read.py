@@ -1,44 +1,79 @@
 """Reading a table from one file, or from many that a pattern matches."""
 
-import glob
+import gzip
 import hashlib
 import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.wording import count, name_values
-from rlmem.data.formats import binary
-from rlmem.data.formats.cell_types import Cells, parse_cells, tidied
-from rlmem.data.formats.delimited import read_cells
-from rlmem.data.missing import Missing, coded_cells, require_named_columns
-from rlmem.data.screening import missing_code, psychopy_trials, without_units
-from rlmem.data.stacking import Sheet, stack
+from rlmem.core.errors import RlmemError, require_choice, require_count
+from rlmem.core.suspects import code_doubts
+from rlmem.core.wording import count
+from rlmem.data.copies import refuse_copies
+from rlmem.data.files import matching_files, name_columns, unpacked_name
+from rlmem.data.formats import binary, nested
+from rlmem.data.formats.decimals import apply_decimal_mark
+from rlmem.data.formats.delimited import decode, read_grid
+from rlmem.data.formats.layout import find_table
+from rlmem.data.formats.psychopy import without_idle_rows
+from rlmem.data.formats.sheet import Record, Sheet, readable, repeated
+from rlmem.data.formats.workbook import WORKBOOKS, read_worksheet
+from rlmem.data.missing import Missing, as_written, blank_codes, require_named_columns
+from rlmem.data.screening import screened
+from rlmem.data.stacking import stack
 
 MOST_BYTES = 2**30
 MOST_FILES = 100_000
-LOCK_FILE = "~$"  # what Excel leaves beside a workbook that is open
+JSON = (".json", ".jsonl", ".ndjson")
+TYPED = {".parquet": binary.read_parquet, ".rds": binary.read_rds} | dict.fromkeys(
+    (".sav", ".zsav", ".dta"), binary.read_labelled
+)
 
 PathLike = str | os.PathLike[str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The arguments of `read_table` after the path."""
+
+    missing: Missing = ()
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    header: Sequence[str] = ()
+    file_column: str | Mapping[str, str] | None = None
+    encoding: str | None = None
+    skip: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("decimal", self.decimal, [None, ".", ","])
+        require_count("skip", self.skip or 0, most=1_000_000, least=0)
+
+    def allow(self, kind: str, *allowed: str) -> None:
+        """Refuse a setting that this kind of file would ignore."""
+        for setting in fields(self):
+            if getattr(self, setting.name) and setting.name not in ("missing", "file_column", *allowed):
+                raise RlmemError(f"{setting.name} does not apply to {kind}.")
+
+
 @dataclass(frozen=True)
 class Source:
-    """A table as read, with what was skipped, the SHA-256 of each file, and doubts about values by column."""
+    """A table as read, with what was skipped, the SHA-256 of each file, and doubts about values by column.
+
+    Where a study has replaced IDs, `real_ids` has the ID behind each replacement, under each name of their column.
+    """
 
     data: pd.DataFrame
     notes: list[str]
     checksums: dict[Path, str]
     doubts: dict[str, str]
+    real_ids: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
 
 
 def read_table(
@@ -48,75 +83,98 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
     header: Sequence[str] = (),
-    file_column: str | None = None,
+    file_column: str | Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    skip: int | None = None,
 ) -> pd.DataFrame:
-    """Read a text, Excel, Parquet or SPSS file; or stack the files of a list, or of a pattern such as `raw/*.csv`.
+    r"""Read a data file; or stack the files of a list, or of a pattern such as `raw/*.csv`, by column name.
 
-    The encoding, separator, header row and decimal mark are found from the file. Files are stacked by column name.
-    Skipped rows are counted in `attrs["notes"]`, and an undeclared code such as a time of -1 gets a warning.
+    It reads delimited text, workbooks, JSON, and MATLAB, R, SPSS, Stata and Parquet files. The separator, header row
+    and decimal mark are found from the file. Whatever is skipped, blanked or converted is counted in `attrs["notes"]`,
+    and an undeclared code such as a time of -1 gets a warning; analyses refuse a column that still holds it.
 
     Args:
         missing: Further cell values that mean "no value": by column, `{"rt": [-1]}`, or a list for all columns.
+            `{"affect": []}` says that a column has no codes, so that its "NA" or 99 is a value.
         decimal: The decimal mark, for a file that leaves it open.
-        sheet: The worksheet, if several hold data.
-        header: The names of the columns, for a file that has no header.
-        file_column: A column to add with each row's file name, less its extension.
+        sheet: The worksheet, or the variable of a MATLAB or JSON file, if several hold data.
+        header: The names of the columns, for a file or matrix that has none.
+        file_column: A column to add with each row's file name, less its extension; or columns with the part of that
+            name which a regular expression finds: `{"subject": r"sub-(\d+)"}`.
+        encoding: That of a text file which is neither Unicode nor Windows-1252, such as "cp1251".
+        skip: The number of lines above the header.
     """
-    source = read_source(path, missing=missing, decimal=decimal, sheet=sheet, header=header, file_column=file_column)
-    codes = (missing_code(str(name), values) for name, values in source.data.items())
-    doubts = [*source.doubts.values(), *filter(None, codes)]
+    settings = Settings(
+        missing=missing,
+        decimal=decimal,
+        sheet=sheet,
+        header=header,
+        file_column=file_column,
+        encoding=encoding,
+        skip=skip,
+    )
+    source = read_source(path, settings, with_checksums=False)
+    data = screened(source.data, source.data.columns, as_written(missing))
+    doubts = [*source.doubts.values(), *code_doubts(data, data.columns).values()]
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
     if source.notes or doubts:
-        source.data.attrs["notes"] = (*source.notes, *doubts)
-    return source.data
+        data.attrs["notes"] = (*source.notes, *doubts)
+    return data
 
 
 def read_source(
     path: PathLike | Sequence[PathLike],
-    *,
-    missing: Missing = (),
-    decimal: str | None = None,
-    sheet: str | None = None,
-    header: Sequence[str] = (),
-    file_column: str | None = None,
+    settings: Settings,
     folder: Path = Path(),
     ids: Collection[str] = (),
+    *,
+    with_checksums: bool = True,
 ) -> Source:
     """`read_table` with its record. `path` is taken from `folder`, whose own name is never read as a pattern.
 
     `ids` are columns that hold IDs, besides those whose names say so.
     """
-    require_choice("decimal", decimal, [None, ".", ","])
     patterns: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         raise RlmemError(f"Expected the path of a file, or a list of paths, not {path!r}.")
     files = list(dict.fromkeys(file for pattern in patterns for file in matching_files(Path(pattern), folder)))
-    _require_within_limits(files, patterns[0])
-    sheets, notes, checksums = {}, [], {}
-    for file in files:
-        with _naming(file):
+    if len(files) > MOST_FILES or sum(file.stat().st_size for file in files) > MOST_BYTES:
+        raise RlmemError(f"{patterns[0]} is past the limit for one table: 1 GiB, in at most {MOST_FILES:,} files.")
+    from_names = name_columns(files, settings.file_column)
+    sheets, checksums, record, room = {}, {}, Record(), MOST_BYTES
+    for number, file in enumerate(files):
+        try:
             content = file.read_bytes()
-            (rows, columns), skipped = _read_file(file, content, missing, decimal, sheet, header)
-            if file_column in columns:
-                raise RlmemError(f'it already has a column "{file_column}". Choose another file_column.')
-        stem = {file_column: Cells(np.zeros(rows, dtype=np.intp), [file.stem], None)} if file_column else {}
-        sheets[file] = Sheet(rows, {**columns, **stem})
-        notes += skipped
-        checksums[file] = hashlib.sha256(content).hexdigest()
-    if len(sheets) > 1:
-        notes = [f"{note[:-1]} ({count(times, 'file')})." for note, times in Counter(notes).items()]
-    data, lacking, doubts = stack(sheets, ids)
-    require_named_columns(missing, data.columns)
-    originals: dict[str, Path] = {}
-    for file, checksum in checksums.items():
-        if (original := originals.setdefault(checksum, file)) == file:
-            continue
-        if not file_column:
-            raise RlmemError(f"{original} and {file} are copies, so their rows would count twice. Leave one out.")
-        # Where only the name tells people apart, two can have given the same answers.
-        doubts[file_column] = f"Two files have the same content: {name_values('file', [original.name, file.name])}."
-    return Source(data, notes + lacking, checksums, doubts)
+            if with_checksums:
+                checksums[file] = hashlib.sha256(content).hexdigest()
+            content = _unpacked(file, room) if unpacked_name(file) != file else content
+            room -= len(content)
+            sheet = sheets[file] = _read_file(file, content, settings, record)
+            for column, values in from_names.items():
+                if column in sheet.columns:
+                    raise RlmemError(f'it already has a column "{column}". Choose another file_column.')
+                sheet.columns[column] = repeated(values[number], len(sheet.lines))
+        except OSError as error:
+            raise RlmemError(f"{file} cannot be read: {error.strerror}.") from None
+        except RlmemError as error:
+            raise RlmemError(f"{file}: {error}") from None
+    if len(files) > 1:
+        record.notes = [f"{note[:-1]} ({count(times, 'file')})." for note, times in Counter(record.notes).items()]
+    if isinstance(settings.file_column, str):  # a whole name stays text
+        for sheet in sheets.values():
+            sheet.respelt[settings.file_column] = None
+    known_ids = {name.casefold() for name in ids}
+    data = stack(sheets, known_ids, as_written(settings.missing) | {name.casefold() for name in from_names}, record)
+    require_named_columns(settings.missing, data.columns)
+    if len(files) > 1:
+        sizes = {file: len(sheet.lines) for file, sheet in sheets.items()}
+        record.doubts |= refuse_copies(data.drop(columns=list(from_names)), sizes, bool(from_names), known_ids)
+    changes = [
+        f"{what}: " + ", ".join(f'{count(cells, "cell")} of "{name}"' for name, cells in counts.items()) + "."
+        for what, counts in record.changes.items()
+    ]
+    return Source(data, record.notes + changes, checksums, record.doubts)
 
 
 def joint_checksum(checksums: Sequence[str]) -> str:
@@ -124,75 +182,36 @@ def joint_checksum(checksums: Sequence[str]) -> str:
     return checksums[0] if len(checksums) == 1 else hashlib.sha256("".join(checksums).encode()).hexdigest()
 
 
-def column_names(file: Path) -> list[str]:
-    with _naming(file):
-        _require_within_limits([file], "it")
-        return list(_read_file(file, file.read_bytes(), (), None, None, ())[0].columns)
+def _unpacked(file: Path, room: int) -> bytes:
+    with readable("a gzip file"), gzip.open(file) as packed:
+        if packed.seek(room + 1) > room:  # which keeps nothing in memory
+            raise RlmemError("it unpacks to more than the limit for one table, 1 GiB.")
+        packed.seek(0)
+        return packed.read()
 
 
-def _require_within_limits(files: list[Path], named: object) -> None:
-    if len(files) > MOST_FILES or sum(file.stat().st_size for file in files) > MOST_BYTES:
-        raise RlmemError(f"{named} is past the limit for one table: 1 GiB, in at most {MOST_FILES:,} files.")
-
-
-@contextmanager
-def _naming(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RlmemError(f"{file} cannot be read: {error.strerror}.") from None
-    except RlmemError as error:
-        raise RlmemError(f"{file}: {error}") from None
-
-
-def _read_file(
-    file: Path,
-    content: bytes,
-    missing: Missing,
-    decimal: str | None,
-    sheet: str | None,
-    header: Sequence[str],
-) -> tuple[Sheet, list[str]]:
-    suffix = file.suffix.lower()
-    if sheet is not None and suffix not in binary.WORKBOOKS:
-        raise RlmemError("it is not a workbook, so sheet does not apply.")
-    if suffix in (".parquet", ".sav", ".zsav"):
-        if header or decimal:
-            raise RlmemError("it has names and types of its own, so header and decimal do not apply.")
-        data, notes = binary.read_parquet(content) if suffix == ".parquet" else binary.read_spss(file)
-        columns = tidied(data)
-        hits, coded = coded_cells(columns, missing)
-        return Sheet(len(data), columns | {name: columns[name].mask(hits[name]) for name in hits}), notes + coded
-    if suffix in binary.WORKBOOKS:
-        cells, separator, notes = read_cells(binary.sheet_as_text(content, sheet, decimal), ",", header)
-        decimal = "."
+def _read_file(file: Path, content: bytes, settings: Settings, record: Record) -> Sheet:
+    suffix, skip = unpacked_name(file).suffix.lower(), settings.skip or 0
+    if suffix in TYPED:
+        settings.allow("a file with names and types of its own")
+        sheet = TYPED[suffix](file, record)
+    elif suffix == ".mat":
+        settings.allow("a MATLAB file", "sheet", "header")
+        sheet = nested.read_mat(content, settings.sheet, settings.header, record)
+    elif suffix in WORKBOOKS:
+        settings.allow("a workbook", "sheet", "header", "decimal", "skip")
+        grid = read_worksheet(content, settings.sheet, settings.decimal, skip)
+        sheet = without_idle_rows(find_table(grid, settings.header, settings.skip is not None, record), record)
+    elif suffix in JSON or re.match(rb'\s*\[?\s*\{\s*"', content):
+        settings.allow("a JSON file", "sheet", "header", "encoding")
+        text = decode(content, settings.encoding, record.notes)
+        sheet = nested.read_json(text, settings.sheet, settings.header, record)
     else:
-        cells, separator, notes = read_cells(content, None, header)
-    cells, apart = psychopy_trials(cells)
-    hits, coded = coded_cells(cells.columns, missing)
-    for name, rows in hits.items():
-        cells.columns[name][rows] = ""
-    cells, units = without_units(cells)
-    return Sheet(len(cells.lines), parse_cells(cells, decimal, separator)), notes + apart + coded + units
-
-
-def matching_files(path: Path, folder: Path) -> list[Path]:
-    path = path.expanduser()
-    whole = folder / path
-    if whole.is_dir():
-        raise RlmemError(f"{whole} is a folder. Name a file in it, or a pattern such as {whole / '*.csv'}.")
-    if whole.exists():
-        files = [whole]
-    else:
-        # Path.glob takes no absolute pattern.
-        files = [folder / name for name in glob.glob(str(path), root_dir=folder, recursive=True)]  # noqa: PTH207
-        files = sorted(
-            (file for file in files if file.is_file() and not file.name.startswith(LOCK_FILE)), key=_natural_order
-        )
-    if not files:
-        raise RlmemError(f"No file {'matches' if glob.has_magic(str(path)) else 'is at'} {whole}.")
-    return files
-
-
-def _natural_order(file: Path) -> list[int | str]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(file)))]
+        settings.allow("a text file", "header", "decimal", "encoding", "skip")
+        grid = read_grid(decode(content, settings.encoding, record.notes), skip)
+        sheet = without_idle_rows(find_table(grid, settings.header, settings.skip is not None, record), record)
+        blank_codes(sheet, settings.missing, record)
+        apply_decimal_mark(sheet, settings.decimal, grid.separator)
+        return sheet
+    blank_codes(sheet, settings.missing, record)
+    return sheet

@@ -1,83 +1,96 @@
-"""Rows that are not trials, and values that cannot be measurements."""
+"""Values that look like a code for "no response", and would be analysed as a time, a rating, an age or an answer."""
 
-import json
 import re
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
 
-from rlmem.core.errors import RlmemError
-from rlmem.core.wording import count, label, name_values
-from rlmem.data.formats.cell_types import is_numeral, is_word
-from rlmem.data.formats.delimited import Text
+from rlmem.core.id_names import names_people, words_of
+from rlmem.core.suspects import Suspect, with_suspects
+from rlmem.data.formats.cell_types import is_numeral
+from rlmem.data.keys import is_id_name
 
-_TIME = re.compile(r"(?i:(^|[\W_])(rt|latency|(reaction|response)[\W_]?time)($|[\W_]))|[a-z]RT$")
-_REMARK = re.compile(r"|-+|[–—]|\[.*\]|\(.*\)")
-_UNIT = re.compile(
-    r"(?i)(in )?(%|[$€£°]|[mµ]?s|m?secs?|(milli)?seconds|min(utes|s)?|h|hours|days|months|y|yrs?|years|[cm]?m|k?g|px|"
-    r"pixels|deg(rees)?|hz|bpm|[mµ]v|points|pts|cents|eur|usd|gbp|percent|count|n|a\.?u\.?)"
+# Names are matched as lower-case words.
+_TIME = re.compile(r"\b(rts?|latency|(reaction|response|resp|decision|choice) ?times?)\b")
+_AGE = re.compile(r"\b(age|alter|edad|leeftijd)\b")
+_RATING = re.compile(r"\b(ratings?|rated|conf|confidence|likert|slider|vas|sure|certainty|vividness|liking)\b")
+_ANSWER = re.compile(r"\b(resp|responses?|choices?|chosen|keys?|answers?|button|action)\b")
+# These can be negative, or 0, by right.
+_DERIVED = re.compile(r"\b(z|c|log|ln|diff\w*|delta|cent\w+|scaled|std|resid\w*|change|effect|group|bin|sd|se|cat)\b")
+_NO_RESPONSE = re.compile(
+    r"(?i)\W*(none|n\W?a|nan|null|nil|undefined|miss(ed|ing)?|time[dsz]?\W?_?out|too\W?_?(slow|late)|nr|omit\w*"
+    r"|no\W?_?(resp\w*|answer|choice|key|press)|not\W?_?(answered|given|available)|skip(ped)?|unanswered)\W*"
+    r"|\?+|\."
 )
-_CODES = (-99, -999, -9999, 99, 999, 9999)
-# How many times further out than every other value a code must lie.
-_FAR = 5
+_LARGE = (77, 88, 97, 98, 99, 666, 777, 888, 997, 998, 999, 7777, 8888, 9998, 9999, 99999, 999999)
+USUAL_CODES = (-9, *_LARGE, *(-code for code in _LARGE))
+MOST_CODES = 3
+MOST_STEPS = 12  # of a rating scale
+FAR = 5  # how many times further out than every other value a code must lie
 
 
-def psychopy_trials(text: Text) -> tuple[Text, list[str]]:
-    """Leave out PsychoPy's rows for instructions and the ends of loops, which no innermost loop counts."""
-    counters = [
-        np.array([cell.lstrip()[:1].isdigit() for cell in cells])
-        for name, cells in text.columns.items()
-        if name.endswith((".thisN", ".thisTrialN"))
-    ]
-    counters = [rows for rows in counters if rows.any()]
-    innermost = [
-        rows for rows in counters if not any((inner <= rows).all() and (inner < rows).any() for inner in counters)
-    ]
-    trials = np.any(innermost, axis=0)
-    if not counters or trials.all():
-        return text, []
-    note = f"Set apart {count(int((~trials).sum()), 'row')} outside PsychoPy's trial loops; they are not missed trials."
-    return text.rows(trials), [note]
+def suspect_codes(name: str, values: pd.Series) -> list[str | float]:
+    """The values of a column that seem to stand for "no value"."""
+    if is_id_name(name) or names_people(name) or values.dtype.kind in "bmM":
+        return []
+    words = words_of(name)
+    if values.dtype.kind in "iuf":
+        return list(_number_codes("" if _DERIVED.search(words) else words, values.to_numpy(float, na_value=np.nan)))
+    is_measure = any(kind.search(words) for kind in (_TIME, _AGE, _RATING))
+    if not (is_measure or _ANSWER.search(words) or values[:100].astype(str).str.fullmatch(r"[-\d.]+").any()):
+        return []
+    texts = values.dropna().astype(str).value_counts()
+    labels = [text for text in texts.index if not is_numeral(text)]
+    mostly_numbers = len(texts) - len(labels) >= 2 and len(labels) <= MOST_CODES
+    if is_measure and mostly_numbers:
+        return list(labels)
+    if mostly_numbers or _ANSWER.search(words) or (is_measure and len(labels) <= MOST_STEPS):
+        # "None" can be the lowest step of a scale.
+        steps = ["none"] if is_measure else []
+        return [text for text in labels if _NO_RESPONSE.fullmatch(text) and text.lower() not in steps]
+    return []
 
 
-def without_units(text: Text) -> tuple[Text, list[str]]:
-    """Leave out a row of units under the header. Other words there, above numbers, could be data and are refused."""
-    first = {name: cells[0].strip() for name, cells in text.columns.items()}
-    if any(map(is_numeral, first.values())):
-        return text, []
-    below = {name: set(cells[1:]) for name, cells in text.columns.items() if first[name]}
-    numeric = [name for name, texts in below.items() if any(map(is_numeral, texts)) and not any(map(is_word, texts))]
-    labels = [name for name in below if name not in numeric and not _REMARK.fullmatch(first[name])]
-    words = [name for name in numeric if is_word(first[name])]
-    units = [name for name in numeric if _REMARK.fullmatch(first[name]) or _UNIT.fullmatch(first[name])]
-    if units and units == numeric and not labels and len(first) > 1:
-        return text.rows(slice(1, None)), ["Skipped 1 row of units under the header."]
-    if len(words) > (1 if labels else 0):
-        raise RlmemError(
-            f'line {text.lines[0]} has words, such as "{first[words[0]]}", above the numbers in '
-            f"{name_values('columns', words)}. Delete it if it belongs to the header; if the words stand for no value, "
-            "list them in missing."
-        )
-    return text, []
+def _number_codes(words: str, values: np.ndarray) -> list[float]:
+    is_time, is_age, is_rating = (bool(kind.search(words)) for kind in (_TIME, _AGE, _RATING))
+    named = is_time or is_age or is_rating
+    ends = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if not (named or ends[0] == -1 or np.isin(ends, USUAL_CODES).any()):
+        return []
+    values, times = np.unique(values[np.isfinite(values)], return_counts=True)
+    whole, times = values[np.trunc(values) == values], times[np.trunc(values) == values]
+    usual = list(whole[np.isin(whole, USUAL_CODES)])
+    rest = values[~np.isin(values, usual)] if usual else values
+    if not len(rest) or rest.min() == rest.max():
+        return []
+    low, high = rest.min(), rest.max()
+    reach = max(abs(low), abs(high))
+    is_scale = len(whole) <= MOST_STEPS + MOST_CODES and len(whole) == len(values)
+    codes = [value for value in usual if abs(value) > FAR * reach or (-value in _LARGE and low >= 0)]
+    if named:
+        codes += [value for value in usual if value < FAR * min(low, 0)]
+    if is_age:
+        codes += [value for value in usual if value > high + 10]
+    if named:
+        negative = rest[rest < 0]
+        # A scale from -2 to 2, or a time that was centred, has its mirror image above 0.
+        one_sided = len(negative) <= MOST_CODES and np.isin(negative, whole).all()
+        if len(negative) and one_sided and (not is_rating or high > 2 * -low or -low > 2 * high):
+            codes += list(negative) if len(rest) > 3 or low != -high else []
+    if (is_time or is_age) and 0 in whole and len(positive := rest[rest > 0]) > 1:
+        # A gap tells a 0 for no response from the first step of a count.
+        codes += [0.0] if is_time or positive[0] > 2 else []
+    if is_time and len(whole) > MOST_STEPS:
+        peak = np.sort(times[~np.isin(whole, [*usual, *codes])])[-1:].sum()
+        codes += [value for value in usual if value >= 999 and times[whole == value][0] > 2 * peak + 2]
+    if is_scale and (steps := rest[(rest >= 0) & (rest != 9)]).size >= 3 and (np.diff(steps) <= 2).all():
+        codes += [9.0] if is_rating and 9 in whole and steps[-1] <= 7 else []
+        codes += [-1.0] if -1 in whole and low == -1 and steps[0] == 1 and (np.diff(steps) == 1).all() else []
+    return sorted(map(float, set(codes)))
 
 
-def missing_code(name: str, values: pd.Series) -> str | None:
-    """A sentence if the column seems to hold a code for "no value", such as a time of -1 or a rating of -99."""
-    if values.dtype.kind not in "iuf":
-        return None
-    distinct = np.sort(values.dropna().unique().astype(float))
-    if len(distinct) < 3:
-        return None
-    low, high = distinct[0], distinct[-1]
-    if _TIME.search(name) and low < 0 <= distinct[1] and low.is_integer():
-        code, what = low, "an impossible time"
-    elif low in _CODES and low < 0 <= distinct[1]:
-        code, what = low, "its only negative value"
-    elif high in _CODES and high > _FAR * np.abs(distinct[:-1]).max():
-        code, what = high, "far above all its other values"
-    else:
-        return None
-    return (
-        f'The column "{name}" has {label(float(code))}, {what}, in {count(int((values == code).sum()), "row")}. '
-        f"If it stands for no value, read the file with missing = {{ {json.dumps(name)} = [{label(float(code))}] }}."
-    )
+def screened(data: pd.DataFrame, columns: Iterable[str], as_written: Collection[str]) -> pd.DataFrame:
+    """The table, with the suspects in `columns` marked on it. Those `as_written`, in lower case, have none."""
+    codes = {name: suspect_codes(name, data[name]) for name in columns if name.casefold() not in as_written}
+    return with_suspects(data, {name: Suspect(name, found, found) for name, found in codes.items() if found})

@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from rlmem.core.arguments import as_list
 from rlmem.core.specs import Names, Part
 
-FILE_SETTINGS = ("missing", "decimal", "sheet", "header", "file_column")
+FILE_SETTINGS = ("missing", "decimal", "sheet", "header", "file_column", "encoding", "skip")
 
 
 class JoinSpec(Part):
@@ -15,8 +16,15 @@ class JoinSpec(Part):
     columns: Names | dict[str, str] | None = None
 
 
+class LongSpec(Part):
+    """`values` are the new columns, each from a pattern or a list of old ones. `key` says which a row is from."""
+
+    key: str
+    values: dict[str, str | list[str]] = Field(min_length=1)
+
+
 class TableSpec(Part):
-    """One source, then in this order: `rename`, `with`, `where`, `columns`, `summarise`, `keep`."""
+    """One source, then in this order: `rename`, `long`, `with`, `where`, `columns`, `summarise`, `keep`."""
 
     title: str = ""
     file: Names | None = None
@@ -24,11 +32,15 @@ class TableSpec(Part):
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
     header: list[str] = []
-    file_column: str | None = None
+    file_column: str | dict[str, str] | None = None
+    encoding: str | None = None
+    skip: int | None = Field(None, ge=0)
     python: str | None = None
     inputs: Names = []
-    table: str | None = None
+    table: str | list[str] | None = None
+    table_column: str | None = None
     rename: dict[str, str] = {}
+    long: LongSpec | None = None
     joined: list[JoinSpec] = Field([], alias="with")
     where: str | None = None
     columns: dict[str, str] = {}
@@ -39,7 +51,7 @@ class TableSpec(Part):
     @property
     def reads(self) -> tuple[str, ...]:
         """The other tables that it is made from."""
-        sources = self.inputs if self.table is None else [self.table]
+        sources = self.inputs if self.table is None else as_list(self.table)
         return (*sources, *(join.table for join in self.joined))
 
     @property
@@ -57,9 +69,11 @@ class TableSpec(Part):
     def _one_source(self) -> Self:
         if [self.file, self.python, self.table].count(None) != 2:
             raise ValueError("give exactly one of file, python and table")
-        for source, keys in (("file", set(FILE_SETTINGS)), ("python", {"inputs"})):
+        for source, keys in (("file", set(FILE_SETTINGS)), ("python", {"inputs"}), ("table", {"table_column"})):
             if getattr(self, source) is None and (stray := keys & self.model_fields_set):
                 raise ValueError(f"{stray.pop()} applies only to a table from {source}")
+        if isinstance(self.table, list) and not 0 < len(self.table) == len(set(self.table)):
+            raise ValueError("table must list each table to stack once")
         if self.by and not self.summarise:
             raise ValueError("by groups the rows for summarise, which is missing")
         return self

@@ -1,4 +1,4 @@
-"""The step that makes a table: from its source, then rename, join, select rows, derive columns, summarise, keep."""
+"""The step that makes a table: from its source, then rename, make long, join, select rows, derive, summarise, keep."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,18 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rlmem.core.arguments import as_list
 from rlmem.core.columns import complete_rows, with_columns
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.id_names import names_people
 from rlmem.core.problems import BlockedError
 from rlmem.core.registry import settings_taken
 from rlmem.core.result import Result
+from rlmem.core.suspects import Suspect, suspects_of, with_suspects
 from rlmem.core.wording import count
 from rlmem.data.join import join
 from rlmem.data.keys import canonical_keys
+from rlmem.data.reshape import stack_tables, to_long, wide_columns
 from rlmem.formula import evaluate, expression_columns
+from rlmem.formula.syntax import parse
+from rlmem.pipeline.real_ids import evaluate_with_ids
 from rlmem.pipeline.steps import MAIN_TABLE, Made, Step, Work
-from rlmem.pipeline.table_spec import JoinSpec, TableSpec
+from rlmem.pipeline.table_spec import JoinSpec, LongSpec, TableSpec
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,13 +44,15 @@ class TableStep(Step):
                 require_columns(draft.data, [old], title)
         draft.rename(spec.rename)
         require_columns(draft.data, draft.data.columns[draft.data.columns.duplicated()], title)
+        if spec.long is not None:
+            draft.lengthen(spec.long)
         for column in sorted(work.id_columns.intersection(draft.data)):
             with at(self.place):
                 canonical_keys(draft.data[column], title)
         for other in spec.joined:
             theirs = work.table(other.table)
             with at(self.place, other.columns or theirs.columns.difference(draft.data.columns)):
-                draft.join(other, spec.table or self.name)
+                draft.join(other, spec.table if isinstance(spec.table, str) else self.name)
         with at(self.place):
             draft.select(spec.where)
         for column, expression in spec.columns.items():
@@ -61,8 +68,10 @@ class TableStep(Step):
         return draft.finished()
 
     def _from_source(self, work: Work) -> "Draft":
-        if self.spec.table is not None:
+        if isinstance(self.spec.table, str) and not self.spec.table_column:
             return Draft.of(self.spec.table, work)
+        if self.spec.table is not None:
+            return Draft.stacked(as_list(self.spec.table), self.spec.table_column, work)
         if self.function is not None:
             return Draft(self._from_function(self.function, work), work)
         if self.name not in work.sources:
@@ -84,11 +93,21 @@ class TableStep(Step):
         return data.reset_index(drop=not any(data.index.names)).rename(columns=str)
 
 
+def _deals_with(expression: str, column: str, data: pd.DataFrame, coded: pd.Series) -> bool:
+    """Whether the expression has a test, such as rt > 0, that tells the `coded` rows from all others."""
+    for node in parse(expression, "expression").walk():
+        if node.is_operator("==", "!=", "<", "<=", ">", ">=", "%in%") and node.columns == (column,):
+            truth = evaluate(node.text, data)
+            if not truth[coded].isin(truth[~coded].dropna().unique()).any():
+                return True
+    return False
+
+
 class Draft:
     """A table on its way, with what has been noted about it. In a check, some columns are `pending`, as in `Made`."""
 
     def __init__(self, data: pd.DataFrame, work: Work) -> None:
-        self.data, self.work = data, work
+        self.data, self.work, self.suspects = data, work, suspects_of(data)
         self.pending: set[str] = set()
         self.notes: list[str] = []
         self.warnings: list[str] = []
@@ -100,9 +119,19 @@ class Draft:
         draft.pending.update(work.of(address).pending.intersection(draft.data))
         return draft
 
+    @staticmethod
+    def stacked(addresses: list[str], name_column: str | None, work: Work) -> "Draft":
+        parts, draft = {address: Draft.of(address, work) for address in addresses}, Draft(pd.DataFrame(), work)
+        draft.data = stack_tables({address: part.data for address, part in parts.items()}, name_column, draft.notes)
+        for part in parts.values():
+            draft.pending |= part.pending
+            for column, suspect in part.suspects.items():
+                draft._suspect(column, suspect)
+        return draft
+
     def finished(self) -> Made:
         return Made(
-            tables={MAIN_TABLE: self.data},
+            tables={MAIN_TABLE: with_suspects(self.data, self.suspects)},
             notes=tuple(self.notes),
             warnings=tuple(self.warnings),
             joins=tuple(self.joins),
@@ -112,6 +141,16 @@ class Draft:
     def rename(self, names: dict[str, str]) -> None:
         self.data = self.data.rename(columns=names)
         self.pending = {names.get(column, column) for column in self.pending}
+        self.suspects = {names.get(column, column): suspect for column, suspect in self.suspects.items()}
+
+    def lengthen(self, spec: LongSpec) -> None:
+        sources = wide_columns(self.data, spec.values)
+        self.data = to_long(self.data, spec.key, sources, self.notes)
+        for name, columns in sources.items():
+            if self.pending.intersection(columns.values()):
+                self.pending.add(name)
+            for column in filter(self.suspects.__contains__, columns.values()):
+                self._suspect(name, self.suspects.pop(column))
 
     def join(self, spec: JoinSpec, own_name: str) -> None:
         theirs = Draft.of(spec.table, self.work)
@@ -119,6 +158,9 @@ class Draft:
         origins = spec.columns if isinstance(spec.columns, dict) else {}
         added = joined.table.columns.difference(self.data.columns)
         self.pending.update(column for column in added if origins.get(column, column) in theirs.pending)
+        self.suspects |= {
+            new: theirs.suspects[old] for new in added if (old := origins.get(new, new)) in theirs.suspects
+        }
         self.data = joined.table
         self.joins.append(joined)
         self.notes += joined.notes
@@ -132,7 +174,7 @@ class Draft:
             self.notes.append("The rows that where keeps depend on a fit; the counts from here on are for all rows.")
             return
         remarks: list[str] = []
-        truth = evaluate(where, self.data, remarks)
+        truth = evaluate_with_ids(where, self.data, self.work, remarks)
         if not pd.api.types.is_bool_dtype(truth):
             raise RlmemError(f'where: "{where}" must be true or false for each row, as "{where} == 1" is.')
         keep = truth.fillna(False).to_numpy(dtype=bool)
@@ -153,7 +195,9 @@ class Draft:
             self.data = with_columns(self.data, {column: pd.Series(1.0, self.data.index).where(known)})
             self.pending.add(column)
         else:
-            self.data = with_columns(self.data, {column: self._evaluated(expression)})
+            values = self._evaluated(expression)
+            self._inherit(column, expression, values)
+            self.data = with_columns(self.data, {column: values})
             self.pending.discard(column)
 
     def summarise(self, by: list[str], expressions: dict[str, str], place: str) -> None:
@@ -174,10 +218,32 @@ class Draft:
                 if any(len(distinct) > 1 for distinct in values):
                     raise RlmemError(f'"{expression}" has several values in a group. Summarise it, as mean(x) does.')
                 summary[column] = [distinct[0] if len(distinct) else np.nan for distinct in values]
+                if self.suspects.keys() & set(expression_columns(expression)):
+                    by_row = [evaluate(expression, rows) for _, rows in groups]
+                    self._inherit(column, expression, pd.concat(by_row).reindex(self.data.index))
         self.data, self.pending = summary, pending
 
     def _evaluated(self, expression: str) -> pd.Series:
-        return evaluate(expression, self.data, None if self._names_people(expression) else self.notes)
+        return evaluate_with_ids(
+            expression, self.data, self.work, None if self._names_people(expression) else self.notes
+        )
+
+    def _suspect(self, column: str, suspect: Suspect) -> None:
+        earlier = self.suspects.get(column, suspect)
+        self.suspects[column] = earlier._replace(values=list(dict.fromkeys([*earlier.values, *suspect.values])))
+
+    def _inherit(self, column: str, expression: str, values: pd.Series) -> None:
+        """A column that is computed from a suspected code is suspect too, unless the expression deals with the code."""
+        found = []
+        for name in filter(self.suspects.__contains__, expression_columns(expression)):
+            suspect = self.suspects[name]
+            coded = self.data[name].isin(suspect.values)
+            taken = values[coded].dropna()
+            if len(taken) and not _deals_with(expression, name, self.data, coded):
+                found.append(suspect._replace(values=taken.drop_duplicates().tolist()))
+        self.suspects.pop(column, None)
+        for suspect in found:
+            self._suspect(column, suspect)
 
     def _awaits_fit(self, expression: str) -> bool:
         if not self.pending or not self.pending.intersection(expression_columns(expression)):

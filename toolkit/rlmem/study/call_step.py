@@ -11,7 +11,7 @@ from rlmem.core.columns import complete_rows
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, settings_taken
 from rlmem.core.result import Result
-from rlmem.data.screening import missing_code
+from rlmem.core.suspects import code_doubts
 from rlmem.formula import parse_formula
 from rlmem.pipeline.steps import MAIN_TABLE, Made, Step, Work
 from rlmem.pipeline.table_step import Draft
@@ -80,8 +80,10 @@ class CallStep(Step):
 
     def prepared(self, work: Work) -> tuple[dict[str, Any], Draft]:
         arguments, draft = resolved(self.arguments, self.where, work)
-        if self.kind != "fit_learning":
-            self._refuse_codes(draft.data, work)
+        # Any text that a function of the user's own is given may name a column.
+        given = [] if self.kind else [text for value in self.arguments.values() for text in as_list(value)]
+        for doubt in code_doubts(draft.data, [*self.columns, *(one for one in given if isinstance(one, str))]).values():
+            work.problems.add(self.place, doubt)
         return arguments, draft
 
     def call(self, arguments: dict[str, Any], settings: Mapping[str, Any]) -> Result:
@@ -114,16 +116,6 @@ class CallStep(Step):
             work.problems.add(self.task_place, problem)
         notes += [*known.notes, *known.warnings]
         return replace(unknown, tables=known.tables, pending=known.pending, notes=tuple(notes), warnings=known.warnings)
-
-    def _refuse_codes(self, data: pd.DataFrame, work: Work) -> None:
-        """A time of -1 that reached an analysis would pass for a measurement."""
-        doubted = {column for source in work.sources.values() for column in source.doubts} - work.id_columns
-        if not doubted:
-            return
-        texts = [text for value in self.arguments.values() for text in as_list(value) if isinstance(text, str)]
-        for column in sorted(doubted.intersection(data).intersection([*self.columns, *texts])):
-            if doubt := missing_code(column, data[column]):
-                work.problems.add(self.place, f"{doubt} If it is real, copy the column under another name.")
 
 
 def require_each(data: pd.DataFrame, columns: list[str], place: str, work: Work) -> bool:

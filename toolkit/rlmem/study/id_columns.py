@@ -21,7 +21,7 @@ def declared_id_columns(study: Study, graph: Graph) -> frozenset[str]:
         # Without `participant`, nothing says which grouping factors are not people.
         if not study.participant and isinstance(formula := step.arguments.get("formula"), str):
             named += [name for term in parse_formula(formula).random for part in term.factors for name in part.columns]
-    return _with_other_names(study, {name for name in named if isinstance(name, str)})
+    return with_other_names(study, {name for name in named if isinstance(name, str)})
 
 
 def all_id_columns(study: Study, work: Work) -> frozenset[str]:
@@ -33,10 +33,10 @@ def all_id_columns(study: Study, work: Work) -> frozenset[str]:
         # Our own analyses count any grouping that could be people, and a study that names its people knows better.
         if name in results and (":" in spec.kind or not (study.participant or study.all_tasks)):
             found.update(results[name].id_columns)
-    return _with_other_names(study, found)
+    return with_other_names(study, found)
 
 
-def _with_other_names(study: Study, columns: set[str]) -> frozenset[str]:
+def with_other_names(study: Study, columns: set[str]) -> frozenset[str]:
     """Every name under which the study joins, renames or copies these columns."""
     aliases: list[tuple[str, str]] = []
     for spec in study.all_tables.values():

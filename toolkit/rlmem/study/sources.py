@@ -10,13 +10,16 @@ import pandas as pd
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.core.problems import Problems
+from rlmem.core.suspects import code_doubts
 from rlmem.core.wording import label
 from rlmem.data.keys import canonical, canonical_keys
-from rlmem.data.read import Source, read_source
-from rlmem.data.screening import missing_code
+from rlmem.data.missing import as_written
+from rlmem.data.read import Settings, Source, read_source
+from rlmem.data.screening import screened
 from rlmem.pipeline.table_spec import FILE_SETTINGS, TableSpec
 from rlmem.study.file.keys import REFERENCES
 from rlmem.study.file.schema import Study
+from rlmem.study.id_columns import with_other_names
 
 # Keys whose values are prose or names of other things than columns.
 PROSE_KEYS = {
@@ -31,6 +34,7 @@ PROSE_KEYS = {
     "table",
     "model",
     "inputs",
+    "encoding",
     *REFERENCES,
 }
 
@@ -43,11 +47,11 @@ def read_sources(study: Study, folder: Path, ids: Collection[str], problems: Pro
         if spec.file is not None:
             with problems.at(study.address(name)):
                 settings = spec.model_dump(include=set(FILE_SETTINGS))
-                source = read_source(spec.file, folder=folder, ids=ids, **settings)
-                sources[name] = _respelled(source, spellings | _own_spellings(spec))
-                used = [column for column in sources[name].data if column.casefold() in spellings]
-                doubts = {column: missing_code(column, sources[name].data[column]) for column in used}
-                sources[name].doubts.update({column: doubt for column, doubt in doubts.items() if doubt})
+                source = read_source(spec.file, Settings(**settings), folder, ids)
+                source = _respelled(source, spellings | _own_spellings(spec))
+                used = [column for column in source.data if column.casefold() in spellings and column not in ids]
+                data = screened(source.data, source.data.columns.difference(list(ids)), as_written(spec.missing))
+                sources[name] = replace(source, data=data, doubts=source.doubts | code_doubts(data, used))
     if study.replace_ids:
         with problems.at("replace_ids"):
             sources = _with_new_ids(sources, study)
@@ -71,7 +75,12 @@ def _own_spellings(spec: TableSpec) -> dict[str, set[str]]:
 
 
 def _made_columns(spec: TableSpec) -> set[str]:
-    return {*spec.columns, *spec.summarise, *spec.rename.values()}
+    return {
+        *spec.columns,
+        *spec.summarise,
+        *spec.rename.values(),
+        *([spec.long.key, *spec.long.values] if spec.long else []),
+    }
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -116,11 +125,13 @@ def _with_new_ids(sources: dict[str, Source], study: Study) -> dict[str, Source]
             canonical_keys(data[column], f'"{name}"')  # two spellings must not become one person unseen
         replaced = {column: data[column].map(new) for column in present}
         file_column = study.all_tables[name].file_column
-        if file_column is not None and file_column not in columns:
+        if isinstance(file_column, str) and file_column not in columns:
             replaced[file_column] = _without_ids(data[file_column], new)
         return with_columns(data, replaced)
 
-    return {name: replace(source, data=renamed(name, source.data)) for name, source in sources.items()}
+    old_ids = {code: old for old, code in new.items()}
+    real = dict.fromkeys(with_other_names(study, set(columns)), old_ids)
+    return {name: replace(source, data=renamed(name, source.data), real_ids=real) for name, source in sources.items()}
 
 
 def _without_ids(file_names: pd.Series, new: dict[object, str]) -> pd.Series:

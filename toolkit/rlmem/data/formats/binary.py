@@ -1,95 +1,74 @@
-"""Excel, Parquet and SPSS files, each through its library."""
+"""Parquet, SPSS, Stata and R files, which have names and types of their own."""
 
-import csv
 import io
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.wording import label, name_values
-from rlmem.data.formats.cell_types import NUMERALS
-from rlmem.data.formats.delimited import require_size
-
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-MOST_UNPACKED_BYTES = 2**31
+from rlmem.core.errors import RlmemError
+from rlmem.data.formats.sheet import Labels, Record, Sheet, readable, require_size
 
 
-def sheet_as_text(content: bytes, sheet: str | None, decimal: str | None) -> bytes:
-    """A worksheet as CSV with decimal points, so that titles and empty rows follow the same rules as there."""
-    from python_calamine import CalamineWorkbook
-
-    with _readable("a workbook"):
-        if zipfile.is_zipfile(io.BytesIO(content)):
-            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            if sum(part.file_size for part in parts) > MOST_UNPACKED_BYTES:
-                raise RlmemError("it unpacks to more than the limit of 2 GiB.")
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if sheet is not None:
-            require_choice("sheet", sheet, workbook.sheet_names)
-        names = [sheet] if sheet is not None else workbook.sheet_names
-        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-        filled = [found for found in sheets if found.height]
-    if len(filled) > 1:
-        raise RlmemError(f"it has data in {name_values('sheets', [found.name for found in filled])}. Set sheet to one.")
-    if not filled:
-        raise RlmemError("it is empty.")
-    require_size(filled[0].total_height, filled[0].total_width)
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [[_cell_text(cell, decimal) for cell in row] for row in filled[0].to_python(skip_empty_area=False)]
-    )
-    return text.getvalue().encode()
-
-
-def _cell_text(cell: object, decimal: str | None) -> str:
-    """A numeric cell is exact. Only a number that was typed as text can have another decimal mark."""
-    if not isinstance(cell, str) or decimal == "." or not NUMERALS[","].fullmatch(cell.strip()):
-        return label(cell)
-    if decimal is None and "," in cell:
-        raise RlmemError(f'a text cell holds "{cell}". Set decimal to "," if that is a number, or to "." if not.')
-    return cell.replace(".", "").replace(",", ".") if decimal == "," else cell
-
-
-def read_parquet(content: bytes) -> tuple[pd.DataFrame, list[str]]:
+def read_parquet(file: Path, record: Record) -> Sheet:
     from pyarrow import parquet
 
-    with _readable("a Parquet file"):
-        file = parquet.ParquetFile(io.BytesIO(content))
-        require_size(file.metadata.num_rows, file.metadata.num_columns)
-        data = file.read().to_pandas()
-    return data.reset_index(drop=not any(data.index.names)), []
+    with readable("a Parquet file"):
+        opened = parquet.ParquetFile(io.BytesIO(file.read_bytes()))
+        require_size(opened.metadata.num_rows, opened.metadata.num_columns)
+        data = opened.read().to_pandas()
+    return typed_sheet(data.reset_index(drop=not any(data.index.names)), record)
 
 
-def read_spss(file: Path) -> tuple[pd.DataFrame, list[str]]:
-    """Declared missing values are blank. A variable with a label for every value is categorical, unless Scale."""
+def read_labelled(file: Path, record: Record) -> Sheet:
+    """SPSS or Stata. Declared missing values are blank. The labels wait until the files are stacked."""
     import pyreadstat
 
-    with _readable("an SPSS file"):
-        _, header = pyreadstat.read_sav(file, metadataonly=True)
+    is_stata = file.suffix.lower() == ".dta"
+    read = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
+    with readable("a Stata file" if is_stata else "an SPSS file"):
+        _, header = read(file, metadataonly=True)
         require_size(header.number_rows or 0, header.number_columns or 0)
-        data, header = pyreadstat.read_sav(file)
-    labelled = []
-    for column, labels in header.variable_value_labels.items():
-        used = sorted(data[column].dropna().unique())
-        names = [labels.get(code) for code in used]
-        measure = header.variable_measure.get(column)
-        if measure != "scale" and None not in names and len(set(names)) == len(names):
-            data[column] = pd.Categorical(data[column].map(labels), names, ordered=measure == "ordinal")
-            labelled.append(column)
-    note = f"Read by their value labels, in the order of the codes: {name_values('columns', labelled)}."
-    return data, [note] if labelled else []
+        data, header = read(file)
+        declared = read(file, user_missing=True)[0].count() - data.count()
+    for name, cells in declared.items():
+        record.changed("Blanked as the file's own missing codes", name, cells)
+    sheet = typed_sheet(data, record)
+    for name, labels in header.variable_value_labels.items():
+        if (measure := header.variable_measure.get(name)) != "scale":
+            sheet.labels[name] = Labels(labels, ordered=measure == "ordinal")
+    return sheet
 
 
-@contextmanager
-def _readable(kind: str) -> Iterator[None]:
-    # Each library has its own exceptions for a damaged file, with no common base.
-    try:
-        yield
-    except RlmemError:
-        raise
-    except Exception as error:
-        raise RlmemError(f"it cannot be read as {kind} ({error}).") from None
+def read_rds(file: Path, record: Record) -> Sheet:
+    import rdata
+
+    with readable("an R data file"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of classes such as a tibble's, which is read as the data frame that it is
+        data = rdata.read_rds(file, default_encoding="utf-8")
+    if not isinstance(data, pd.DataFrame):
+        raise RlmemError("it holds no data frame. Save one with saveRDS().")
+    require_size(*data.shape)
+    # R's integers come as a type that can hold blanks, whether or not they do.
+    integers = {name: float if values.hasnans else np.int64 for name, values in data.select_dtypes("integer").items()}
+    named_rows = not all(str(name).isdigit() for name in data.index)
+    return typed_sheet(data.astype(integers).reset_index(drop=not named_rows, names="column_1"), record)
+
+
+def typed_sheet(data: pd.DataFrame, record: Record) -> Sheet:
+    """Text follows the same rules for spaces as in any file."""
+    names = pd.Index([str(name).strip() for name in data])
+    if names.has_duplicates:
+        raise RlmemError(f'it has the column "{names[names.duplicated()][0]}" twice. Rename one of them.')
+    if data.empty:
+        raise RlmemError("it has no rows of data.")
+    columns = {}
+    for name, (_, values) in zip(names, data.items(), strict=True):
+        if pd.api.types.infer_dtype(values) == "string":
+            written = pd.Series(values.to_numpy(dtype=object, na_value=None).tolist())
+            values = written.str.strip()
+            record.changed("Trimmed of spaces", name, (written.notna() & (values != written)).sum())
+            values = values.str.normalize("NFC").mask(values == "")
+        columns[name] = values
+    return Sheet(columns, np.arange(len(data)) + 1)

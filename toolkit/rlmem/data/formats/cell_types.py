@@ -1,172 +1,152 @@
-"""From text cells to numbers, truth values and labels: one decimal mark for each file, and one type for each column."""
+"""From text cells to numbers, truth values and labels."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from rlmem.core.errors import RlmemError
-from rlmem.data.formats.delimited import Text
+from rlmem.data.formats.delimited import plain_text
+from rlmem.data.formats.sheet import Cells
 
-BLANK = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "#NULL!"})
-# These can be labels, so they are blanks only among numbers.
-BLANK_AMONG_NUMBERS = frozenset(
-    {"", "none", "na", "n/a", "nan", "null", "undefined", ".", "-", "--", "[]"}
-    | {"#div/0!", "#value!", "#num!", "#ref!", "#name?"}
-)
+BLANK = ("NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "#NULL!")
+# These are also words, so among labels they are blank only in a table that has them among numbers too.
+BLANK_BY_EVIDENCE = ("null", "nan", "undefined")
+NO_NUMBER = r"(?i:|none|na|#?n/a|-?nan|null|undefined|\.|--?|\[\]|#(?:div/0|value|num|ref|null)!|#name\?)"
+_LIST_OF_ONE = r"""\[(?:u?'([^',]*)'|"([^",]*)"|(-?[0-9][0-9.e+-]*|True|False|true|false))?\]"""
+_OUT_OF_LIST = (rf"\A{_LIST_OF_ONE}\z", r"\1\2\3")
+_ID = re.compile(r"\s*-?\d+(\.0*)?\s*")
 TRUTH = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
-MOST_EXACT_DIGITS = 15
+UNPADDED = "Read as numbers, without their leading zeros"
+GLANCE = 8  # cells that are looked at to spare most columns of labels a full search
 
 
 def _numeral(mark: str, thousands: str) -> str:
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}' \u00a0\u202f][0-9]{{3}})+"
-    digits = rf"(?:[0-9]++|{grouped})(?:[{mark}][0-9]*+)?|[{mark}][0-9]+"
-    return rf"[-+]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|(?ai:inf(?:inity)?))"
+    grouped = f"[1-9][0-9]{{0,2}}(?:[{thousands}' \u00a0\u202f][0-9]{{3}})+"
+    digits = rf"(?:[0-9]+|{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    return rf"[-+]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|(?i:inf(?:inity)?))"
 
 
-NUMERALS = {".": re.compile(_numeral(".", ",")), ",": re.compile(_numeral(",", "."))}
-_EITHER = re.compile(f"{NUMERALS['.'].pattern}|{NUMERALS[','].pattern}")
+NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}
+_EITHER = re.compile("|".join(NUMERALS.values()))
+_NOT_A_WORD = re.compile(f"{_EITHER.pattern}|{NO_NUMBER}")
+_WITH_POINT, _BLANK_NUMBER = re.compile(NUMERALS["."]), re.compile(NO_NUMBER)
 _ASCII = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
-_PLAIN = {mark: str.maketrans(dict.fromkeys(".,' \u00a0\u202f") | {mark: "."}) for mark in ".,"}
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A column as its distinct texts, which are all that needs parsing.
-
-    If it can be read as numbers, `numerals` has each text as Python spells a number, or "" for a blank.
-    """
-
-    codes: NDArray[np.intp]
-    texts: list[str]
-    numerals: list[str] | None
-
-    @staticmethod
-    def blank(rows: int) -> "Cells":
-        return Cells(np.zeros(rows, dtype=np.intp), [""], [""])
+def matches(cells: Cells, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, rf"\A(?:{pattern})\z").to_numpy()
 
 
-def parse_cells(file: Text, decimal: str | None, separator: str) -> dict[str, Cells]:
-    """The columns of one file."""
-    columns = {name: _distinct(cells) for name, cells in file.columns.items()}
-
-    def example(name: str, numeral: str) -> str:
-        column = columns[name]
-        row = file.lines[np.argmax(column.codes == (column.numerals or []).index(numeral))]
-        return f'"{numeral}" (column "{name}", line {row})'
-
-    found = {name: column.numerals for name, column in columns.items() if column.numerals is not None}
-    # A numeral that cannot be read with one mark proves the other, as 0,5 and 1.234.567 prove the comma.
-    unreadable = {mark: {name: _unreadable(texts, mark) for name, texts in found.items()} for mark in ".,"}
-    proof = {
-        mark: example(*first)
-        for mark, other in (".,", ",.")
-        if (first := next((pair for pair in unreadable[other].items() if pair[1]), None))
-    }
-    if decimal is None and len(proof) == 2:
-        raise RlmemError(
-            f"it mixes decimal marks: {proof['.']} and {proof[',']}. Use one mark throughout; "
-            "or, if one of these columns is text, state the mark with the setting decimal."
-        )
-    # Semicolons come from countries where a point marks thousands.
-    signs = ",." if separator == ";" else ","
-    doubtful = ((sign, name, text) for sign in signs for name in found for text in found[name] if sign in text)
-    if not decimal and not proof and (doubt := next(doubtful, None)):
-        sign, name, text = doubt
-        raise RlmemError(
-            f'the "{sign}" in {example(name, text)} could mark decimals or thousands. Set decimal to "," or ".".'
-        )
-    mark = decimal or next(iter(proof), ".")
-    for name, texts in found.items():
-        wrong = unreadable[mark][name]
-        if wrong and any(mark in text and NUMERALS[mark].fullmatch(text) for text in texts):
-            raise RlmemError(f'it mixes decimal marks: the mark is "{mark}", but there is {example(name, wrong)}.')
-        plain = None if wrong else "\n".join(texts).translate(_PLAIN[mark]).split("\n")
-        columns[name] = Cells(columns[name].codes, columns[name].texts, plain)
-    return columns
+def trimmed(cells: Cells) -> Cells:
+    return pc.utf8_trim_whitespace(cells)
 
 
 def is_numeral(text: str) -> bool:
-    return bool(_as_numeral(text.strip()))
+    return bool(_EITHER.fullmatch(text.translate(_ASCII)))
 
 
 def is_word(text: str) -> bool:
     """Whether a cell keeps its column from being read as numbers."""
-    return text.strip() not in BLANK and _as_numeral(text.strip()) is None
+    return not _NOT_A_WORD.fullmatch(text.translate(_ASCII))
 
 
-def typed(parts: Sequence[Cells], is_id: bool) -> pd.Series:
-    """One column from its cells in each file. It stays text where reading it as numbers would merge IDs."""
-    texts = [text for part in parts for text in part.texts]
-    starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
-    codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=True)])
-    numerals = [text for part in parts for text in part.numerals or ()]
-    numeric = len(numerals) == len(texts) and (any(numerals) or not any(texts))
-    if numeric and not any(_merges_ids(part.numerals or [], is_id) for part in parts):
-        numbers = np.array([float(text or "nan") for text in numerals])
-        whole = (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all()
-        values = pd.Series(numbers.astype(np.int64) if whole else numbers)
-    elif all(text.casefold() in TRUTH for text in texts if text):
-        values = pd.Series([TRUTH.get(text.casefold()) for text in texts], dtype="boolean" if "" in texts else bool)
-    else:
-        values = pd.Series([text or None for text in texts])
-    return values.take(codes).reset_index(drop=True)
+def holds_numerals(cells: Cells) -> bool:
+    cells = trimmed(cells)
+    return bool(matches(cells, _NOT_A_WORD.pattern).all() and matches(cells, _EITHER.pattern).any())
 
 
-def rival_spellings(numerals: Sequence[str], is_id: bool) -> tuple[str, str] | None:
-    """Two spellings of one number that could be two people: 007 and 7, or among IDs 1.1 and 1.10."""
-    seen: dict[float, str] = {}
-    for text in filter(None if is_id else str.isdigit, numerals):
-        first = seen.setdefault(float(text), text)
-        if first.removesuffix(".0") != text.removesuffix(".0"):
-            return first, text
-    return None
+def starts_with_words(cells: Cells) -> bool:
+    return any(is_word(text.strip()) for text in cells[:GLANCE].to_pylist())
 
 
-def tidied(data: pd.DataFrame) -> dict[str, pd.Series]:
-    """The columns of a table whose file gave it types, under the same rules for spaces and blanks."""
-    names = pd.Index([str(name).strip() for name in data])
-    if names.has_duplicates:
-        raise RlmemError(f'it has the column "{names[names.duplicated()][0]}" twice. Rename one of them.')
-    columns = {}
-    for name, (_, values) in zip(names, data.items(), strict=True):
-        if pd.api.types.infer_dtype(values) == "string":
-            values = values.str.strip().str.normalize("NFC")
-            values = values.mask(values == "")
-        columns[name] = values
-    return columns
+def contains(cells: Cells, sign: str) -> bool:
+    # A search of the bytes rules most columns out at a tenth of the cost.
+    possible = any(sign.encode() in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks)
+    return possible and bool(pc.any(pc.match_substring(cells, sign)).as_py())
 
 
-def _distinct(values: NDArray[np.object_]) -> Cells:
-    """Its numerals still have the file's decimal mark."""
-    codes, distinct = pd.factorize(values)
-    texts = ["" if text in BLANK else text for text in map(str.strip, distinct)]
-    numerals = []
-    for text in texts:
-        if (numeral := _as_numeral(text)) is None:
-            return Cells(codes, texts, None)
-        numerals.append(numeral)
-    return Cells(codes, texts, numerals)
+class Column:
+    """A column as its distinct `texts`, which are all that needs parsing, and the `places` of its rows among them."""
 
+    def __init__(self, name: str, cells: Cells) -> None:
+        self.name, self.texts, self.places = name, cells, np.arange(len(cells))
+        self.changes: dict[str, int] = {}
+        if len(cells[:10_000].unique()) < 5_000:  # or there is little to gain
+            encoded = cells.dictionary_encode().combine_chunks()
+            self.texts, self.places = pa.chunked_array([encoded.dictionary]), encoded.indices.to_numpy()
+        # PsychoPy writes a single key or time as ['left'] or [0.53]. A column with longer lists stays as it is.
+        if contains(self.texts, "["):
+            lists = matches(self.texts, r"(?s)\[.*\]")
+            if (lists == matches(self.texts, _LIST_OF_ONE)).all():
+                self._replace("Taken out of a list of one", pc.replace_substring_regex(self.texts, *_OUT_OF_LIST))
 
-def _as_numeral(text: str) -> str | None:
-    """The text in ASCII digits, "" for a blank, or None for a word."""
-    text = text if text.isascii() else text.translate(_ASCII)
-    if _EITHER.fullmatch(text):
-        return text
-    return "" if text.casefold() in BLANK_AMONG_NUMBERS else None
+    def _count(self, what: str, changed: np.ndarray) -> None:
+        if changed.any():
+            self.changes[what] = int(changed[self.places].sum())
 
+    def _replace(self, what: str, texts: Cells) -> None:
+        if not texts.equals(self.texts):
+            self._count(what, pc.not_equal(texts, self.texts).to_numpy())
+            self.texts = texts
 
-def _unreadable(numerals: list[str], mark: str) -> str:
-    """The first numeral that cannot have this decimal mark, or ""."""
-    other = "," if mark == "." else "."
-    doubtful = (text for text in numerals if other in text or text.count(mark) > 1)
-    return next((text for text in doubtful if not NUMERALS[mark].fullmatch(text)), "")
+    def _count_blanks(self, blank: np.ndarray) -> set[str]:
+        spellings = self.texts.filter(blank).unique().to_pylist() if blank.any() else []
+        for text in filter(str.strip, spellings):
+            self._count(f'Read "{text}" as blank', pc.equal(self.texts, text).to_numpy())
+        return set(spellings)
 
+    def numbers(self, is_id: bool) -> tuple[np.ndarray, set[str]] | None:
+        """Its values and how it spells blanks; or None if it holds a label, or an ID that a number would change."""
+        if starts_with_words(self.texts) or (values := self._floats()) is None:
+            return None
+        blank = np.isnan(values)
+        if blank.all() and not matches(self.texts, "|".join([r"\s*", *BLANK, *BLANK_BY_EVIDENCE])).all():
+            return None
+        if is_id and not all(_ID.fullmatch(text) for text in self.texts.filter(~blank).to_pylist()):
+            return None
+        if (np.abs(values) >= 1e15).any() and matches(self.texts, r"\s*[0-9]{16,}\s*").any():
+            return None
+        if not (np.trunc(values) < values).any():
+            self._count(UNPADDED, matches(self.texts, r"\s*0[0-9]+\s*"))
+            values = values.astype(np.int64) if (np.abs(values) < 2**53).all() and not (values % 1).any() else values
+        return values[self.places], self._count_blanks(blank)
 
-def _merges_ids(numerals: list[str], is_id: bool) -> bool:
-    too_long = any(len(text) > MOST_EXACT_DIGITS for text in filter(str.isdigit, numerals))
-    return too_long or rival_spellings(numerals, is_id) is not None
+    def _floats(self) -> np.ndarray | None:
+        short = pc.binary_length(self.texts).to_numpy() <= 4
+        blank = np.zeros(len(short), dtype=bool)
+        blank[short] = matches(self.texts.filter(short), NO_NUMBER)
+        plain = pc.if_else(blank, None, self.texts) if blank.any() else self.texts
+        with suppress(pa.ArrowInvalid):
+            plain[:100].cast(pa.float64())  # Arrow is slow to fail on many cells
+            return plain.cast(pa.float64()).to_numpy()
+        values, unusual = [], []
+        for text in map(str.strip, self.texts.to_pylist()):
+            spelt = text.translate(_ASCII)
+            is_number = "," not in spelt and _WITH_POINT.fullmatch(spelt)
+            if not is_number and not _BLANK_NUMBER.fullmatch(spelt):
+                return None
+            spelt = re.sub(r"['\s]", "", spelt)
+            values.append(float(spelt) if is_number else np.nan)
+            unusual.append(spelt != text)
+        self._count("Read as numbers, from other digits, signs or spacing", np.array(unusual))
+        return np.array(values)
+
+    def labels(self, blanks: Iterable[str], space_bar: bool) -> pd.Series:
+        """Text without surrounding spaces, or truth values. jsPsych writes the `space_bar` as a space."""
+        if space_bar and not matches(self.texts, " .").any():
+            pressed = pc.equal(self.texts, " ")
+            self._replace('Read a single space as the key "space"', pc.if_else(pressed, "space", self.texts))
+        if contains(self.texts, "\r") or not pc.all(pc.string_is_ascii(self.texts)).as_py():
+            self.texts = pa.chunked_array([list(map(plain_text, self.texts.to_pylist()))])
+        self._replace("Trimmed of spaces", trimmed(self.texts))
+        blank = pc.is_in(self.texts, pa.array(["", *blanks])).to_numpy()
+        self._count_blanks(blank)
+        truth = pc.index_in(pc.utf8_lower(self.texts), pa.array(list(TRUTH)))
+        if truth.null_count == blank.sum() < len(blank):
+            values = pa.array(list(TRUTH.values())).take(truth).take(self.places).to_pandas()
+            return values.astype("boolean" if blank.any() else bool)
+        return pc.if_else(blank, None, self.texts).take(self.places).to_pandas()

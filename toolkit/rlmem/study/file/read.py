@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.problems import Problems
 from rlmem.core.specs import Part
-from rlmem.data.formats.delimited import decode
+from rlmem.data.formats.delimited import decode, plain_text
 from rlmem.study.file.schema import FORMAT, Study
 
 MOST_BYTES = 2**20
@@ -57,7 +57,7 @@ def _parsed(path: Path) -> dict[str, Any]:
 def _content(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MOST_BYTES:
         raise RlmemError("it is past the limit of 1 MiB for a study file.")
-    text = decode(path.read_bytes())
+    text = plain_text(decode(path.read_bytes()))
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -12,8 +12,9 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
-from rlmem.data.formats.binary import WORKBOOKS
-from rlmem.data.read import PathLike, column_names, matching_files, read_source
+from rlmem.data.files import matching_files
+from rlmem.data.formats.workbook import WORKBOOKS
+from rlmem.data.read import PathLike, Settings, read_source
 from rlmem.formula.syntax import quote_name
 from rlmem.study.file.schema import FORMAT
 from rlmem.study.init.guess_columns import UNKNOWN, Guesses, guess_roles
@@ -82,7 +83,7 @@ def _data_files(name: Path) -> list[Path]:
 def _tables(files: list[Path]) -> list[_Table]:
     kinds: list[tuple[set[str], list[Path]]] = []
     for file in files:
-        columns = {name.casefold() for name in column_names(file)}
+        columns = {name.casefold() for name in read_source(file, Settings()).data}
         # A participant's file may lack a column, say because they never missed a trial.
         alike = (group for theirs, group in kinds if len(columns & theirs) >= 0.8 * len(columns | theirs))
         if (group := next(alike, None)) is None:
@@ -91,7 +92,7 @@ def _tables(files: list[Path]) -> list[_Table]:
             group.append(file)
     tables: list[_Table] = []
     for _, group in kinds:
-        data = read_source(group, file_column=FILE_COLUMN).data
+        data = read_source(group, Settings(file_column=FILE_COLUMN)).data
         guesses = guess_roles(data.drop(columns=FILE_COLUMN))
         if len(group) > 1:
             guesses.roles.setdefault("participant", FILE_COLUMN)

@@ -1,0 +1,49 @@
+"""Patterns, what files' names say, and copies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlmem
+
+
+def test_a_pattern_ignores_letter_case_accents_spelling_and_hidden_files(save, tmp_path):
+    for number, name in enumerate(["Ü1.csv", "u\u03082.CSV", "deep/er/ü10.Csv", "._ü3.csv", "~$ü4.csv"]):
+        save(f"x\n{number}\n", f"raw/{name}")
+    assert rlmem.read_table(tmp_path / "RAW/*ü*.csv").x.sort_values().tolist() == [0, 1]
+    assert len(rlmem.read_table(f"{tmp_path}/raw\\**\\*.csv")) == 3
+
+
+def test_ids_and_sessions_from_names_and_folders(save, tmp_path):
+    for number, name in enumerate(["sub-07/ses-a.csv", "sub-07/ses-b.csv", "sub-10/ses-a.csv"]):
+        save(f"x\n{number}\n", name)
+    table = rlmem.read_table(tmp_path / "*/*.csv", file_column={"subject": r"sub-(\d+)", "session": "ses-(.*)"})
+    assert (table.subject.tolist(), table.session.tolist()) == ([7, 7, 10], ["a", "b", "a"])
+    assert rlmem.read_table(tmp_path / "*/*a.csv", file_column="f").f.tolist() == ["sub-07/ses-a", "sub-10/ses-a"]
+    with pytest.raises(rlmem.RlmemError, match='finds no "run"'):
+        rlmem.read_table(tmp_path / "*/*.csv", file_column={"run": r"run-(\d)"})
+
+
+TRIALS = pd.DataFrame({"id": 3, "trial": range(30), "rt": np.random.default_rng(0).random(30).round(3)})
+COPIES = {
+    "other line ends": TRIALS.to_csv(index=False, lineterminator="\r\n"),
+    "saved by a German spreadsheet": TRIALS.to_csv(index=False, sep=";", decimal=",").encode("utf-16"),
+    "sorted": TRIALS.sort_values("rt").to_csv(index=False),
+    "saved halfway": TRIALS[:15].to_csv(index=False),
+    "merged with another": pd.concat([TRIALS, TRIALS.assign(id=4)]).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("form", COPIES)
+@pytest.mark.parametrize("file_column", [None, "file"])
+def test_a_copy_never_counts_twice(save, form, file_column):
+    files = [save(TRIALS.to_csv(index=False), "a.csv"), save(COPIES[form], "b.csv")]
+    with pytest.raises(rlmem.RlmemError, match="count twice"):
+        rlmem.read_table(files, file_column=file_column)
+
+
+def test_two_people_can_give_the_same_answers(save):
+    files = [save("trial,hit\n1,1\n2,0\n", name) for name in ("p1.csv", "p2.csv")]
+    with pytest.warns(UserWarning, match="same content"):
+        assert len(rlmem.read_table(files, file_column="person")) == 4
+    assert len(rlmem.read_table([save("hit\n1\n0\n", "a.csv"), save("hit\n0\n1\n", "b.csv")], file_column="f")) == 4
