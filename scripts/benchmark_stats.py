@@ -101,7 +101,9 @@ def time_two_lines(samples: int, rows: int) -> int:
     )
     peer = json.loads(run.stdout)
     frames = [pd.DataFrame(sample) for sample in peer["samples"]]
-    calls = [partial(rlmem.two_lines, "y ~ x + w" if "w" in data else "y ~ x", data) for data in frames]
+    calls = [
+        partial(rlmem.two_lines, "y ~ x + w" if "w" in data else "y ~ x", data, inference="classic") for data in frames
+    ]
     z = np.array([call().table["statistic"] for call in calls])
     ours = seconds(lambda: [call() for call in calls], 1) / samples
     show(f"Two lines, {rows} rows", ours, megabytes(calls[0]), "R (mgcv, sandwich)", peer["seconds"][0])

@@ -20,7 +20,11 @@ MULTILEVEL = {
     "BCa": {"interval": "bca", "resamples": RESAMPLES},
     "Precision, BCa": {"weights": "precision", "resamples": RESAMPLES},
 }
-SINGLE_LEVEL = {"Percentile (default)": {"resamples": RESAMPLES}, "BCa": {"interval": "bca", "resamples": RESAMPLES}}
+SINGLE_LEVEL = {
+    "Monte Carlo (default)": {"resamples": RESAMPLES},
+    "Percentile (classic)": {"inference": "classic", "resamples": RESAMPLES},
+    "BCa": {"interval": "bca", "resamples": RESAMPLES},
+}
 A_SD, B_SD = 0.3, 0.2
 
 
@@ -44,7 +48,9 @@ class Scenario:
         size = f"{self.people} people"
         if self.trials:
             size += f", {' to '.join(map(str, dict.fromkeys(self.trials)))} trials"
-        extras = f", r(a, b) = {self.correlation}" * bool(self.correlation) + ", group difference" * self.moderated
+        extras = f", r(a, b) = {self.correlation}" if self.correlation else ""
+        if self.moderated:
+            extras += ", group difference"
         return f"{size}, a = {self.a}, b = {self.b}{extras}"
 
     def simulate(self, random: np.random.Generator) -> pd.DataFrame:
@@ -70,7 +76,10 @@ SCENARIOS = [
     Scenario(60, (8, 40), correlation=0.7),
     Scenario(60, (8, 40), b=0),
     Scenario(60, (8, 40), moderated=True),
+    Scenario(12, (20, 20)),
+    Scenario(12, None),
     Scenario(30, None),
+    Scenario(30, None, b=0),
     Scenario(60, None),
     Scenario(200, None),
     Scenario(60, None, b=0),

@@ -64,7 +64,7 @@ def test_descriptives_agree_with_r(people):
 @pytest.mark.parametrize("case", R["two_lines"])
 def test_two_lines_and_its_smooth_agree_with_mgcv(case):
     data = pd.DataFrame(case["data"])
-    result = rlmem.two_lines("y ~ x + w" if "w" in data else "y ~ x", data)
+    result = rlmem.two_lines("y ~ x + w" if "w" in data else "y ~ x", data, inference="classic")
     smooth = result.details["smooth"].iloc[::10]
     assert np.abs((smooth["y"] - case["smooth"]) / case["se"]).max() < 0.01
     assert_allclose(smooth["se"], case["se"], rtol=0.01)

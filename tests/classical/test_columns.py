@@ -27,7 +27,7 @@ STORED = {
 def data():
     random = np.random.default_rng(0)
     data = pd.DataFrame({"x": [np.nan, *random.integers(1, 6, 39)], "group": ["old", "young"] * 20})
-    return data.assign(m=random.normal(size=40), y=random.normal(size=40), id=[f"p{row // 5}" for row in range(40)])
+    return data.assign(m=random.normal(size=40), y=random.normal(size=40), code=[f"p{row // 5}" for row in range(40)])
 
 
 @pytest.mark.parametrize("stored", STORED)
@@ -45,8 +45,8 @@ def test_any_blank_among_numbers_is_dropped(data, analysis, stored):
         ("group", lambda data: rlmem.t_test(data, "y", group="group", levels=["old", "young"])),
         ("group", lambda data: rlmem.correlation(data, "y", "m", covariates="group")),
         ("group", lambda data: rlmem.describe(data, "y", by="group")),
-        ("id", lambda data: rlmem.t_test(data, "y", participant="id")),
-        ("id", lambda data: rlmem.mediation(data, "x", "m", "y", group="id")),
+        ("code", lambda data: rlmem.t_test(data, "y", participant="code")),
+        ("code", lambda data: rlmem.mediation(data, "x", "m", "y", group="code")),
     ],
 )
 def test_a_group_is_not_split_by_its_spelling(data, column, analysis, misspell):

@@ -32,7 +32,7 @@ def unmentioned(result):
     for mention in sorted(result.mentions, key=lambda mention: -len(mention.text)):
         if mention.column == "id":
             text = text.replace(mention.text, "anon".join(mention.parts[::2]))
-    return rename_values(text, "id", lambda _: "anon")
+    return rename_values(text, lambda column, values: ["anon"] if column == "id" else values)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def unmentioned(result):
         lambda data: rlmem.regression("y ~ ifelse(x > 0, id, 'zq0')", data),
         lambda data: rlmem.two_lines("y ~ x + I(id %in% c('zq1', 'zq5'))", data),
         lambda data: rlmem.compare_regressions([rlmem.regression(f"y ~ {x} + I(id != 'zq1')", data) for x in "1x"]),
-        lambda data: rlmem.mediation(two_ids(data), "id", "m", "y", resamples=100),
+        lambda data: rlmem.mediation(two_ids(data).drop(columns="person"), "id", "m", "y", resamples=100),
         lambda data: rlmem.mediation(two_ids(data), "x", "m", "y", group="person", moderator="id"),
         lambda data: rlmem.mediation(two_ids(data), "x", "m", "y", group="person", covariates="id"),
     ],

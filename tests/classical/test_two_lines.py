@@ -14,7 +14,7 @@ def test_agrees_with_simonsohns_function(shared):
     cases = json.loads((shared / "reference/two_lines.json").read_text(encoding="utf-8"))
     assert len(cases) == 17
     for case in cases:
-        result = two_lines(case["formula"], pd.DataFrame(case["data"]))
+        result = two_lines(case["formula"], pd.DataFrame(case["data"]), inference="classic")
         assert result.summary["breakpoint"] == pytest.approx(case["breakpoint"], abs=1e-6), case["name"]
         assert_allclose(result.table[["estimate", "statistic"]].T, [case["slope"], case["z"]], atol=1e-6)
         assert result.summary["u_shaped"] is case["u_shaped"]
@@ -59,7 +59,7 @@ def test_a_lone_row_across_the_break_does_not_void_a_line():
     # Below the break there are two values of x, one in a single row: sandwich's HC3 is NaN for the whole model.
     x = np.repeat(np.arange(9.0), [6, 1, 6, 5, 5, 5, 5, 5, 6])
     data = pd.DataFrame({"x": x, "y": abs(x - 2) + np.random.default_rng(0).normal(0, 0.1, len(x))})
-    result = two_lines("y ~ x", data)
+    result = two_lines("y ~ x", data, inference="classic")
     assert result.summary["breakpoint"] == 2
     assert result.table["se"][1] == pytest.approx(regression("y ~ x", data[x >= 2], errors="hc3").table["se"][1])
 
@@ -81,3 +81,10 @@ def test_a_lone_row_across_the_break_does_not_void_a_line():
 def test_unfit_requests_are_refused(people, formula, message):
     with pytest.raises(RlmemError, match=message):
         two_lines(formula, people.assign(rare=np.maximum(np.arange(70) - 65, 0)))
+
+
+def test_the_default_is_the_t_test_of_each_side_with_its_allowance(people):
+    classic, default = (two_lines("before ~ age", people, inference=way).table for way in ("classic", "small_sample"))
+    assert_allclose(
+        default[["estimate", "se", "df"]], np.transpose([classic["estimate"], 1.1 * classic["se"], classic["n"] - 2])
+    )

@@ -19,7 +19,12 @@ def saved(tmp_path_factory):
     fit = rlmem.fit_learning(trials, "rstd", TASK)
     joined = rlmem.join(trials, fit.details["trials"].query("id != 'anna'"), ["id", "trial"])
     memory = rlmem.mixed_model("old ~ abs(pe) + kind + (1 | id)", joined.table, family="binomial")
-    results = {"Learning": fit, "Join": joined, "Memory": memory, "Speed": rlmem.t_test(trials, "rt", mu=1.05)}
+    results = {
+        "Learning": fit,
+        "Join": joined,
+        "Memory": memory,
+        "Speed": rlmem.t_test(trials, "rt", mu=1.05, participant=False),
+    }
     report = rlmem.make_report(results, labels={"abs(pe)": "Surprise α"})
     out = tmp_path_factory.mktemp("out")
     rlmem.save_report(report, out)

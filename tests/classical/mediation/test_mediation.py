@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from rlmem import RlmemError, mediation, regression
 from rlmem.core.numerics.resampling import bootstrap, bootstrap_interval, resample_counts
@@ -35,6 +36,7 @@ def regressions(data, rest=""):
 
 
 def test_single_level_paths_are_those_of_three_regressions(trials):
+    trials = trials.drop(columns="id")
     table = mediation(trials, **ROLES, covariates=["w", "side"]).table
     columns = ["estimate", "se", "df", "p", "ci_low", "ci_high"]
     assert_allclose(table[columns][:4], regressions(trials, " + w + side")[columns])
@@ -105,8 +107,11 @@ def test_singular_resamples_are_counted_and_too_many_refused(trials):
         mediation(trials.assign(rare=trials["id"] < 2), **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"group": "id", "interval": "bca", "moderator": "side"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"inference": "classic"}, {"group": "id", "interval": "bca", "moderator": "side"}]
+)
 def test_workers_row_order_labels_and_types_change_nothing(trials, options):
+    trials = trials if "group" in options else trials.assign(id=trials.index)
     first = mediation(trials, **ROLES, **options, resamples=20_000, seed=7)
     assert first.table.equals(mediation(trials, **ROLES, **options, resamples=20_000, seed=7, jobs=4).table)
     assert "seed 7" in first.method
@@ -145,6 +150,7 @@ def test_identical_participants_give_no_interval(trials, interval):
 
 
 def test_ranks_are_taken_after_rows_are_dropped_and_text_x_is_coded(trials):
+    trials = trials.drop(columns="id")
     trials.loc[::5, "y"] = np.nan
     kept = trials.dropna()
     by_hand = kept.assign(side=(kept["side"] == "teen") * 1, m=kept["m"].rank(), y=kept["y"].rank())
@@ -168,6 +174,7 @@ def test_ranks_are_taken_after_rows_are_dropped_and_text_x_is_coded(trials):
         ({"group": "id", "resamples": 5000}, "t interval draws none"),
         ({"group": "id", "weights": "precision", "interval": "t"}, "interval"),
         ({"moderator": "side"}, "multilevel"),
+        ({"group": "id", "interval": "monte_carlo"}, "one row a participant"),
         ({"ranks": "w"}, "ranks"),
         ({"resamples": 10**8}, "resamples"),
         ({"seed": -1}, "seed"),
@@ -180,5 +187,64 @@ def test_unfit_requests_are_refused(trials, options, message):
         "first": trials["id"] == 0,
         "numerals": trials["id"].astype(str),
     }
+    data = trials.assign(**extra, site=(trials["id"] % 3).map("abc".__getitem__))
     with pytest.raises(RlmemError, match=message):
-        mediation(trials.assign(**extra, site=(trials["id"] % 3).map("abc".__getitem__)), **ROLES | options)
+        mediation(data if "group" in options else data.drop(columns="id"), **ROLES | options)
+
+
+def test_trial_rows_need_a_group(trials):
+    with pytest.raises(RlmemError, match='Add group="id"'):
+        mediation(trials, **ROLES)
+
+
+def test_the_monte_carlo_interval_is_that_of_a_product_of_t_variables(trials):
+    people = trials.head(30).drop(columns="id")
+    ab = mediation(people, **ROLES, resamples=400_000).table.iloc[-1]
+    a, b = (
+        stats.t(own["df"], own["estimate"], max(own["se"], robust["se"]))
+        for own, robust in (
+            [regression(formula, people, errors=errors).table.iloc[-1] for errors in ("classical", "hc3")]
+            for formula in ("m ~ x", "y ~ x + m")
+        )
+    )
+    points = a.ppf((np.arange(20_000) + 0.5) / 20_000)
+
+    def share_below(limit):
+        return np.where(points > 0, b.cdf(limit / points), b.sf(limit / points)).mean()
+
+    assert_allclose([share_below(ab["ci_low"]), share_below(ab["ci_high"])], [0.025, 0.975], atol=0.001)
+    assert ab["p"] == pytest.approx(2 * min(share_below(0), 1 - share_below(0)), abs=0.003)
+    mirrored = mediation(people.assign(y=-people["y"]), **ROLES, resamples=400_000).table.iloc[-1]
+    assert mirrored["p"] == pytest.approx(ab["p"])
+
+
+@pytest.mark.parametrize("group", [None, "id"])
+@pytest.mark.parametrize("b", [0, 0.4])
+def test_curves_over_x_are_not_taken_for_a_path(group, b):
+    random = np.random.default_rng(2)
+    x = np.tile(np.arange(1.0, 9), 300)
+    m = x / 2 - 6 / x + random.normal(size=len(x))
+    data = pd.DataFrame({"x": x, "m": m, "y": 6 / x + b * m + random.normal(size=len(x))})
+    data = data.assign(id=data.index // 80) if group else data
+    result, straight = (mediation(data, **ROLES, group=group, inference=way) for way in ("small_sample", "classic"))
+    found, biased = (each.table.set_index("term")["estimate"] for each in (result, straight))
+    assert found["b"] == pytest.approx(b, abs=0.06) and biased["b"] < b - 0.3
+    assert_allclose(found[["a", "c"]], biased[["a", "c"]])
+    assert found["c_prime"] + found["ab"] == pytest.approx(found["c"])
+    assert result.summary["curved"] and "curves over" in result.notes[0]
+    if not group:  # a spline with a knot at each value of x is a factor
+        saturated = regression("y ~ factor(x) + m", data).table.iloc[-1]
+        assert_allclose(
+            result.table.iloc[1][["estimate", "se"]].astype(float), saturated[["estimate", "se"]].astype(float)
+        )
+
+
+def test_each_person_is_fitted_with_the_covariate_levels_that_they_have(trials):
+    trials["list"] = np.where(
+        trials["id"] % 2, np.where(trials["w"] > 0, "A", "B"), np.where(trials["w"] > 0, "C", "D")
+    )
+    people = mediation(trials, **ROLES, group="id", covariates="list", inference="classic").details["participants"]
+    assert len(people) == 24
+    for person in (2, 3):
+        own = regressions(trials[trials["id"] == person], " + list")["estimate"]
+        assert_allclose(people.loc[person, "a":"c_prime"].astype(float), own)

@@ -15,10 +15,12 @@ from rlmem.core.errors import RlmemError, require_flag
 from rlmem.core.numerics.least_squares import ROUNDING
 from rlmem.core.numerics.p_values import TAILS, t_noncentrality_limits, term_columns
 from rlmem.core.numerics.resampling import bootstrap, redrawn_notes, require_resamples
+from rlmem.core.participants import Participant
 from rlmem.core.registry import analysis
 from rlmem.core.result import TERM_COLUMNS, Mention, Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count
+from rlmem.formula.variables import with_ranked_labels
 
 # R's wilcox.test is exact below this size, if there are no ties.
 EXACT_BELOW = 50
@@ -27,7 +29,7 @@ _SHARED_FACTS = {"columns": ("columns", "group", "participant"), "participants":
 
 
 def _check_against_mu(
-    columns: Names, mu: float, group: str | None, levels: Sequence | None, participant: str | None
+    columns: Names, mu: float, group: str | None, levels: Sequence | None, participant: Participant
 ) -> None:
     check_design(columns, group, levels, participant)
     if not isinstance(mu, numbers.Real) or not math.isfinite(mu):
@@ -39,7 +41,7 @@ def _check_t_test(
     mu: float,
     group: str | None,
     levels: Sequence | None,
-    participant: str | None,
+    participant: Participant,
     equal_variances: bool,
     resamples: int | None,
     seed: int,
@@ -63,7 +65,7 @@ def t_test(
     mu: float = 0,
     group: str | None = None,
     levels: Sequence | None = None,
-    participant: str | None = None,
+    participant: Participant = None,
     equal_variances: bool = False,
     resamples: int | None = None,
     seed: int = DEFAULT_SEED,
@@ -75,7 +77,8 @@ def t_test(
         mu: The mean, or the difference (first minus second), under the null hypothesis.
         levels: The two levels of `group` to compare, in order. By default all, in declared or sorted order.
         participant: Average each participant's rows first. If participants have both levels of `group`, the test
-            is paired.
+            is paired. By default it is the study's, or a column named like an ID. False says that the rows are
+            independent.
         equal_variances: Pool the variances of two groups, in place of Welch's test.
         resamples: Take the interval of d from this many bootstrap resamples, in place of the noncentral t.
 
@@ -158,7 +161,7 @@ def signed_rank_test(
     mu: float = 0,
     group: str | None = None,
     levels: Sequence | None = None,
-    participant: str | None = None,
+    participant: Participant = None,
 ) -> Result:
     """Wilcoxon's signed-rank test of one column against `mu`, or of pairs, as R's `wilcox.test`.
 
@@ -171,7 +174,9 @@ def signed_rank_test(
     """
     from scipy import stats
 
+    data, numbered = with_ranked_labels(data, columns, paired=True)
     samples = take_samples(data, columns, group, levels, participant)
+    samples.notes.extend(numbered)
     if samples.independent:
         raise RlmemError(
             f'group: a signed-rank test needs pairs. Name the participant column that pairs the levels of "{group}", '
@@ -203,7 +208,7 @@ def signed_rank_test(
 
 @analysis(check=check_design, **_SHARED_FACTS)
 def rank_test(
-    data: pd.DataFrame, columns: Names, *, group: str, levels: Sequence | None = None, participant: str | None = None
+    data: pd.DataFrame, columns: Names, *, group: str, levels: Sequence | None = None, participant: Participant = None
 ) -> Result:
     """Compare one column between independent groups by ranks, as R's `wilcox.test` and `kruskal.test`.
 
@@ -216,7 +221,9 @@ def rank_test(
     """
     from scipy import stats
 
+    data, numbered = with_ranked_labels(data, columns)
     samples = take_samples(data, columns, group, levels, participant)
+    samples.notes.extend(numbered)
     if not samples.independent:
         raise RlmemError("group: rank_test compares independent groups. For pairs, use signed_rank_test.")
     pooled, sizes = np.concatenate(samples.values), [len(values) for values in samples.values]
@@ -269,5 +276,6 @@ def _result(samples: Samples, row: dict, method: str, scale: Scale) -> Result:
         method=method,
         notes=tuple(samples.notes),
         scale=scale,
+        id_columns=tuple(as_list(samples.participant)),
         mentions=() if samples.group is None else tuple(Mention(samples.group, parts) for parts in spelt),
     )

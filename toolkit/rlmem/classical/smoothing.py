@@ -68,10 +68,10 @@ def fit_smooth(x: Floats, y: Floats, covariates: Floats) -> Smooth:
     return Smooth(knots, y.mean() + to_heights @ (kept * scores), to_heights * np.sqrt(variance * kept))
 
 
-def knots_for(x: Floats) -> Floats:
-    """Up to ten evenly spaced quantiles of the distinct values."""
+def knots_for(x: Floats, most: int = MOST_KNOTS) -> Floats:
+    """Evenly spaced quantiles of the distinct values."""
     distinct = np.unique(x)
-    positions = np.linspace(0, len(distinct) - 1, min(MOST_KNOTS, len(distinct)))
+    positions = np.linspace(0, len(distinct) - 1, min(max(most, 0), len(distinct)))
     return np.interp(positions, np.arange(len(distinct)), distinct)
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from rlmem.core.arguments import Names, as_list
 from rlmem.core.array_types import Floats, Integers
-from rlmem.core.columns import numeric_column, rows_to_analyse
+from rlmem.core.columns import numeric_column, rows_to_analyse, with_columns
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.numerics.least_squares import is_constant
-from rlmem.core.wording import label
+from rlmem.core.wording import label, quoted
 from rlmem.formula.coding import check_spellings
 from rlmem.formula.design import Design
 from rlmem.formula.evaluation import require_functions
@@ -42,6 +43,27 @@ def usable_rows(
     table = pd.DataFrame(columns)
     keep, notes = rows_to_analyse(table, columns)
     return table if keep.all() else table[keep].reset_index(drop=True), notes
+
+
+def with_ranked_labels(data: pd.DataFrame, columns: Names, paired: bool = False) -> tuple[pd.DataFrame, list[str]]:
+    """The table with each ordered categorical among `columns` as numbers: its labels if they are, else 1, 2, 3..."""
+    names = as_list(columns)
+    require_columns(data, names)
+    scales = {name: data[name].cat.categories for name in names if _is_ordered(data[name])}
+    if paired and scales and not all(name in scales and scales[name].equals(scales.get(names[0])) for name in names):
+        raise RlmemError(f"columns: {quoted(names, ' and ')} must have the same ordered levels to be compared.")
+    ranked, notes = {}, []
+    for name, levels in scales.items():
+        numbers = level_numbers([label(level) for level in levels])
+        if np.isnan(numbers).any() or (np.diff(numbers) <= 0).any():
+            numbers = np.arange(1, len(levels) + 1)
+            notes.append(f'The ordered levels of "{name}" were numbered from 1 to {len(levels)}.')
+        ranked[name] = np.append(numbers, np.nan)[data[name].cat.codes]  # a blank has the code -1
+    return with_columns(data, ranked) if ranked else data, notes
+
+
+def _is_ordered(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.CategoricalDtype) and bool(values.dtype.ordered)
 
 
 def linear_formula(text: str, analysis: str) -> Formula:

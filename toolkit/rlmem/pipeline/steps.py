@@ -57,12 +57,14 @@ class Made:
 class Work:
     """What one walk over a graph has to work with, and what it has `made` so far.
 
-    `settings` are passed to each function that takes them: the seed, and how to run many tasks.
+    `settings` are passed to each function that takes them: the seed, and how to run many tasks. `participants` are
+    the columns that hold people, while `id_columns` are all that may.
     """
 
     made: dict[str, Made] = field(default_factory=dict)
     sources: Mapping[str, Source] = field(default_factory=dict)
     id_columns: frozenset[str] = frozenset()
+    participants: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     problems: Problems = field(default_factory=Problems)
 

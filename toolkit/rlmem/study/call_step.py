@@ -9,6 +9,7 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.columns import complete_rows
 from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.participants import with_participants
 from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, settings_taken
 from rlmem.core.result import Result
 from rlmem.core.suspects import code_doubts
@@ -46,7 +47,7 @@ def resolved(arguments: dict[str, Any], where: str | None, work: Work) -> tuple[
         return arguments | found, Draft(pd.DataFrame(), work)
     draft = Draft.of(arguments["data"], work)
     draft.select(where)
-    return arguments | found | {"data": draft.data}, draft
+    return arguments | found | {"data": with_participants(draft.data, work.participants)}, draft
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -10,6 +10,13 @@ from rlmem.study.call_step import CallStep
 from rlmem.study.file.schema import Study
 
 
+def participant_columns(study: Study) -> tuple[str, ...]:
+    """Those whose rows an analysis must not count as people, with the study's own choice first."""
+    named = [*study.participant, *(task.arguments.get("participant") for task in study.all_tasks.values())]
+    stated = [name for name in named if isinstance(name, str)]
+    return tuple(dict.fromkeys([*stated, *sorted(with_other_names(study, set(stated)))]))
+
+
 def declared_id_columns(study: Study, graph: Graph) -> frozenset[str]:
     """Those that the study file calls participants."""
     named = [call.arguments.get("participant") for call in [*study.all_tasks.values(), *study.analyses.values()]]

@@ -12,7 +12,7 @@ from rlmem.data.read import PathLike
 from rlmem.pipeline.steps import Graph, Work
 from rlmem.study.file.schema import Study
 from rlmem.study.graph import study_graph
-from rlmem.study.id_columns import declared_id_columns
+from rlmem.study.id_columns import declared_id_columns, participant_columns
 from rlmem.study.own_code import OwnCode
 from rlmem.study.sources import read_sources
 
@@ -48,5 +48,11 @@ def load_study(
     ids = declared_id_columns(spec, graph)
     seed = spec.seed if settings.get("seed") is None else settings["seed"]
     sources = read_sources(spec, folder, ids, problems)
-    work = Work(sources=sources, id_columns=ids, settings={**settings, "seed": seed}, problems=problems)
+    work = Work(
+        sources=sources,
+        id_columns=ids,
+        participants=participant_columns(spec),
+        settings={**settings, "seed": seed},
+        problems=problems,
+    )
     return LoadedStudy(spec=spec, path=path, data_folder=folder, own_code=own_code, full=full, graph=graph, work=work)

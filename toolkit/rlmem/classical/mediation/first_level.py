@@ -23,7 +23,11 @@ class Moments:
         return Moments(self.rows[people], self.means[:, people], self.products[..., people])
 
     def reduced(self) -> Floats:
-        return eliminate(self.products, len(self.products) - 1)
+        """A covariate column that is constant or redundant for someone, such as a list they never saw, is left out."""
+        return eliminate(self.products, len(self.products) - 1, optional=len(self.products) + X)
+
+    def columns_used(self) -> Integers:
+        return len(self.products) - np.isinf(self.reduced().diagonal()).sum(axis=1)
 
 
 def moments_of(values: Floats, person: Integers, people: int) -> Moments:
@@ -46,14 +50,16 @@ def moments_of(values: Floats, person: Integers, people: int) -> Moments:
     return Moments(rows, origin + shift, products * varies * varies[:, None])
 
 
-def reasons_unusable(moments: Moments, names: list[str]) -> NDArray[np.object_]:
+def reasons_unusable(moments: Moments, names: list[str], every_covariate: bool) -> NDArray[np.object_]:
     """Why each participant's regressions cannot be fitted; empty text for those whose can."""
     reasons = np.full(len(moments.rows), "", dtype=object)
-    singular = np.isnan(moments.reduced().diagonal()).any(axis=1)
+    needed = np.full(len(reasons), len(names)) if every_covariate else moments.columns_used()
+    singular = np.isnan(moments.reduced().diagonal()).any(axis=1) | (moments.columns_used() < needed)
     reasons[singular] = "collinear predictors"
-    for index, name in enumerate(names[:Y]):
-        reasons[moments.products[index, index] == 0] = f'constant "{name}"'
-    reasons[moments.rows <= len(names)] = f"fewer than {len(names) + 1} complete rows"
+    for index in range(-len(names) if every_covariate else X, Y):
+        reasons[moments.products[index, index] == 0] = f'constant "{names[index]}"'
+    # A few rows can hide how many columns a person would need, so this is said of the whole model.
+    reasons[moments.rows <= needed] = f"fewer than {len(names) + 1} complete rows"
     return reasons
 
 

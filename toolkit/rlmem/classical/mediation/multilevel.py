@@ -43,7 +43,7 @@ def coding_of(column: str, levels: list) -> Mention:
 def multilevel(values: Floats, names: list[str], people: People, weighted: bool, inference: Inference) -> Result:
     """Average or regress the participants' paths. `values` has the columns covariates, x, m, y."""
     moments = moments_of(values, people.of_row, len(people.table))
-    reasons = reasons_unusable(moments, names)
+    reasons = reasons_unusable(moments, names, every_covariate=weighted)
     if (reasons == "").any() and not moments.products[Y, Y].any():
         raise RlmemError(f'y: "{names[Y]}" does not vary within any "{people.group}". Use a row each, without group.')
     if weighted:
@@ -74,12 +74,14 @@ def multilevel(values: Floats, names: list[str], people: People, weighted: bool,
         table, summary["redrawn"], more = _bootstrap(terms, design, paths, weights, inference)
         test = inference.describe_bootstrap("participants")
         notes += more
-    short = moments.rows < len(names) + SPARE_ROWS
+    short = moments.rows < moments.columns_used() + SPARE_ROWS
     if short.any():
         named = name_values(people.group, analysed[people.group][short])
-        notes.append(f"With fewer than {len(names) + SPARE_ROWS} rows, b is erratic for {named}.")
-    if len(analysed) < FEW_PEOPLE:
-        notes.append(f"With only {len(analysed)} participants, the intervals are approximate.")
+        notes.append(
+            f"With fewer than {(moments.columns_used() + SPARE_ROWS)[short].max()} rows, b is erratic for {named}."
+        )
+    if len(analysed) < FEW_PEOPLE and inference.interval != "t":
+        notes.append(f"With only {len(analysed)} participants, the bootstrap intervals may be too narrow.")
 
     own = pd.DataFrame({"n": moments.rows} | dict(zip(PATHS, paths, strict=True)))
     details = {

@@ -13,16 +13,17 @@ X, M, Y = -3, -2, -1
 SINGULAR = 1e-11
 
 
-def eliminate(products: Floats, predictors: int) -> Floats:
+def eliminate(products: Floats, predictors: int, optional: int = 0) -> Floats:
     """Gaussian elimination on the upper triangles of cross-product matrices (variables, variables, batch).
 
     Row j of the result holds the cross-products of variable j with later ones, given all earlier ones. Where one of
-    the first `predictors` is a combination of earlier ones, its diagonal entry and all later rows are NaN.
+    the first `predictors` is a combination of earlier ones, its diagonal entry and all later rows are NaN. But one of
+    the first `optional` is then passed over, and has an infinite diagonal entry.
     """
     reduced = products.copy()
     for row in range(predictors):
         pivot = reduced[row, row]
-        pivot[~(pivot > SINGULAR * products[row, row])] = np.nan
+        pivot[~(pivot > SINGULAR * products[row, row])] = np.inf if row < optional else np.nan
         for later in range(row + 1, len(reduced)):
             reduced[later, later:] -= reduced[row, later] / pivot * reduced[row, later:]
     return reduced

@@ -4,19 +4,29 @@ import numpy as np
 import pandas as pd
 
 from rlmem.classical.mediation.intervals import Inference
-from rlmem.classical.mediation.paths import PATHS, M, X, eliminate, paths_of, residual_squares, unpack, upper_products
+from rlmem.classical.mediation.paths import (
+    PATHS,
+    M,
+    X,
+    Y,
+    eliminate,
+    paths_of,
+    residual_squares,
+    unpack,
+    upper_products,
+)
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
-from rlmem.core.numerics.least_squares import centre
+from rlmem.core.numerics.least_squares import centre, robust_fit
 from rlmem.core.numerics.p_values import term_columns
 from rlmem.core.result import Result
 
-# In simulations the interval covered 92% with 30 rows, and 95% with 60.
+# In simulations a bootstrap interval covered 92% with 30 rows, and 95% with 60.
 FEW_ROWS = 50
 
 
 def single_level(values: Floats, names: list[str], inference: Inference) -> Result:
-    """OLS t tests of a, b, c and c′, and a bootstrap of ab. `values` has the columns covariates, x, m, y."""
+    """OLS t tests of a, b, c and c′, and an interval for ab. `values` has the columns covariates, x, m, y."""
     n, size = len(values), values.shape[1] + 1
     if n <= size:
         raise RlmemError(f"This mediation needs at least {size + 1} complete rows, and there are {n}.")
@@ -40,13 +50,29 @@ def single_level(values: Floats, names: list[str], inference: Inference) -> Resu
     noise = residual_squares(reduced)[[0, 2, 1, 2], 0] / df
     for_x, for_m = 1 / reduced[X, X, 0], 1 / reduced[M, M, 0]
     se = np.sqrt(noise * [for_x, for_m, for_x, for_x + estimates[0] ** 2 * for_m])
-    indirect, failed, notes = inference.bootstrap_table(["ab"], lambda sums: paths_of(reduce(sums))[-1:], products)
-    if n < FEW_ROWS:
-        notes.append(f"With only {n} rows, the bootstrap interval may be too narrow.")
+    if inference.interval == "monte_carlo":
+        # The larger error keeps the level under unequal variances, and never lets ab be surer than its own paths.
+        larger = np.fmax(se[:2], _robust_errors(values))
+        (indirect, notes), failed = inference.product_table(estimates[:2], larger, df[:2]), 0
+        source = (
+            f"{inference.resamples:,} Monte Carlo draws of a and b (seed {inference.seed}), from t distributions with "
+            "the larger of their classical and HC3 standard errors"
+        )
+    else:
+        indirect, failed, notes = inference.bootstrap_table(["ab"], lambda sums: paths_of(reduce(sums))[-1:], products)
+        source = inference.describe_bootstrap("rows")
+        if n < FEW_ROWS:
+            notes.append(f"With only {n} rows, the bootstrap interval may be too narrow.")
     return Result(
         table=pd.concat([pd.DataFrame(term_columns(PATHS[:4], estimates[:4], se, df)), indirect], ignore_index=True),
         summary={"n": n, "redrawn": failed},
         method="Paths are least-squares coefficients with t tests. The 95% interval and p of the indirect effect ab "
-        f"come from {inference.describe_bootstrap('rows')}.",
+        f"come from {source}.",
         notes=tuple(notes),
     )
+
+
+def _robust_errors(values: Floats) -> list[float]:
+    """Those of a and b."""
+    columns = np.column_stack([np.ones(len(values)), centre(values)])
+    return [robust_fit(columns[:, :outcome], columns[:, [outcome]])[1][-1, 0] for outcome in (M, Y)]

@@ -42,7 +42,7 @@ def term_columns(terms: Sequence[str], estimate: ArrayLike, se: ArrayLike, df: A
     }
 
 
-def f_columns(terms: Sequence[str], statistic: Floats, df1: Integers, df2: int) -> dict:
+def f_columns(terms: Sequence[str], statistic: Floats, df1: Integers, df2: int | Floats) -> dict:
     """The columns of a table of F tests."""
     return {
         "term": list(terms),

@@ -28,6 +28,7 @@ PLOTS: dict[str, Callable[..., list[Panel]]] = {
     "predictions": result_plots.predictions,
     "forest": meta_plots.forest,
     "two_lines": result_plots.two_lines,
+    "roc": result_plots.roc,
     "paths": result_plots.paths,
     "permutations": resampling_plots.permutations,
     "influence": resampling_plots.influence,

@@ -105,6 +105,18 @@ def two_lines(fit: Result) -> list[Panel]:
     return [Panel(layers, x_label=str(x), y_label=str(y), x_reference=float(split or 0))]
 
 
+def roc(fit: Result) -> list[Panel]:
+    """The mean ROC curve of each condition. Guessing gives the diagonal."""
+    curve = fit.details["curve"]
+    by = list(curve.columns.drop(["rating", "hit_rate", "false_alarm_rate"]))
+    points = pd.DataFrame({"x": curve.false_alarm_rate, "y": curve.hit_rate})
+    if by:
+        points["series"] = [", ".join(map(label, row)) for row in curve[by].itertuples(index=False)]
+    origins = points[points.x.eq(1) & points.y.eq(1)].drop_duplicates().assign(x=0.0, y=0.0)
+    layers = [Layer("line", pd.concat([origins, points])), Layer("points", points[(points.x < 1) | (points.y < 1)])]
+    return [Panel(layers, x_label="False-alarm rate", y_label="Hit rate", legend=", ".join(by), diagonal=True)]
+
+
 def paths(fit: Result) -> list[Panel]:
     """A mediation as a diagram. A path whose interval includes zero is dashed."""
     rows = fit.table.set_index("term")

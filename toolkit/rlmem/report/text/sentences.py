@@ -13,7 +13,13 @@ from rlmem.core.result import Result
 from rlmem.core.wording import format_cell, format_number, p_text
 from rlmem.report.document import FAILED, Finding
 
-EFFECT_SIZES = {"d": "d", "f2": "f²", "rank_biserial": "rank-biserial r", "epsilon_squared": "ε²"}
+EFFECT_SIZES = {
+    "d": "d",
+    "f2": "f²",
+    "rank_biserial": "rank-biserial r",
+    "epsilon_squared": "ε²",
+    "partial_eta2": "partial η²",
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,8 @@ def test_text(result: Result, row: pd.Series) -> str:
         parts.append(f"{estimate_name(result, row.get('term'))} = {estimate}")
         if low:
             parts.append(f"95% CI [{low}, {high}]")
+        if pd.notna(row.get("ci90_low")):
+            parts.append(f"90% CI [{format_number(row['ci90_low'], 2)}, {format_number(row['ci90_high'], 2)}]")
     if pd.notna(row.get("statistic")):
         df = ", ".join(text for key in ("df", "df1", "df2") if key in row and (text := format_cell(key, row[key])))
         parts.append(f"{statistic_name(result)}{f'({df})' if df else ''} = {row['statistic']:.2f}")

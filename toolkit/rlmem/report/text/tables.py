@@ -23,7 +23,19 @@ HEADINGS = {
     "se": "SE",
     "sd": "SD",
     "ci": "95% CI",
+    "ci90": "90% CI",
     "f2": "f²",
+    "eta2": "η²",
+    "auc": "AUC",
+    "bf10": "BF10",
+    "bf01": "BF01",
+    "d_a": "d_a",
+    "a_z": "A_z",
+    "epsilon_gg": "ε (Greenhouse-Geisser)",
+    "epsilon_hf": "ε (Huynh-Feldt)",
+    "mauchly_w": "Mauchly’s W",
+    "p_mauchly": "Mauchly’s p",
+    "p_uncorrected": "Uncorrected p",
     "rmse": "RMSE",
     "aic": "AIC",
     "bic": "BIC",
@@ -113,7 +125,7 @@ def printed(
     cells = {str(name): _cells(str(name), column, name_of, scale) for name, column in top.items()}
     numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
     for stem in [name.removesuffix("_low") for name in cells if name.endswith("_low") and f"{name[:-3]}high" in cells]:
-        if stem == "ci":
+        if stem in ("ci", "ci90"):
             name, anchors = stem, ["odds_ratio" if scale.log_odds_ratios else "se", "estimate", "r"]
         elif stem.rpartition("_")[2] in ("ci", "hdi"):
             name, anchors = stem, [stem.rpartition("_")[0] or "median"]

@@ -8,7 +8,7 @@ from rlmem.data.read import Source
 from rlmem.pipeline.steps import Graph, Made, Work
 from rlmem.pipeline.table_spec import FILE_SETTINGS
 from rlmem.pipeline.table_step import TableStep
-from rlmem.study.id_columns import declared_id_columns
+from rlmem.study.id_columns import declared_id_columns, participant_columns
 from rlmem.study.loading import LoadedStudy
 from rlmem.study.robustness.specifications import Specification
 from rlmem.study.sources import read_sources
@@ -36,6 +36,7 @@ class Stages:
             made={name: self.made[key] for name, key in graph.fingerprints.items() if key in self.made},
             sources=self._sources(specification),
             id_columns=own.id_columns | declared_id_columns(specification.study, graph),
+            participants=participant_columns(specification.study),
             settings=own.settings,
             problems=problems,
         )

@@ -1,30 +1,28 @@
-"""Ordinary least squares with R's formulas, and F tests of nested fits."""
+"""Ordinary least squares with R's formulas."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from rlmem.core.arguments import named_fits
-from rlmem.core.array_types import Flags, Floats, Integers
+from rlmem.core.array_types import Flags, Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.least_squares import (
     ALIAS_TOLERANCE,
     LARGEST_LEVERAGE,
     fits_exactly,
     independent_columns,
-    residualise,
 )
 from rlmem.core.numerics.p_values import f_columns, f_noncentrality_limits, term_columns
+from rlmem.core.numerics.standard_errors import ClusterErrors, Errors, ModelErrors, cluster_errors
+from rlmem.core.participants import Participant, Repeats, find_repeats, require_participant
 from rlmem.core.registry import analysis, highest_order_headline
 from rlmem.core.result import Result, Scale
 from rlmem.formula import Design, build_design
 from rlmem.formula.coding import Contrasts, Reference, check_coding
-from rlmem.formula.design import shared_rows
 from rlmem.formula.matrices import INTERCEPT
 from rlmem.formula.variables import linear_formula, linear_outcome
 
@@ -34,11 +32,16 @@ _NOTHING_TO_ESTIMATE = "formula: there is nothing to estimate. Add an intercept 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Regression(Result):
-    """A fitted regression. `covariance` covers the columns of `design` that are `estimable` (not aliased)."""
+    """A fitted regression. `errors` cover the columns of `design` that are `estimable` (not aliased)."""
 
     design: Design
     estimable: Flags
-    covariance: Floats
+    errors: Errors
+    repeats: Repeats | None
+
+    @property
+    def covariance(self) -> Floats:
+        return self.errors.covariance
 
     def predict(self, data: pd.DataFrame) -> pd.DataFrame:
         """The expected outcome for each row: `estimate`, `se`, and the 95% confidence limits `ci_low`, `ci_high`.
@@ -48,14 +51,14 @@ class Regression(Result):
         new, kept = self.design.for_new(data), self.estimable
         matrix = new.matrix[:, kept]
         estimate = matrix @ self.table["estimate"].to_numpy()[kept] + (0 if new.offset is None else new.offset)
-        se = np.sqrt(np.maximum(((matrix @ self.covariance) * matrix).sum(axis=1), 0))
+        se, df = self.errors.of(np.nan_to_num(matrix))
         if not kept.all():
             fitted = self.design.matrix
             scale = np.linalg.norm(fitted[:, kept], axis=0)
             aliases = np.linalg.lstsq(fitted[:, kept] / scale, fitted[:, ~kept])[0] / scale[:, None]
             slack = ALIAS_TOLERANCE * (np.abs(matrix) @ np.abs(aliases) + (np.abs(fitted[:, ~kept]).max(axis=0)) + 1e-7)
             estimate[~(np.abs(matrix @ aliases - new.matrix[:, ~kept]) <= slack).all(axis=1)] = np.nan
-        columns = term_columns([], estimate, np.where(np.isnan(estimate), np.nan, se), self.table["df"].iloc[0])
+        columns = term_columns([], estimate, np.where(np.isnan(estimate), np.nan, se), df)
         return pd.DataFrame({name: columns[name] for name in ("estimate", "se", "ci_low", "ci_high")}, data.index)
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
@@ -63,18 +66,28 @@ class Regression(Result):
         return {"": self.table} | ({"Terms, added in order": sequential} if (sequential["df1"] > 1).any() else {})
 
 
-def _check(formula: str, reference: Reference, contrasts: Contrasts) -> None:
+def _check(formula: str, reference: Reference, contrasts: Contrasts, participant: Participant) -> None:
+    require_participant(participant)
     fixed = linear_formula(formula, "regression").fixed
     if not fixed.intercept and not fixed.terms:
         raise RlmemError(_NOTHING_TO_ESTIMATE)
     check_coding(reference, contrasts)
 
 
-@analysis(check=_check, quick=True, has_terms=True, plots=("predictions",), headline=highest_order_headline)
+@analysis(
+    columns=("participant",),
+    participants=("participant",),
+    check=_check,
+    quick=True,
+    has_terms=True,
+    plots=("predictions",),
+    headline=highest_order_headline,
+)
 def regression(
     formula: str,
     data: pd.DataFrame,
     *,
+    participant: Participant = None,
     errors: Literal["classical", "hc3"] = "classical",
     reference: Reference = None,
     contrasts: Contrasts = None,
@@ -82,6 +95,9 @@ def regression(
     """Ordinary least squares, as R's `lm`.
 
     Args:
+        participant: Where rows repeat within this column, all tests are cluster-robust (CR2, with Satterthwaite's df),
+            as clubSandwich gives them. By default it is the study's, or a column named like an ID. False says that the
+            rows are independent.
         errors: "hc3" gives standard errors that allow for unequal variances. F tests and f² stay classical.
         reference, contrasts: The reference level and the coding of factors, as in `mixed_model`.
 
@@ -111,26 +127,38 @@ def regression(
     # Unit columns, or the pseudo-inverse would take a predictor with small values for nothing.
     scale = np.linalg.norm(design.matrix[:, kept], axis=0)
     matrix = design.matrix[:, kept] / scale
-    basis = np.linalg.qr(matrix)[0]
+    basis, triangle = np.linalg.qr(matrix)
     fit = OLS(y, matrix).fit()
     residuals = y - basis @ (basis.T @ y)
     exact = fits_exactly(residuals, y)
     if exact:
         notes.append("The model fits exactly, so there are no standard errors or tests.")
     rss = np.nan if exact else residuals @ residuals
-    covariance = classical = fit.normalized_cov_params * rss / df
-    if errors == "hc3" and not exact:
-        alone = design.rows[(basis**2).sum(axis=1) > LARGEST_LEVERAGE] + 1
-        if len(alone):
-            raise RlmemError(
-                f"errors: row {alone[0]} alone decides a coefficient, so HC3 is undefined. Merge its level."
-            )
-        covariance = fit.cov_HC3
+    root = np.linalg.inv(triangle) / scale[:, None]
+    classical = ModelErrors(fit.normalized_cov_params * rss / df / np.outer(scale, scale), df)
+    repeats = None if exact else find_repeats(data, participant, design.rows)
+    chosen: Errors = classical
+    robust = ""
+    if repeats is not None:
+        # A formula with a term for each person asks about these very people, which their own rows can answer.
+        fallback = classical if repeats.column in design.formula.columns else None
+        chosen = clustered = cluster_errors(root, basis, residuals, repeats.person, fallback)
+        robust = f'standard errors clustered by "{repeats.column}" (CR2), Satterthwaite\'s df and '
+    elif errors == "hc3":
+        robust = "heteroskedasticity-robust (HC3) standard errors and "
+        if not exact:
+            _require_company(design, basis)
+            chosen = ModelErrors(fit.cov_HC3 / np.outer(scale, scale), df)
     estimate, se, unique, squares = np.full((4, len(kept)), np.nan)
-    estimate[kept], se[kept] = fit.params / scale, np.sqrt(covariance.diagonal()) / scale
-    unique[kept], squares[kept] = fit.params**2 / classical.diagonal() / df, (basis.T @ y) ** 2
+    own_df = np.full(len(kept), float(df))
+    estimate[kept], (se[kept], own_df[kept]) = fit.params / scale, chosen.of(np.eye(len(scale)))
+    unique[kept], squares[kept] = estimate[kept] ** 2 / classical.covariance.diagonal() / df, (basis.T @ y) ** 2
 
-    sequential = _sequential_tests(design, squares, rss, df)
+    sequential, summary = _sequential_tests(design, squares, rss, df), _summary(design, squares, rss, df)
+    if repeats is not None:
+        sequential, overall = _clustered_tests(design, sequential, estimate, clustered, repeats)
+        summary |= overall | {"participants": repeats.people}
+        notes += repeats.notes + cluster_notes(design.names, estimate, se, repeats)
     effects = np.full((len(kept), len(F2_COLUMNS)), np.nan)
     for term, *effect in zip(sequential["term"], *(sequential[name] for name in F2_COLUMNS), strict=True):
         if (columns := design.terms[term]).stop - columns.start == 1:
@@ -138,21 +166,59 @@ def regression(
     if design.formula.fixed.intercept:
         unique[0] = np.nan
     sizes = dict(zip(F2_COLUMNS, effects.T, strict=True)) | {"f2_unique": unique}
-    robust = "heteroskedasticity-robust (HC3) standard errors and " if errors == "hc3" else ""
+    interval = "; its 95% interval is from the noncentral F distribution" if repeats is None else ""
     return Regression(
-        table=pd.DataFrame(term_columns(design.names, estimate, se, df) | sizes),
-        summary=_summary(design, squares, rss, df) | {"formula": str(design.formula)},
+        table=pd.DataFrame(term_columns(design.names, estimate, se, own_df) | sizes),
+        summary=summary | {"formula": str(design.formula)},
         details={"sequential": pd.DataFrame(sequential)},
         method=f"Ordinary least squares, {design.formula}, with {robust}two-sided t tests. f2 is Cohen's partial "
-        "f² from sequential (type I) sums of squares, so it depends on the order of the terms; its 95% interval is "
-        "from the noncentral F distribution. f2_unique adjusts each coefficient for all others.",
+        f"f² from sequential (type I) sums of squares, so it depends on the order of the terms{interval}. "
+        "f2_unique adjusts each coefficient for all others.",
         notes=tuple(notes),
         scale=Scale(coefficients=True),
         mentions=design.mentions,
         design=design,
         estimable=kept,
-        covariance=covariance / np.outer(scale, scale),
+        id_columns=() if repeats is None else (repeats.column,),
+        errors=chosen,
+        repeats=repeats,
     )
+
+
+def _require_company(design: Design, basis: Floats) -> None:
+    alone = design.rows[(basis**2).sum(axis=1) > LARGEST_LEVERAGE] + 1
+    if len(alone):
+        raise RlmemError(f"errors: row {alone[0]} alone decides a coefficient, so HC3 is undefined. Merge its level.")
+
+
+def cluster_notes(names: Sequence[str], estimate: Floats, se: Floats, repeats: Repeats) -> list[str]:
+    if untested := [name for name, lacks in zip(names, np.isnan(se) & ~np.isnan(estimate), strict=True) if lacks]:
+        return [f'No test of {", ".join(untested)}: a single "{repeats.column}" decides the estimate.']
+    return []
+
+
+def _clustered_tests(
+    design: Design, classical: dict, estimate: Floats, errors: ClusterErrors, repeats: Repeats
+) -> tuple[dict, dict]:
+    """The sequential tests and the overall one again. Those of the participant column's own terms stay as they are."""
+    kept = ~np.isnan(estimate)
+    in_order: Floats = np.linalg.inv(errors.root).astype(float)  # each column after those before it
+    place = np.cumsum(kept) - 1
+    personal = {
+        label
+        for label, term in zip(design.formula.fixed.labels, design.formula.fixed.terms, strict=True)
+        if any(repeats.column in variable.columns for variable in term)
+    }
+    table = pd.DataFrame(classical).astype({"df2": float}).set_index("term")
+    for term in table.index.difference(list(personal)):
+        columns = design.terms[term]
+        table.loc[term, ["statistic", "df2"]] = errors.joint(in_order[place[columns][kept[columns]]], estimate[kept])
+        table.loc[term, F2_COLUMNS[1:]] = np.nan
+    table["p"] = special.fdtrc(table["df1"], table["df2"], table["statistic"])
+    slopes = in_order[int(design.formula.fixed.intercept) :]
+    f, df2 = errors.joint(slopes, estimate[kept]) if len(slopes) else (np.nan, np.nan)
+    overall = {"f": f, "df2": df2, "p": special.fdtrc(len(slopes), df2, f)}
+    return table.reset_index().to_dict("list"), {k: None if np.isnan(v) else float(v) for k, v in overall.items()}
 
 
 def _sequential_tests(design: Design, squares: Floats, rss: float, df: int) -> dict:
@@ -186,68 +252,3 @@ def _summary(design: Design, squares: Floats, rss: float, df: int) -> dict:
         "bic": np.log(n) * parameters - 2 * loglik,
     }
     return {"n": n, "df1": df1, "df2": df} | {k: None if np.isnan(v) else float(v) for k, v in measures.items()}
-
-
-@analysis(fit_kinds=("regression",), quick=True)
-def compare_regressions(fits: Mapping[str, Result] | Sequence[Result]) -> Result:
-    """F tests of nested regressions, each against the next smaller, as R's `anova`.
-
-    The error term is that of the largest model. If blanks gave the fits different rows, all are refitted to the rows
-    that they share.
-
-    Returns:
-        A row for each model but the smallest: `term` (its name, or its formula if `fits` is a list), `statistic`,
-        `df1`, `df2`, `p`, and the model that it was tested `against`.
-    """
-    names, regressions = zip(*named_fits(fits, Regression, "regression"), strict=True)
-    designs = [fit.design for fit in regressions]
-    rows = shared_rows(designs)
-    models = [_on_shared_rows(name, design, rows) for name, design in zip(names, designs, strict=True)]
-    for model, design in zip(models, designs, strict=True):
-        if len(design.source) != len(designs[0].source) or not np.allclose(model.y, models[0].y, rtol=1e-12, atol=0):
-            raise RlmemError(f'fits: "{names[0]}" and "{model.name}" differ in their outcome or their table of data.')
-    models.sort(key=lambda model: model.matrix.shape[1])
-    for smaller, larger in pairwise(models):
-        _require_nested(smaller, larger)
-    df = len(rows) - np.array([model.matrix.shape[1] for model in models])
-    residuals = [residualise(model.y - model.offset, model.matrix) for model in models]
-    if df[-1] < 1 or fits_exactly(residuals[-1], models[-1].y):
-        raise RlmemError(f'fits: "{models[-1].name}" fits the shared rows exactly, leaving no error to test against.')
-    gains = (np.diff(residuals, axis=0) ** 2).sum(axis=1)
-    statistic = gains / -np.diff(df) / (residuals[-1] @ residuals[-1] / df[-1])
-    tests = f_columns([model.name for model in models[1:]], statistic, -np.diff(df), df[-1])
-    notes = []
-    if (most := max(design.n for design in designs)) > len(rows):
-        notes.append(f"The fits had up to {most:,} rows, so all were refitted to the {len(rows):,} that they share.")
-    return Result(
-        table=pd.DataFrame(tests | {"against": [model.name for model in models[:-1]]}),
-        summary={"n": len(rows)},
-        method="F tests of nested least-squares regressions, assuming equal variances, with the error term of the "
-        "largest model.",
-        notes=tuple(notes),
-    )
-
-
-class _Nested(NamedTuple):
-    """A regression on the shared rows, without aliased columns."""
-
-    name: str
-    y: Floats
-    offset: Floats
-    matrix: Floats
-
-
-def _on_shared_rows(name: str, design: Design, rows: Integers) -> _Nested:
-    shared = np.isin(design.rows, rows)
-    offset = np.zeros(design.n) if design.offset is None else design.offset
-    matrix = design.matrix[shared]
-    y = np.asarray(design.response, dtype=float)
-    return _Nested(name, y[shared], offset[shared], matrix[:, independent_columns(matrix)])
-
-
-def _require_nested(smaller: _Nested, larger: _Nested) -> None:
-    together = np.column_stack([larger.matrix, smaller.matrix, smaller.offset - larger.offset])
-    if independent_columns(together).sum() > larger.matrix.shape[1]:
-        raise RlmemError(f'fits: "{smaller.name}" is not nested in "{larger.name}". Compare their aic or bic.')
-    if smaller.matrix.shape == larger.matrix.shape:
-        raise RlmemError(f'fits: "{smaller.name}" and "{larger.name}" are the same model, so there is nothing to test.')

@@ -1,0 +1,1 @@
+"""Analyses of a complete table of participants by conditions, through pingouin."""
