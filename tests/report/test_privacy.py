@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import NAMES, append, contents, edit
+from lab import NAMES, append, contents, edit, lab_trials
+from rlmem.core.wording import name_values
 from rlmem.report.privacy import Mask
 
 PERSONAL = """
@@ -143,3 +144,58 @@ def test_a_result_of_ones_own_states_its_ids_and_hands_on_its_caveats(lab, tmp_p
     report = rlmem.run_study(lab / "study.toml", tmp_path / "out", jobs=1)
     assert "Rough." in report["overall"].notes
     assert "FATIMA" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def page_text(tmp_path, results, **settings):
+    rlmem.save_report(rlmem.make_report(results, **settings), tmp_path, jobs=1)
+    return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("ids", [["Zumwalt", "Ada Quill", "bo@lab.example"], [73901, 73902, 73903]])
+def test_ids_in_the_headings_and_prose_of_ones_own_result(tmp_path, ids):
+    data = pd.DataFrame({"vol": ids * 2, "room": [*"aaabbb"], "rt": range(6)})
+    own = rlmem.Result(
+        table=data.pivot_table("rt", "room", "vol"),
+        summary={"file": "/home/Jane Doe/raw/all.csv", "slowest": [name_values("vol", ids[:1])]},
+        notes=f"Left out where vol == {ids[1]!r}.",
+    )
+    page = page_text(tmp_path, {"Own": own}, participant="vol")
+    assert not [text for text in [*map(str, ids), "Jane Doe"] if text in page]
+    assert "Left out where" in page and ">Room<" in page
+
+
+def test_a_name_is_replaced_in_any_text_and_an_ordinary_word_is_not():
+    mask = Mask(["id"], {"Zumwalt": "anon1", "Young": "anon2", "test": "anon3", "sub-07": "anon4", "12": "anon5"})
+    assert mask.text("ZUMWALT's hit_zumwalt, sub-07_day1") == "anon1's hit_anon1, anon4_day1"
+    assert mask.text("A t test of 12 young people, and Young.") == "A t test of 12 young people, and anon2."
+
+
+def test_two_people_of_an_evident_column_are_masked_and_a_misspelt_column_is_refused(tmp_path):
+    data = lab_trials().rename(columns={"id": "subject"})
+    assert "fatima" not in page_text(
+        tmp_path, {"Two": rlmem.describe(data[data.subject == "fatima"], "rt", by="subject")}
+    )
+    with pytest.raises(rlmem.RlmemError, match='Did you mean "vol"'):
+        rlmem.make_report({"Each": rlmem.describe(data.assign(vol=data.subject), "rt", by="vol")}, participant="Vol")
+
+
+def test_a_column_that_is_computed_from_ids_and_still_holds_them_is_masked(lab):
+    edit(
+        lab / "study.toml",
+        "columns = { size",
+        'columns = { hits = "where(old, id, NA)", first = "id == \'anna\'", size',
+    )
+    assert rlmem.run_study(lab / "study.toml").id_columns == ["hits", "id"]
+
+
+def test_ids_are_replaced_in_a_file_that_calls_them_otherwise(lab):
+    pd.DataFrame({"worker": NAMES, "age": range(20, 32)}).to_csv(lab / "raw/ages.csv", index=False)
+    edit(
+        lab / "study.toml",
+        "[tables]",
+        'replace_ids = "id"\n[tables]\nages = { file = "raw/ages.csv", rename.worker = "id" }',
+    )
+    append(lab / "study.toml", '[tables.known]\ntable = "ages"')
+    report = rlmem.run_study(lab / "study.toml")
+    assert report.tables["known"].id.tolist()[:2] == ["p001", "p002"]
+    assert "raw/ages.csv" in report.provenance.inputs.file.tolist()

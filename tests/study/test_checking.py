@@ -170,3 +170,33 @@ def test_what_needs_no_data_is_found_behind_a_fit_and_stops_a_run_before_it(lab,
     with pytest.raises(rlmem.RlmemError, match=f"^{place}") as caught:
         rlmem.run_study(lab / "study.toml")
     assert not hasattr(caught.value, "report")
+
+
+def finding(analysis, term):
+    return f'[[findings]]\nclaim = "So."\nanalysis = "{analysis}"\nterm = "{term}"\n'
+
+
+BY_COLOUR = '[analyses.m]\nkind = "mixed_model"\ndata = "coloured"\nformula = "rt ~ size * left + (1 | id)"\n'
+COLOURED = (
+    '[joins.coloured]\ntable = "trials"\nwith = [{ table = "learning", on = ["id", "trial"], columns = "left" }]\n'
+)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "place"),
+    [
+        (BY_COLOUR + finding("m", "size:leftgren"), "findings[1]"),
+        ('[analyses.a]\nkind = "t_test"\ndata = "rstd.participant"\ncolumns = "ai"', "analyses.a"),
+        ('[analyses.a]\nkind = "correlation"\ndata = "coloured"\nx = "size"\ny = "left"', "analyses.a"),
+        ('[figures.f]\npanels = [{ kind = "scatter", data = "coloured", x = "left", y = "size" }]', "figures.f"),
+    ],
+)
+def test_a_mistake_beside_a_column_that_awaits_a_fit_is_found(lab, mistake, place):
+    append(lab / "study.toml", COLOURED + mistake)
+    assert rlmem.check_study(lab / "study.toml").table.query("level == 'problem'").place.tolist() == [place]
+
+
+def test_a_findings_interaction_may_be_named_in_any_order(lab):
+    append(lab / "study.toml", COLOURED + BY_COLOUR + finding("m", "leftgreen:size"))
+    assert rlmem.check_study(lab / "study.toml").summary["problems"] == 0
+    assert rlmem.run_study(lab / "study.toml").findings[0].term == "size:leftgreen"

@@ -19,6 +19,11 @@ MOST_ROWS_SHOWN = 60
 ANY_COLUMN = "*"
 
 
+def same_term(one: str, other: str) -> bool:
+    """An interaction's name follows the order of its formula, and a:b is b:a."""
+    return sorted(one.split(":")) == sorted(other.split(":"))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scale:
     """What the numbers of a result are.

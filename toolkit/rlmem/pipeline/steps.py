@@ -3,6 +3,7 @@
 Running, checking, trying alternatives and repeating a pipeline on other parameters are loops over one such graph.
 """
 
+import difflib
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from rlmem.core.result import Result
 from rlmem.data.read import Source
 
 MAIN_TABLE = "table"
+ROWS = "\0rows"  # as a pending column: which rows the table keeps awaits a fit
 
 
 def owner_of(address: str) -> str:
@@ -76,7 +78,8 @@ class Work:
 
     def table(self, address: str) -> pd.DataFrame:
         made, part = self.of(address), part_of(address)
-        if made.partial and part not in made.tables:
+        # A fit may bring further tables, but none with a name so like that of a known one.
+        if made.partial and part not in made.tables and not difflib.get_close_matches(part, made.tables, cutoff=0.8):
             raise BlockedError
         require_choice(f'the tables of "{owner_of(address)}"', part, made.tables)
         return made.tables[part]

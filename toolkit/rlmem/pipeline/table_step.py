@@ -10,6 +10,7 @@ from rlmem.core.arguments import as_list
 from rlmem.core.columns import complete_rows, with_columns
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.id_names import names_people
+from rlmem.core.own_result import as_table
 from rlmem.core.problems import BlockedError
 from rlmem.core.registry import settings_taken
 from rlmem.core.result import Result
@@ -21,7 +22,7 @@ from rlmem.data.reshape import stack_tables, to_long, wide_columns
 from rlmem.formula import evaluate, expression_columns
 from rlmem.formula.syntax import parse
 from rlmem.pipeline.real_ids import evaluate_with_ids
-from rlmem.pipeline.steps import MAIN_TABLE, Made, Step, Work
+from rlmem.pipeline.steps import MAIN_TABLE, ROWS, Made, Step, Work
 from rlmem.pipeline.table_spec import JoinSpec, LongSpec, TableSpec
 
 
@@ -84,13 +85,13 @@ class TableStep(Step):
 
     def _from_function(self, function: Callable[..., pd.DataFrame], work: Work) -> pd.DataFrame:
         inputs = [Draft.of(address, work) for address in self.spec.inputs]
-        if any(draft.pending for draft in inputs):
+        if any(draft.pending - {ROWS} for draft in inputs):
             raise BlockedError
         # Copies, so that a function cannot change a table that other steps use.
         data = function(*(draft.data.copy() for draft in inputs), **settings_taken(function, work.settings))
         if not isinstance(data, pd.DataFrame):
             raise RlmemError(f"{self.spec.python} must return a DataFrame, not {type(data).__name__}.")
-        return data.reset_index(drop=not any(data.index.names)).rename(columns=str)
+        return as_table(data, "a table")
 
 
 def _deals_with(expression: str, column: str, data: pd.DataFrame, coded: pd.Series) -> bool:
@@ -116,7 +117,7 @@ class Draft:
     @staticmethod
     def of(address: str, work: Work) -> "Draft":
         draft = Draft(work.table(address), work)
-        draft.pending.update(work.of(address).pending.intersection(draft.data))
+        draft.pending.update(work.of(address).pending.intersection([*draft.data, ROWS]))
         return draft
 
     @staticmethod
@@ -161,6 +162,7 @@ class Draft:
         self.suspects |= {
             new: theirs.suspects[old] for new in added if (old := origins.get(new, new)) in theirs.suspects
         }
+        self.pending.update(theirs.pending & {ROWS})
         self.data = joined.table
         self.joins.append(joined)
         self.notes += joined.notes
@@ -172,6 +174,7 @@ class Draft:
             return
         if self._awaits_fit(where):
             self.notes.append("The rows that where keeps depend on a fit; the counts from here on are for all rows.")
+            self.pending.add(ROWS)
             return
         remarks: list[str] = []
         truth = evaluate_with_ids(where, self.data, self.work, remarks)
@@ -206,7 +209,7 @@ class Draft:
         self.notes += dropped
         groups = list(self.data[complete].groupby(by, observed=True)) if by else [((), self.data)]
         summary = pd.DataFrame([key for key, _ in groups], columns=by).astype(self.data.dtypes[by].to_dict())
-        pending = self.pending.intersection(by)
+        pending = self.pending.intersection([*by, ROWS])
         for column, expression in expressions.items():
             with self.work.problems.at(f"{place}.summarise.{column}", [column]):
                 if self._awaits_fit(expression) or self.pending.intersection(by):

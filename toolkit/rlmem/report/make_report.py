@@ -10,12 +10,13 @@ import pandas as pd
 from rlmem import __version__
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError
+from rlmem.core.own_result import tidied
 from rlmem.core.result import Result
 from rlmem.report.analyses import facts_of
 from rlmem.report.document import Entry, Finding, Provenance, Section
 from rlmem.report.figures.building import labelled_figure, usual_figure, usual_figure_name
 from rlmem.report.privacy import Mask
-from rlmem.report.pseudonyms import evident_id_columns, pseudonyms_of
+from rlmem.report.pseudonyms import evident_id_columns, pseudonyms_of, require_known
 from rlmem.report.report import Report
 from rlmem.report.text.labels import labelled
 
@@ -42,6 +43,8 @@ def make_report(
         or not all(isinstance(item, Result) for item in results.values())
     ):
         raise RlmemError('results must be a dict of results by heading, such as {"Memory": fit}.')
+    results = {heading: tidied(result) for heading, result in results.items()}
+    require_known(as_list(participant), results.values())
     entries = {
         f"result{number}": Entry(str(heading), result) for number, (heading, result) in enumerate(results.items(), 1)
     }

@@ -10,7 +10,7 @@ import pandas as pd
 from rlmem.classical.meta import pool
 from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.core.registry import Claim, UsualFigure, analysis
-from rlmem.core.result import TERM_COLUMNS, Result, Scale
+from rlmem.core.result import TERM_COLUMNS, Result, Scale, same_term
 from rlmem.core.wording import quoted
 from rlmem.report.document import Document
 from rlmem.report.storage import load_results
@@ -98,8 +98,7 @@ def _results(fits: object, analysis: str | None) -> dict[str, Result]:
 def _test_of(name: str, result: Result, term: str) -> dict[str, Any]:
     if not set(TERM_COLUMNS) <= set(result.table):
         raise RlmemError(f'fits: "{name}" has no table of estimates and standard errors.')
-    # The order within an interaction's name follows the formula.
-    rows = result.table[[sorted(str(other).split(":")) == sorted(term.split(":")) for other in result.table.term]]
+    rows = result.table[[same_term(str(other), term) for other in result.table.term]]
     if len(rows) != 1:
         raise RlmemError(f'term: "{term}" is not one row of "{name}". {suggest(term, result.table.term)}')
     row = rows.iloc[0]

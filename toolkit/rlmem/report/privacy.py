@@ -4,18 +4,21 @@ import copy
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from numbers import Number
 
 import numpy as np
 import pandas as pd
 
-from rlmem.core.result import ANY_COLUMN, Mention, Result
+from rlmem.core.result import ANY_COLUMN, Mention, Result, Scalar
 from rlmem.core.wording import label, names_column, rename_values
 from rlmem.data.keys import canonical
 from rlmem.report.analyses import facts_of
 from rlmem.report.document import Document, Entry
+from rlmem.report.pseudonyms import TRUTH_VALUES
+from rlmem.report.telling_ids import TellingIds, holds_an_id, is_worded
 
 WITHHELD = "withheld"
-SHORTEST_TELLING_ID = 3  # characters; a shorter ID turns up in any text by chance
+_FOLDERS = re.compile(r"""(?<![\w/:.)\]])(?:[A-Za-z]:[\\/]|~?/(?=\w))(?:[^/\\"'\n]{1,60}[/\\]){2,}""")
 
 
 def shareable(report: Document) -> Document:
@@ -58,7 +61,8 @@ class Mask:
     """Replaces the IDs in tables and sentences. With no pseudonyms, it only withholds the names of files.
 
     An ID is found in an ID column, in a phrase of `name_values`, and in a result's mentions. Results of a user's own
-    state less, so it is also found straight after its column's name, and anywhere if it cannot be another word.
+    state less, so it is also found after its column's name or in a comparison with it, and anywhere if it cannot be
+    another word.
     """
 
     def __init__(self, id_columns: Collection[str], pseudonyms: Mapping[str, str]) -> None:
@@ -66,14 +70,12 @@ class Mask:
         self._names = {canonical(text): name for text, name in pseudonyms.items()}
         self._spellings = set(pseudonyms)
         self._lengths = sorted(set(map(len, pseudonyms)), reverse=True)
-        self._worded = {text for text in pseudonyms if len(text) >= SHORTEST_TELLING_ID and re.search(r"[^\W\d]", text)}
-        # An ID such as "s07" or "20481177" can be told from other words anywhere, a file name included; "7" cannot.
-        self._distinctive = {
-            text.casefold(): name
-            for text, name in pseudonyms.items()
-            if re.search(r"\d{7}|\d.*[^\W\d]|[^\W\d].*\d", text) and len(text) >= SHORTEST_TELLING_ID
-        }
+        self._worded = set(filter(is_worded, pseudonyms))
+        self._telling = TellingIds(pseudonyms)
         self._column_name = re.compile(rf"(?<![\w.])(?:{_any_of(id_columns)})[`)]*")
+        self._comparison = re.compile(
+            rf"""({self._column_name.pattern} *(?:[=!]=|%in%) *)(c\([^)]*\)|"[^"]*"|'[^']*'|[\d.]*\d)"""
+        )
         self._mentions: dict[str, Mention] = {}
         self._in_prose = re.compile(_any_of(()))
 
@@ -88,8 +90,8 @@ class Mask:
         return mask
 
     def result(self, result: Result) -> Result:
-        summary = {
-            self.cell(name): self.cell(value) if isinstance(value, str) else value
+        summary: dict[str, Scalar] = {
+            self.cell(name): value if isinstance(value, Number | np.bool_ | None) else self.cell(str(value))
             for name, value in result.summary.items()
         }
         return replace(
@@ -120,7 +122,7 @@ class Mask:
             if new != texts:
                 masked.isetitem(place, np.array([*new, None], dtype=object)[codes])
                 (people if is_id else changed).append(place)
-        masked.columns = pd.Index([self.cell(name) if isinstance(name, str) else name for name in data.columns])
+        masked.columns = self._header(data.columns)
         if not people and not changed:
             return masked
         keys = masked.iloc[:, people or changed].reset_index(drop=True)
@@ -130,6 +132,12 @@ class Mask:
         rows[keys.index] = keys.sort_values(list(keys), kind="stable").index
         return masked.iloc[rows]
 
+    def _header(self, names: pd.Index) -> pd.Index:
+        """A pivoted table has a column for each person."""
+        if names.name in self.columns:
+            return pd.Index([self._name(label(name)) if label(name) in self._spellings else name for name in names])
+        return pd.Index([self.cell(name) if isinstance(name, str) else name for name in names])
+
     def texts(self, data: pd.DataFrame) -> pd.DataFrame:
         """A table of sentences."""
         return data.map(lambda value: self.text(value) if isinstance(value, str) else value)
@@ -138,16 +146,11 @@ class Mask:
         return self._rewritten(self._mentions[text]) if text in self._mentions else self.text(text)
 
     def text(self, text: str) -> str:
-        text = self._mentioned(without_file_names(text))
+        text = _FOLDERS.sub("", self._mentioned(without_file_names(text)))
         if not self.columns:
             return text
         text = self._after_column_names(rename_values(text, self._listed))
-        return re.sub(r"[^\W_]+(?:[-_.@][^\W_]+)*", self._word, text) if self._distinctive else text
-
-    def reveals(self, text: str) -> bool:
-        """Whether text that follows no rule, such as a file's name, holds an ID in any spelling."""
-        letters = _letters(text)
-        return any(len(key) >= SHORTEST_TELLING_ID and key in letters for key in map(_letters, self._spellings))
+        return self._telling.replaced(self._comparison.sub(self._compared, text))
 
     def _are_ids(self, column: str, values: Collection[str]) -> bool:
         """By their column or, where IDs were copied under another name, by themselves."""
@@ -159,7 +162,13 @@ class Mask:
 
     def _listed(self, word: str, values: list[str]) -> list[str]:
         is_id = self._are_ids("", values) or any(names_column(word, column) for column in self.columns)
-        return sorted(map(self._name, values)) if is_id else values
+        return sorted(map(self._name, values)) if is_id and not TRUTH_VALUES.issuperset(values) else values
+
+    def _compared(self, found: re.Match[str]) -> str:
+        def renamed(value: re.Match[str]) -> str:
+            return self._names.get(canonical(value[0]), value[0])
+
+        return found[1] + re.sub(r"""[^"'(), ]+""", renamed, found[2])
 
     def _mentioned(self, text: str) -> str:
         return self._in_prose.sub(lambda found: self._rewritten(self._mentions[found[0]]), text)
@@ -178,7 +187,11 @@ class Mask:
     def _may_identify(self, message: str) -> bool:
         quoted = re.findall(r"""(?:["']|Error: )([\w.-]+)""", message)
         names_folder_or_column = re.search(r"[/\\]", message) or self._column_name.search(message)
-        return bool(names_folder_or_column) or self.reveals(message) or not self._spellings.isdisjoint(quoted)
+        return (
+            bool(names_folder_or_column)
+            or holds_an_id(message, self._spellings)
+            or not self._spellings.isdisjoint(quoted)
+        )
 
     def _after_column_names(self, text: str) -> str:
         """R joins a column's name and its level."""
@@ -190,20 +203,7 @@ class Mask:
                     break
         return text
 
-    def _word(self, found: re.Match[str]) -> str:
-        """Replace the longest run of a word's pieces that is an ID: "sub-07" in "sub-07_task.csv"."""
-        pieces = re.split(r"([-_.@])", found[0])
-        for length in range(len(pieces), 0, -2):
-            for start in range(0, len(pieces) - length + 1, 2):
-                if name := self._distinctive.get("".join(pieces[start : start + length]).casefold()):
-                    return "".join([*pieces[:start], name, self.text("".join(pieces[start + length :]))])
-        return found[0]
-
 
 def _any_of(texts: Iterable[str]) -> str:
     """A pattern that matches the longest of the texts; with none, nothing."""
     return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]", "", text).casefold()

@@ -1,17 +1,21 @@
 """Which columns of a report hold participant IDs, and the pseudonym of each ID."""
 
+import difflib
 import hashlib
 import hmac
 from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from rlmem.core.id_names import names_people
+from rlmem.core.errors import RlmemError
+from rlmem.core.id_names import names_people, words_of
 from rlmem.core.result import Result
 from rlmem.core.wording import label, named_values, names_column
 from rlmem.data.keys import canonical
 
-FEWEST_PEOPLE = 3  # a column "patient" of zeros and ones is a group
+TRUTH_VALUES = {"TRUE", "FALSE"}  # the levels of a comparison with an ID
+# With two values, a column of such a name says who belongs to a group.
+MAYBE_GROUPS = ("patient", "patients", "proband", "user", "worker")
 
 
 def evident_id_columns(tables: Sequence[pd.DataFrame], results: Collection[Result]) -> set[str]:
@@ -20,10 +24,19 @@ def evident_id_columns(tables: Sequence[pd.DataFrame], results: Collection[Resul
     for table in [*tables, *_tables_of(results)]:
         for column in filter(names_people, table):
             values.setdefault(column, set()).update(_spellings(table[column]))
-    for mention in (mention for result in results for mention in result.mentions):
-        if names_people(mention.column):
-            values.setdefault(mention.column, set()).update(mention.values)
-    return {column for column, found in values.items() if len(found) >= FEWEST_PEOPLE}
+    for column, named in _named(results):
+        if names_people(column):
+            values.setdefault(column, set()).update(named)
+    return {column for column, found in values.items() if len(found) > 2 or words_of(column) not in MAYBE_GROUPS}
+
+
+def require_known(columns: Collection[str], results: Collection[Result]) -> None:
+    """A column that no result shows does no harm, but a misspelt one would leave the real IDs on the page."""
+    known = {column for column, _ in _named(results)}.union(*(map(str, table) for table in _tables_of(results)))
+    for column in sorted(set(columns) - known):
+        if near := difflib.get_close_matches(column.casefold(), {name.casefold() for name in known}, 1, cutoff=0.8):
+            meant = next(name for name in known if name.casefold() == near[0])
+            raise RlmemError(f'participant: no result has a column "{column}". Did you mean "{meant}"?')
 
 
 def pseudonyms_of(tables: Sequence[pd.DataFrame], results: Collection[Result], columns: set[str]) -> dict[str, str]:
@@ -38,7 +51,7 @@ def pseudonyms_of(tables: Sequence[pd.DataFrame], results: Collection[Result], c
     }
     for word, named in _named(results):
         if any(word == column or names_column(word, column) for column in columns):
-            spellings.update(set(named) - {"TRUE", "FALSE"})  # the levels of a comparison with an ID
+            spellings.update(set(named) - TRUTH_VALUES)
     secret = hashlib.sha256()
     for table in holders or _tables_of(results):
         secret.update(pd.util.hash_pandas_object(table, index=False).to_numpy().sum().tobytes())
@@ -62,6 +75,9 @@ def _named(results: Collection[Result]) -> list[tuple[str, Sequence[str]]]:
     found: list[tuple[str, Sequence[str]]] = []
     for result in results:
         found += [(mention.column, mention.values) for mention in result.mentions]
+        for table in _tables_of([result]):
+            if table.columns.name is not None:
+                found.append((str(table.columns.name), [label(name) for name in table.columns[1:]]))
         terms = result.table["term"].unique() if "term" in result.table else ()
         found += named_values(" ".join(map(str, [result.method, *result.notes, *result.summary.values(), *terms])))
     return found

@@ -19,6 +19,7 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         result = entry["result"]
         tables = [result["table"], *result["details"].values()]
         mentions = [mention for table in tables for column in ids for mention in _mentions(table, column)]
+        mentions += [mention for column in ids for mention in _differences(result, column)]
         result["kind"] = _kind(entry.pop("kind"), result["summary"])
         result["scale"] = _scale(result["summary"], tables)
         result["id_columns"] = ids
@@ -48,6 +49,14 @@ def _scale(summary: dict[str, Any], tables: list[pd.DataFrame]) -> Scale:
         p_columns=tuple(name for name in P_COLUMNS if name in columns or name in summary),
         share_columns=SHARE_COLUMNS if posterior else (),
     )
+
+
+def _differences(result: dict[str, Any], column: str) -> list[Mention]:
+    """The terms such as `3 - 7` of a test whose groups are values of `column`."""
+    if not re.search(rf"(?<![\w.]){re.escape(column)}(?!\w)", result["method"]) or "term" not in result["table"]:
+        return []
+    sides = (str(term).split(" - ") for term in result["table"]["term"].unique())
+    return [Mention(column, ("", pair[0], " - ", pair[1])) for pair in sides if len(pair) == 2]
 
 
 def _mentions(table: pd.DataFrame, column: str) -> list[Mention]:

@@ -9,13 +9,15 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.columns import complete_rows
 from rlmem.core.errors import RlmemError, require_columns
+from rlmem.core.own_result import tidied
 from rlmem.core.participants import with_participants
 from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, settings_taken
 from rlmem.core.result import Result
 from rlmem.core.suspects import code_doubts
 from rlmem.formula import parse_formula
-from rlmem.pipeline.steps import MAIN_TABLE, Made, Step, Work
+from rlmem.pipeline.steps import MAIN_TABLE, ROWS, Made, Step, Work
 from rlmem.pipeline.table_step import Draft
+from rlmem.study.foresight import foresee
 from rlmem.study.own_code import reported
 
 
@@ -95,17 +97,18 @@ class CallStep(Step):
             result = function(**settings_taken(function, settings) | arguments)
         if not isinstance(result, Result):
             raise RlmemError(f"the function must return an rlmem.Result, not {type(result).__name__}.")
-        return result
+        return result if self.kind else tidied(result)
 
     def rehearse(self, work: Work) -> Made:
         arguments, draft = self.prepared(work)
         unknown = Made(notes=tuple(draft.notes), partial=True)
         if not self.kind or not require_each(draft.data, self.columns, self.place, work):
             return unknown
-        awaits_fit = bool(draft.pending.intersection(self.columns)) or any(
-            work.of(name).partial for name in named_results(self.arguments)
-        )
-        if self.analysis.quick and not awaits_fit:
+        awaits_columns = bool(draft.pending.intersection([*self.columns, ROWS]))
+        awaits_results = any(work.of(name).partial for name in named_results(self.arguments))
+        if self.analysis.quick and awaits_columns:
+            foresee(lambda data: self.call(arguments | {"data": data}, work.settings), draft, self.columns)
+        elif self.analysis.quick and not awaits_results:
             made = self.make(work)
             assert made.result is not None
             return replace(made, notes=(*made.notes, *made.result.notes))

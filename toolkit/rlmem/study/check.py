@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from rlmem.core.errors import require_choice
 from rlmem.core.problems import Problems
 from rlmem.core.result import Result
 from rlmem.data.read import PathLike
-from rlmem.formula import parse_formula
+from rlmem.formula import build_design, parse_formula
 from rlmem.formula.values import level_text
-from rlmem.pipeline.steps import Graph, Work
+from rlmem.pipeline.steps import ROWS, Graph, Work
 from rlmem.report.text.labels import USUAL
 from rlmem.study import outline
 from rlmem.study.call_step import CallStep
@@ -40,6 +41,7 @@ def check_study(study: PathLike, *, data: PathLike | None = None) -> Result:
             outline.sections(loaded, figure_specs(loaded))
         _rehearse(loaded.graph, loaded.work)
         _rehearse_figures(loaded)
+        _rehearse_findings(loaded)
         remarks = _check_labels(loaded) + _remarks(loaded)
         _check_alternatives(loaded)
     rows = [("problem", place, message) for place, message in problems.found] + remarks
@@ -66,6 +68,38 @@ def _rehearse_figures(study: LoadedStudy) -> None:
         for plot in figure.panels:
             with problems.at(place):
                 rehearse_plot(plot, place, study.work)
+
+
+def _rehearse_findings(study: LoadedStudy) -> None:
+    """A finding's term must be one that its analysis gives."""
+    work = study.work
+    faulty = {place for place, _ in work.problems.found}
+    for number, finding in enumerate(study.spec.findings, 1):
+        place, step = f"findings[{number}]", study.graph.steps.get(finding.analysis)
+        if not isinstance(step, CallStep) or step.name not in work.made or faulty & {place, step.place}:
+            continue
+        with work.problems.at(place):
+            if (result := work.made[step.name].result) is not None:
+                outline.judged(finding, result)
+            elif step.analysis.has_terms and finding.term is not None:
+                _require_level(finding.term, step, work)
+
+
+def _require_level(term: str, step: CallStep, work: Work) -> None:
+    """The levels in a term's name, for the variables that need no fit. Thresholds have a bar in theirs."""
+    arguments, draft = step.prepared(work)
+    if ROWS in draft.pending or "|" in term or {"reference", "contrasts"} & arguments.keys():
+        return
+    predictors = parse_formula(arguments["formula"]).predictors
+    known = [variable for variable in predictors if draft.pending.isdisjoint(variable.columns)]
+    names = [name for variable in known for name in build_design(f"~ 0 + {variable.text}", draft.data).names]
+    ordered = any(isinstance(kind, pd.CategoricalDtype) and kind.ordered for kind in draft.data.dtypes)
+    if ordered or "ordered(" in arguments["formula"] or any(":" in name for name in names):
+        return
+    awaited = tuple(variable.text for variable in predictors if variable not in known)
+    for part in term.split(":"):
+        if part != "(Intercept)" and not part.startswith(awaited):
+            require_choice("term", part, names)
 
 
 def _remarks(study: LoadedStudy) -> list[Remark]:

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from scipy import special
 
+from rlmem.core.errors import require_columns
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.result import Result
 from rlmem.core.wording import label
@@ -16,6 +17,19 @@ from rlmem.report.document import FAILED
 
 Row = Mapping[str, Any]
 CHANGES_CONCLUSION = "The two values lead to different conclusions."
+NEEDED_COLUMNS = ("id", "relation", "printed", "analysis", "row", "column")
+OPTIONAL_COLUMNS = (
+    "where",
+    "term",
+    "statistic",
+    "kind",
+    "times",
+    "decimals",
+    "monte_carlo_error",
+    "expected",
+    "reason",
+    "note",
+)
 SIGNED = ("estimate", "t", "z", "d", "r")
 NOT_COMPUTED = "Its analysis could not be computed in this run."
 
@@ -27,6 +41,8 @@ def compare(published: Path, results: Mapping[str, Result], simulated: bool = Fa
     Values from `simulated` data are never graded, and gain the `true` value where it is known.
     """
     table = pd.read_csv(published, dtype=str, keep_default_na=False)
+    require_columns(table, NEEDED_COLUMNS, str(published))
+    table = table.assign(**dict.fromkeys([name for name in OPTIONAL_COLUMNS if name not in table], ""))
     rows = table.to_dict("records")
     if simulated:
         found = pd.DataFrame([_beside_truth(row, results) for row in rows], columns=["computed", "true", "note"])

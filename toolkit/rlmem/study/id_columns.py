@@ -2,7 +2,10 @@
 
 import re
 
-from rlmem.formula import parse_formula
+import pandas as pd
+
+from rlmem.core.wording import label
+from rlmem.formula import expression_columns, parse_formula
 from rlmem.pipeline.steps import Graph, Work
 from rlmem.pipeline.table_spec import other_names
 from rlmem.report.pseudonyms import evident_id_columns
@@ -40,7 +43,24 @@ def all_id_columns(study: Study, work: Work) -> frozenset[str]:
         # Our own analyses count any grouping that could be people, and a study that names its people knows better.
         if name in results and (":" in spec.kind or not (study.participant or study.all_tasks)):
             found.update(results[name].id_columns)
-    return with_other_names(study, found)
+    return with_other_names(study, found | _derived_copies(study, tables, found))
+
+
+def _derived_copies(study: Study, tables: list[pd.DataFrame], ids: set[str]) -> set[str]:
+    """Columns that are computed from IDs and mostly still hold them, as `where(hit, id, NA)` does."""
+
+    def values(columns: set[str]) -> set[str]:
+        held = (table[name].dropna().unique() for table in tables for name in columns.intersection(table))
+        return {label(value) for distinct in held for value in distinct}
+
+    copies = set()
+    for spec in study.all_tables.values():
+        for column, expression in (spec.columns | spec.summarise).items():
+            if sources := ids.intersection(expression_columns(expression)):
+                own = values({column})
+                if len(own & values(sources)) > max(2, len(own) / 2):
+                    copies.add(column)
+    return copies
 
 
 def with_other_names(study: Study, columns: set[str]) -> frozenset[str]:
@@ -50,5 +70,6 @@ def with_other_names(study: Study, columns: set[str]) -> frozenset[str]:
         aliases += spec.aliases
         aliases += [pair for join in spec.joined if isinstance(join.columns, dict) for pair in join.columns.items()]
         for new, expression in spec.columns.items():
-            aliases.append((new, re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", expression).strip("` ")))
+            if copied := re.fullmatch(r" *(?:(?:as\.)?factor\()?(?:`([^`]+)`|([^\W\d][\w.]*))\)? *", expression):
+                aliases.append((new, copied[1] or copied[2]))
     return frozenset(other_names(list(columns), aliases))

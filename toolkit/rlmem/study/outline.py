@@ -1,14 +1,16 @@
 """What the report shows and in which order: findings, sections and labels, checked against the study."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.core.problems import Problems
+from rlmem.core.result import Result, same_term
 from rlmem.report.document import Entry, Finding, Section
 from rlmem.report.figures.building import usual_figure_name
 from rlmem.report.make_report import headlines
 from rlmem.report.text.sentences import judge
-from rlmem.study.file.schema import Study
+from rlmem.study.file.schema import FindingSpec, Study
 from rlmem.study.graph import require_term
 from rlmem.study.loading import LoadedStudy
 
@@ -53,10 +55,16 @@ def findings(study: Study, entries: Mapping[str, Entry], problems: Problems) -> 
     sound = []
     for number, spec in enumerate(study.findings, 1):
         with problems.at(f"findings[{number}]"):
-            finding = Finding(**spec.model_dump())
-            judge(finding, entries[finding.analysis].result)
-            sound.append(finding)
+            sound.append(judged(spec, entries[spec.analysis].result))
     return sound
+
+
+def judged(spec: FindingSpec, result: Result) -> Finding:
+    """The finding, with its term as the result spells it. One that the result cannot judge is refused."""
+    spellings = [term for term in map(str, result.table.get("term", ())) if spec.term and same_term(term, spec.term)]
+    finding = replace(Finding(**spec.model_dump()), term=next(iter(spellings), spec.term))
+    judge(finding, result)
+    return finding
 
 
 def check_labels(labels: Collection[str], study: LoadedStudy, problems: Problems) -> None:

@@ -46,7 +46,7 @@ def report_of(
         sections=sections,
         entries=entries,
         figures={name: build_figure(name, figure, study, mask, problems) for name, figure in figures.items()},
-        provenance=provenance_of(study, mask),
+        provenance=provenance_of(study, pseudonyms),
         id_columns=sorted(columns),
         pseudonyms=pseudonyms,
         tables=_made_tables(study),

@@ -110,10 +110,12 @@ def _respelled(source: Source, spellings: dict[str, set[str]]) -> Source:
 
 def _with_new_ids(sources: dict[str, Source], study: Study) -> dict[str, Source]:
     """p001, p002, ... in the sorted order of the IDs of all files and columns together, so that tables still join."""
-    columns = study.replace_ids
-    held = [source.data[column] for source in sources.values() for column in columns if column in source.data]
-    if absent := set(columns) - {values.name for values in held}:
-        raise RlmemError(f'no file has a column "{min(absent)}".')
+    in_files = {column for source in sources.values() for column in source.data}
+    for column in study.replace_ids:
+        if in_files.isdisjoint(with_other_names(study, {column})):
+            raise RlmemError(f'no file has a column "{column}".')
+    columns = with_other_names(study, set(study.replace_ids))
+    held = [source.data[column] for source in sources.values() for column in sorted(columns.intersection(source.data))]
     found = sorted({value for values in held for value in values.dropna().unique()}, key=label)
     keys = dict.fromkeys(map(canonical, found))
     codes = {key: f"p{number:0{max(3, len(str(len(keys))))}}" for number, key in enumerate(keys, 1)}
@@ -130,7 +132,7 @@ def _with_new_ids(sources: dict[str, Source], study: Study) -> dict[str, Source]
         return with_columns(data, replaced)
 
     old_ids = {code: old for old, code in new.items()}
-    real = dict.fromkeys(with_other_names(study, set(columns)), old_ids)
+    real = dict.fromkeys(columns, old_ids)
     return {name: replace(source, data=renamed(name, source.data), real_ids=real) for name, source in sources.items()}
 
 

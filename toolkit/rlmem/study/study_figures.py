@@ -6,7 +6,7 @@ from typing import Any
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.problems import BlockedError, Problems
-from rlmem.formula import expression_columns, parse_formula
+from rlmem.formula import parse_formula
 from rlmem.pipeline.steps import Step, Work, owner_of
 from rlmem.report.figures.building import PLOTS, labelled_figure, require_drawable, usual_figure, usual_figure_name
 from rlmem.report.figures.posterior_plots import NOT_CONVERGED
@@ -16,6 +16,7 @@ from rlmem.report.panel import Figure
 from rlmem.report.privacy import Mask
 from rlmem.study.call_step import CallStep, require_each, resolved
 from rlmem.study.file.keys import checked_arguments
+from rlmem.study.foresight import foresee
 from rlmem.study.graph import require_expression
 from rlmem.study.loading import LoadedStudy
 
@@ -62,16 +63,21 @@ def rehearse_plot(plot: PlotSpec, place: str, work: Work) -> None:
     if "fit" in plot.arguments and plot.arguments["fit"] not in work.made:
         return  # its own problem has been told
     arguments, draft = resolved(_arguments(plot), plot.where, work)
-    if "data" in arguments:
-        named = [name for key in COLUMN_KEYS for name in as_list(arguments.get(key))] + as_list(plot.facet)
-        if not require_each(draft.data, named, place, work):
-            return
-        used = list(draft.data) if plot.kind == "matrix" else named
-        if draft.pending.intersection([*used, *expression_columns(plot.where or "1")]):
-            return
-    elif arguments["fit"] is None:
+
+    def draw(**changed: object) -> None:
+        labelled_figure(FigureSpec(panels=[plot]), [arguments | changed], {}, Mask((), {}))
+
+    if "data" not in arguments:
+        if arguments["fit"] is not None:
+            draw()
         return
-    labelled_figure(FigureSpec(panels=[plot]), [arguments], {}, Mask((), {}))
+    named = [name for key in COLUMN_KEYS for name in as_list(arguments.get(key))] + as_list(plot.facet)
+    if not require_each(draft.data, named, place, work):
+        return
+    if draft.pending:
+        foresee(lambda data: draw(data=data), draft, named)
+    else:
+        draw()
 
 
 def _arguments(plot: PlotSpec) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.problems import failure_text
-from rlmem.core.result import Result
+from rlmem.core.result import Result, same_term
 from rlmem.pipeline.steps import Work
 from rlmem.report.text.curve_summary import TEST_COLUMNS
 from rlmem.report.text.sentences import statistic_name
 from rlmem.study.call_step import CallStep, named_tables
-from rlmem.study.robustness.specifications import Specification, same_term
+from rlmem.study.robustness.specifications import Specification
 from rlmem.study.robustness.stages import Stages
 
 FITS_PER_TASK = 8

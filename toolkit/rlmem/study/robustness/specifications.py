@@ -89,11 +89,6 @@ def samples(specifications: list[Specification]) -> dict[str, Specification]:
     return found
 
 
-def same_term(one: str, other: str) -> bool:
-    """An interaction's name follows the order of the formula, which an alternative may change."""
-    return sorted(one.split(":")) == sorted(other.split(":"))
-
-
 def _place(curve: str, choice: str, alternative: str) -> str:
     return f'robustness.{curve}.choices.{choice}."{alternative}"'
 
