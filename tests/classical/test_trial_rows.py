@@ -122,6 +122,7 @@ def test_a_study_supplies_its_participants(rows, tmp_path, keys):
     report = rlmem.run_study(tmp_path / "study.toml", tmp_path / "out", jobs=1)
     assert report["a"].table["df"].max() < 14 < report["naive"].table["df"].max()
     assert '"code"' in report["a"].method
+    assert "(z = " not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_ranks_of_ordered_labels(people):

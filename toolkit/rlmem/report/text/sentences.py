@@ -85,7 +85,8 @@ def judge(finding: Finding, result: Result) -> Judgement:
     if result.kind == "two_lines" and finding.term is None:
         first, second = (row for _, row in result.table.iterrows())
         before, after = (
-            f"{format_number(row.estimate, 2)} (z = {row.statistic:.2f}, {p_text(row.p)})" for row in (first, second)
+            f"{format_number(row.estimate, 2)} ({statistic_name(result)} = {row.statistic:.2f}, {p_text(row.p)})"
+            for row in (first, second)
         )
         evidence = f"Slope {before} up to {result.summary['breakpoint']:.4g}, then {after}."
         return Judgement(_status(bool(result.summary["u_shaped"]), second.estimate, finding), evidence)
