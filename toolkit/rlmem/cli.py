@@ -38,6 +38,7 @@ Scheduler = Annotated[
 ]
 Seed = Annotated[int | None, typer.Option(help="Seed, in place of the study's own.", min=0, metavar="N")]
 Robustness = Annotated[bool, typer.Option("--robustness", help="Also run the study's specification curves.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Fit everything again, and reuse nothing from the last run.")]
 Full = Annotated[bool, typer.Option("--full", help="Run simulations at their full length.")]
 
 
@@ -56,13 +57,15 @@ def _options(
 
 
 @app.command()
-def demo(out: Out = None, jobs: Jobs = None, scheduler: Scheduler = None, seed: Seed = None) -> None:
+def demo(
+    out: Out = None, jobs: Jobs = None, scheduler: Scheduler = None, seed: Seed = None, fresh: Fresh = False
+) -> None:
     """Analyse a simulated study whose true values are known. Needs no data and no network."""
     from rlmem.papers.catalogue import DEMO
 
     out = out or Path("rlmem-demo")
     with _workers(scheduler):
-        report = rlmem.run_study(DEMO, out, seed=seed, jobs=jobs)
+        report = rlmem.run_study(DEMO, out, seed=seed, jobs=jobs, fresh=fresh)
     _announce(report, out)
 
 
@@ -76,11 +79,14 @@ def reproduce(
     seed: Seed = None,
     full: Full = False,
     robustness: Robustness = False,
+    fresh: Fresh = False,
 ) -> None:
     """Reproduce a paper and compare with its printed numbers. Exits with 1 if any differs."""
     out = out or Path(f"rlmem-{paper}")
     with _workers(scheduler):
-        report = rlmem.reproduce(paper, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness)
+        report = rlmem.reproduce(
+            paper, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness, fresh=fresh
+        )
     _announce(report, out)
 
 
@@ -94,11 +100,14 @@ def run(
     seed: Seed = None,
     full: Full = False,
     robustness: Robustness = False,
+    fresh: Fresh = False,
 ) -> None:
     """Run a study file. It can call Python beside it, so run only those that you trust."""
     out = out or study.parent / f"rlmem-{study.stem}"
     with _workers(scheduler):
-        report = rlmem.run_study(study, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness)
+        report = rlmem.run_study(
+            study, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness, fresh=fresh
+        )
     _announce(report, out)
 
 

@@ -23,6 +23,7 @@ def reproduce(
     jobs: int | None = None,
     full: bool = False,
     robustness: bool = False,
+    fresh: bool = False,
 ) -> Report:
     """Run a paper's study and compare it with the printed values; the Report's `comparison` has the verdicts.
 
@@ -39,4 +40,6 @@ def reproduce(
         data = download_folder(paper)
         fetch(os.environ.get("RLMEM_MIRROR") or source["url"], source["sha256"], data)
     published = folder / "published.csv"
-    return run_study(study, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness, published=published)
+    return run_study(
+        study, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness, fresh=fresh, published=published
+    )

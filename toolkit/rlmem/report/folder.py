@@ -16,6 +16,7 @@ from rlmem.report.ledger import FAILURES_FILE, LEDGER_FILE, PAGE_FILE, Ledger
 from rlmem.report.swap import ALWAYS_THERE, WORK, patiently, recover, retire, swap, write_files
 
 UNFINISHED = "unfinished"
+REUSE = f"{WORK}/reuse"  # finished fits, which are written before the folder is taken
 # All that tells a folder of rlmem 0.1.0 once its results.json is gone.
 _PAGE_MARK = b"content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'\""
 
@@ -46,6 +47,12 @@ def require_writable(out: Path) -> None:
                         patiently(file.open, "r+b").close()  # fails on Windows while Excel or Word shows it
     except OSError as error:
         raise RlmemError(_explained(error, out)) from None
+
+
+def reuse_folder(out: Path) -> Path | None:
+    """Where a run may keep its fits as it goes. A folder that may yet refuse the run is left as it is."""
+    may_refuse = not _holds_a_run(out) and any((out / name).exists() for name in ("tables", "figures", "manuscript"))
+    return None if may_refuse else out / REUSE
 
 
 def install(files: Mapping[str, bytes], out: Path, new: Ledger, inputs: Collection[Path]) -> tuple[Path | None, str]:
@@ -125,7 +132,8 @@ def _require_room(out: Path, names: Collection[str], read: set[str]) -> None:
 
 def _holds_a_run(out: Path) -> bool:
     page = out / PAGE_FILE
-    if any(out.glob(f"{WORK}*")) or patiently(Ledger.of, out).files:
+    records = [*out.glob(f"{WORK}?*"), *out.glob(f"{WORK}/*")]
+    if any(record != out / REUSE for record in records) or patiently(Ledger.of, out).files:
         return True
     return page.is_file() and _PAGE_MARK in patiently(page.read_bytes)
 

@@ -11,6 +11,7 @@ from rlmem.core.result import Result
 from rlmem.pipeline.steps import Step, Work
 from rlmem.report.document import FAILED
 from rlmem.report.report import UnfinishedError
+from rlmem.study.loading import LoadedStudy
 
 
 class Failures:
@@ -19,7 +20,7 @@ class Failures:
         self.results: dict[str, Result] = {}
         self._origins: dict[str, Step] = {}
 
-    def make(self, step: Step, work: Work) -> None:
+    def make(self, step: Step, study: LoadedStudy) -> None:
         """Make the step, unless it needs one that failed."""
         origins = [self._origins[name] for name in step.needs if name in self._origins]
         if origins:
@@ -29,8 +30,9 @@ class Failures:
                 f'This was not computed, as it needs "{origin.name}", which failed.',
             )
             return
+        work = study.work
         with self.attempt(step.name, work), work.problems.at(step.place):
-            work.made[step.name] = step.make(work)
+            work.made[step.name] = study.earlier.make(step, study.graph, work)
         if step.name in self.results:
             self._origins[step.name] = step
 

@@ -14,6 +14,7 @@ from rlmem.study.file.schema import Study
 from rlmem.study.graph import study_graph
 from rlmem.study.id_columns import declared_id_columns, participant_columns
 from rlmem.study.own_code import OwnCode
+from rlmem.study.reuse.earlier_work import EarlierWork
 from rlmem.study.sources import read_sources
 
 
@@ -26,6 +27,7 @@ class LoadedStudy:
     full: bool
     graph: Graph
     work: Work
+    earlier: EarlierWork
 
     @property
     def study_files(self) -> list[Path]:
@@ -55,4 +57,7 @@ def load_study(
         settings={**settings, "seed": seed},
         problems=problems,
     )
-    return LoadedStudy(spec=spec, path=path, data_folder=folder, own_code=own_code, full=full, graph=graph, work=work)
+    earlier = EarlierWork(spec, own_code, None)
+    return LoadedStudy(
+        spec=spec, path=path, data_folder=folder, own_code=own_code, full=full, graph=graph, work=work, earlier=earlier
+    )

@@ -7,7 +7,7 @@ from rlmem.core.console import progress_bar
 from rlmem.core.problems import Problems
 from rlmem.data.read import PathLike
 from rlmem.report.document import Entry
-from rlmem.report.folder import Origin, require_writable
+from rlmem.report.folder import Origin, require_writable, reuse_folder
 from rlmem.report.outputs import write_outputs
 from rlmem.report.report import Report, UnfinishedError
 from rlmem.study import grading, outline
@@ -15,6 +15,7 @@ from rlmem.study.failures import Failures
 from rlmem.study.file.read import read_study
 from rlmem.study.loading import load_study
 from rlmem.study.reporting import report_of
+from rlmem.study.reuse.earlier_work import EarlierWork
 from rlmem.study.robustness.curves import Robustness
 from rlmem.study.robustness.specifications import TABLE_NAME
 from rlmem.study.study_figures import figure_specs
@@ -29,6 +30,7 @@ def run_study(
     jobs: int | None = None,
     full: bool = False,
     robustness: bool = False,
+    fresh: bool = False,
     published: PathLike | None = None,
 ) -> Report:
     """Run a study file. With `out`, write report.html, results.json, tables/ and figures/ there.
@@ -39,6 +41,7 @@ def run_study(
         jobs: How many cores to use (default: all). The results do not depend on it.
         full: Use the `full` settings of each analysis that has them.
         robustness: Also run the study's specification curves.
+        fresh: Fit everything again. Otherwise the last run in `out` gives the fits that nothing has changed for.
         published: A table of printed values to compare the results with.
 
     If anything fails after the first fit or analysis has finished, whatever does not need it is still computed and
@@ -50,6 +53,8 @@ def run_study(
     if out is not None:
         require_writable(Path(out))
     loaded = load_study(spec, path, data, problems, {"seed": seed, "jobs": jobs}, full)
+    if out is not None:
+        loaded = replace(loaded, earlier=EarlierWork(spec, loaded.own_code, reuse_folder(Path(out)), fresh))
     figures = figure_specs(loaded)
     sections = outline.sections(loaded, figures)
     curves = Robustness(loaded) if robustness else None
@@ -57,7 +62,7 @@ def run_study(
     failures = Failures()
     with progress_bar() as progress:
         for step in progress.track(list(loaded.graph), description="Analysing"):
-            failures.make(step, loaded.work)
+            failures.make(step, loaded)
 
     late = Problems(collect=True)
     report = report_of(loaded, sections, figures, failures.results, late)
@@ -78,6 +83,7 @@ def run_study(
     except UnfinishedError as unfinished:
         failures.raise_unexpected(unfinished)
         raise
+    loaded.earlier.drop_unused()
     return report
 
 

@@ -17,10 +17,12 @@ from rlmem.pipeline.steps import Work
 from rlmem.report.text.curve_summary import TEST_COLUMNS
 from rlmem.report.text.sentences import statistic_name
 from rlmem.study.call_step import CallStep, named_tables
+from rlmem.study.reuse.earlier_work import EarlierWork
 from rlmem.study.robustness.specifications import Specification
 from rlmem.study.robustness.stages import Stages
 
 FITS_PER_TASK = 8
+KEPT_OUTCOMES = "specifications"
 MOST_BYTES_WAITING = 2**28  # of tables that are ready for the workers
 
 Outcome = dict[str, Any]
@@ -76,6 +78,8 @@ def outcomes(stages: Stages, specifications: list[Specification]) -> list[Outcom
     last_use = {key: number for number, each in enumerate(specifications) for key in each.graph.fingerprints.values()}
     found: dict[int, Outcome] = {}
     doubts: dict[int, _Doubts] = {}
+    earlier, keys = stages.study.earlier, dict[int, str | None]()
+    kept = earlier.get(KEPT_OUTCOMES) or {}
     numbered = iter(enumerate(specifications))
     while len(found) < len(specifications):
         waiting = _Waiting()
@@ -84,7 +88,11 @@ def outcomes(stages: Stages, specifications: list[Specification]) -> list[Outcom
             for number, specification in numbered:
                 try:
                     work = stages.up_to_last(specification)
-                    waiting.add(number, specification, work)
+                    keys[number] = _key(specification, work, earlier)
+                    if keys[number] in kept:
+                        found[number] = dict(kept[keys[number]])
+                    else:
+                        waiting.add(number, specification, work)
                     doubts[number] = _doubts(specification, work)
                 except RlmemError as error:
                     found[number] = _failure(error)
@@ -93,12 +101,21 @@ def outcomes(stages: Stages, specifications: list[Specification]) -> list[Outcom
                 if waiting.size > MOST_BYTES_WAITING:
                     break
         found.update(waiting.outcomes(stages.study.work.settings))
+    earlier.put(
+        KEPT_OUTCOMES, {key: found[number] for number, key in keys.items() if key and "estimate" in found[number]}
+    )
     for number, (places, caveats) in doubts.items():
         found[number]["caveats"] = caveats
         if places and "estimate" in found[number]:
             notes = [found[number]["failure"], *(f"{place} did not converge." for place in places)]
             found[number] |= {"converged": False, "failure": " ".join(filter(None, notes))}
     return [found[number] for number in range(len(specifications))]
+
+
+def _key(specification: Specification, work: Work, earlier: EarlierWork) -> str | None:
+    """A function of the user's own has none, since a worker could open any file unseen."""
+    key = earlier.key(specification.last, specification.graph, work) if specification.last.kind else None
+    return key and f"{key} {specification.term}"
 
 
 def _doubts(specification: Specification, work: Work) -> _Doubts:

@@ -52,7 +52,8 @@ class Stages:
             if step.name not in work.made and key not in self.failed:
                 try:
                     with work.problems.at(step.place):
-                        work.made[step.name] = self.made[key] = step.make(work)
+                        made = self.study.earlier.make(step, specification.graph, work)
+                        work.made[step.name] = self.made[key] = made
                 except Exception as error:
                     self.failed[key] = failure_text(error)
             if key in self.failed:

@@ -1,0 +1,1 @@
+"""Reusing the fits of an earlier run that nothing has changed for."""
