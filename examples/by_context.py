@@ -9,7 +9,10 @@ RISK_PAYS = 1
 
 def step(values: Any, memory: Any, trial: Any, p: Any) -> tuple[float, float]:
     pe = trial.outcome - values[trial.chosen]
-    rate = p[(0 if trial.covariates[0] == RISK_PAYS else 2) + (0 if pe > 0 else 1)]
+    if trial.block_type_num == RISK_PAYS:
+        rate = p.alpha_pos_good if pe > 0 else p.alpha_neg_good
+    else:
+        rate = p.alpha_pos_bad if pe > 0 else p.alpha_neg_bad
     values[trial.chosen] += rate * pe
     return pe, rate
 

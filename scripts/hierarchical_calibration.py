@@ -18,8 +18,6 @@ from rlmem.core.seeds import stream
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.populations import populations, specify_hierarchy
 from rlmem.learning.hierarchical.sampling import Sampling, sample
-from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.task.payoffs import read_payoffs
 from rlmem.learning.task.task import as_task
 from rlmem.learning.task.trials import read_trials
 
@@ -36,10 +34,10 @@ CASES = {
 def ranks(name: str, replicates: int, jobs: int) -> pd.DataFrame:
     case, model, bounds = CASES[name]
     task = as_task(MODELS[case]["task"])
-    specification = specify_hierarchy(model, task, MODELS[case]["response"], None, bounds)
+    specification = specify_hierarchy(model, task, MODELS[case]["response"], None, None, bounds)
     trials = read_trials(schedule(PEOPLE, 1, TRIALS, stream(1, name)), task, schedule=True)
-    engine = Engine(specification, inlined=True)
-    simulator, parts = Simulator(engine, trials, read_payoffs(trials)), populations(specification)
+    simulator, parts = Simulator.of(specification, trials), populations(specification)
+    engine = simulator.engine
 
     def replicate(number: int) -> dict[str, int]:
         random = stream(1, name, number)

@@ -32,7 +32,7 @@ def unmentioned(result, column):
     prose = [result.method, *map(str, result.summary.values())]
     for text in sorted(mentioned, key=len, reverse=True):
         prose = [sentence.replace(text, "") for sentence in prose]
-    notes = [rename_values(note, column, lambda _: "") for note in result.notes]
+    notes = [rename_values(note, lambda word, values: [] if word == column else values) for note in result.notes]
     return [text for text in (*(cells - mentioned), *prose, *notes) if "marked" in text]
 
 

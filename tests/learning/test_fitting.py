@@ -26,7 +26,7 @@ def two_armed():
 @pytest.mark.parametrize(("model", "response"), [("rstd", None), ("kalman", "dynamic_softmax"), ("pearce_hall", None)])
 def test_no_outside_optimiser_improves_on_the_search(bandit, bandit_task, model, response):
     fit = rlmem.fit_learning(bandit[bandit["id"] == 4], model, bandit_task, response=response)
-    engine, parameters = rlmem.learning.kernel.compiled_model.Engine(fit.specification), fit.specification.parameters
+    engine, parameters = fit.engine, fit.specification.parameters
 
     def cost(x):
         prior = sum(p.density.log_density(value) for p, value in zip(parameters, x, strict=True))
@@ -117,7 +117,7 @@ def test_parameters_from_elsewhere_are_matched_by_id(two_armed):
     stored = fit.details["participants"].iloc[::-1].astype({"id": float})
     again = rlmem.fit_learning(two_armed, "td", KEYS, parameters=pd.concat([stored.head(1).assign(id=77), stored]))
     for name in ("participants", "trials"):
-        pd.testing.assert_frame_equal(again.details[name], fit.details[name])
+        pd.testing.assert_frame_equal(again.details[name], fit.details[name].filter(regex="(?<!_se)$"))
     assert any('id "77"' in note for note in again.notes)
 
 
@@ -163,18 +163,6 @@ def test_an_own_model_reads_covariates_and_current_outside_values(two_armed):
         assert own.summary["loglik"] == pytest.approx(
             rlmem.fit_learning(data, "rstd", KEYS, parameters=same).summary["loglik"]
         )
-
-
-@pytest.mark.parametrize(
-    ("step", "message"),
-    [
-        (lambda values, memory, trial, p: (0.0, p[1]), "p has 1 entries"),
-        (lambda values, memory, trial, p: trial.reward, "cannot be compiled"),
-    ],
-)
-def test_a_faulty_own_model_is_named(two_armed, step, message):
-    with pytest.raises(rlmem.RlmemError, match=message):
-        rlmem.fit_learning(two_armed, rlmem.LearningModel("own", step, [rlmem.Parameter("a", (0, 1))]), KEYS)
 
 
 def test_whoever_learns_nothing_has_no_asymmetry_index():

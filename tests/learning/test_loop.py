@@ -1,6 +1,7 @@
 """The compiled loop against the models' equations, written out plainly."""
 
 import math
+import random
 import subprocess
 import sys
 
@@ -103,11 +104,15 @@ def test_a_steep_softmax_does_not_overflow():
         ("gamma(2, 3)", stats.gamma(2, scale=3)),
         ("normal(-1, 2)", stats.norm(-1, 2)),
         ("half_cauchy(5)", stats.halfcauchy(scale=5)),
+        ("lognormal(-1, 0.5)", stats.lognorm(0.5, scale=math.exp(-1))),
+        ("exponential(4)", stats.expon(scale=4)),
     ],
 )
 def test_priors_are_scipys(text, density):
-    x = np.array([0.1, 0.6])
-    np.testing.assert_allclose(Prior.parse(text, "x").log_density(x), density.logpdf(x))
+    x, prior = np.array([0.1, 0.6]), Prior.parse(text, "x")
+    np.testing.assert_allclose(prior.log_density(x), density.logpdf(x))
+    if prior.family != "beta":
+        np.testing.assert_allclose(prior.times(3).log_density(3 * x), density.logpdf(x) - math.log(3))
 
 
 OWN_MODEL = """
@@ -132,7 +137,7 @@ print(len(compilations.buffer))
 
 
 def test_a_second_process_compiles_nothing(tmp_path):
-    (tmp_path / "own.py").write_text(OWN_MODEL)
+    (tmp_path / "own.py").write_text(OWN_MODEL.replace("return pe, p[0]", f"return pe, {random.random()}"))  # new code
     (tmp_path / "run.py").write_text(COUNT_COMPILATIONS)
     first, second = (subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True) for _ in range(2))
     assert int(first.stdout) > 0

@@ -38,7 +38,7 @@ def test_a_code_for_a_miss_is_declared_or_refused(rows, code, every, paid, line)
         evaluate(coded, choices=[1, 2])
     declared, blank = evaluate(coded, missed=[code]), evaluate(rows.assign(key=rows.key.mask(gone)))
     pd.testing.assert_frame_equal(declared.details["trials"], blank.details["trials"])
-    assert any(f"{gone.sum()} responses" in note for note in declared.notes)
+    assert any(f"{gone.sum()} responses had a code" in note for note in declared.notes)
 
 
 def test_three_plain_options_need_no_list(rows):

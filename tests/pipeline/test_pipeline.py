@@ -10,7 +10,6 @@ from scipy.special import expit
 
 import rlmem
 from rlmem.formula import evaluate
-from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.map import own_posterior as posterior
 from rlmem.learning.map.own_posterior import own_posterior_draws
 from rlmem.pipeline.simulated_people import Cohort, Template
@@ -133,7 +132,7 @@ def test_draws_follow_the_posterior_on_a_grid(tables):
     alpha, beta = (axis.ravel() for axis in np.meshgrid(np.linspace(0.005, 0.995, 100), np.linspace(0.1, 29.9, 150)))
     batch, _ = learning.trials.batch.take(np.zeros(len(alpha), dtype=np.int64))
     grid = np.column_stack([alpha, beta])
-    weights = np.exp(Engine(learning.specification).loglik(batch, grid))
+    weights = np.exp(learning.engine.loglik(batch, grid))
     weights *= stats.beta.pdf(alpha, 2, 2) * stats.gamma.pdf(beta, 2, scale=3)
     mean = np.average(grid, axis=0, weights=weights)
     sd = np.sqrt(np.average((grid - mean) ** 2, axis=0, weights=weights))

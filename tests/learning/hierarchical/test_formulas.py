@@ -12,7 +12,6 @@ import rlmem
 from rlmem.learning.hierarchical.criteria import assess_cell
 from rlmem.learning.hierarchical.group_tables import group_tables
 from rlmem.learning.hierarchical.populations import Population
-from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.models.priors import Prior
 
 PEOPLE, TRIALS = 6, 12
@@ -114,7 +113,7 @@ def test_dic_and_its_error_for_a_chi_square_deviance(dynamic):
     """With k degrees of freedom, DIC is 2k, and D + (D - k)² / 2 has the variance 2k² + 22k."""
     k, deviance = 10, np.random.default_rng(1).chisquare(10, (1, 4, 20_000))
     posterior = replace(dynamic.cells[0].posterior, loglik=-deviance / 2)
-    criteria = assess_cell(Engine(dynamic.specification), dynamic.trials.batch, posterior).criteria
+    criteria = assess_cell(dynamic.engine, dynamic.trials.batch, posterior).criteria
     error = np.sqrt((2 * k * k + 22 * k) / deviance.size)
     assert criteria["dic_mcse"] == pytest.approx(error, rel=0.1)
     assert criteria["dic"] == pytest.approx(2 * k, abs=4 * error)

@@ -15,8 +15,10 @@ from rlmem.learning.hierarchical.populations import specify_hierarchy
 from rlmem.learning.hierarchical.sampling import Sampling
 from rlmem.learning.learning_fit import LearningFit
 from rlmem.learning.map.map_fit import fit_each, require_starts
-from rlmem.learning.models.contract import LearningModel, specify
+from rlmem.learning.models.columns import with_named_columns
+from rlmem.learning.models.contract import LearningModel
 from rlmem.learning.models.parameter_tables import GivenParameters
+from rlmem.learning.models.specification import Extras, specify
 from rlmem.learning.rehearsal import rehearse_fit
 from rlmem.learning.task.task import Task, as_task
 from rlmem.learning.task.trials import read_trials
@@ -32,6 +34,7 @@ class _Settings:
     task: Task | Mapping[str, Any]
     method: str
     response: str | None
+    extras: Extras
     priors: Mapping[str, str] | None
     bounds: Mapping[str, Any] | None
     starts: int | None
@@ -48,12 +51,12 @@ class _Settings:
         require_seed(self.seed)
         if self.method == "hierarchical":
             _refuse_unused({"starts": self.starts}, "hierarchical", "map")
-            specify_hierarchy(self.model, task, self.response, self.priors, self.bounds)
+            specify_hierarchy(self.model, task, self.response, self.extras, self.priors, self.bounds)
             cell_columns(self.by, task)
             Sampling.stated(**lengths)
         elif self.method == "map":
             _refuse_unused({"by": self.by, **lengths}, "map", "hierarchical")
-            specify(self.model, task, self.response, self.priors, self.bounds)
+            specify(self.model, task, self.response, self.extras, self.priors, self.bounds)
             require_starts(self.starts)
 
 
@@ -90,6 +93,7 @@ def fit_learning(
     *,
     method: Literal["map", "hierarchical"] = "map",
     response: str | None = None,
+    extras: str | Sequence[str] | None = None,
     priors: Mapping[str, str] | None = None,
     bounds: Mapping[str, Any] | None = None,
     parameters: GivenParameters | None = None,
@@ -107,10 +111,12 @@ def fit_learning(
 
     Args:
         data: One row for each trial, in any order.
-        model: "td", "rstd", "four_lr", "utility", "kalman", "pearce_hall", or a `LearningModel`.
+        model: "td", "rstd", "four_lr", "confirmation", "utility", "kalman", "pearce_hall", or a `LearningModel`.
         task: A `Task`, or a dict of its settings.
         method: "map", or "hierarchical". There `priors` are those of each group's mean or scale, uniform by default.
         response: "softmax" or "dynamic_softmax" for choices; "gaussian" or "regression" for estimates.
+        extras: Additions to any learner: "stickiness", "lapse", "bias" (towards the first offer, or as "bias:risky"),
+            "forgetting", "start_value" and "forgone".
         priors: Replacements by name, in the units of the data: {"beta": "gamma(2, 3)"}.
         bounds: Likewise: {"beta": [0, 50]}. One number fixes a parameter.
         parameters: Values fitted elsewhere, which replace the search: a table with the participant column and one
@@ -124,12 +130,14 @@ def fit_learning(
 
     Returns:
         `table`: each parameter's distribution over people, with its bounds and prior.
-        `details["participants"]`: the parameters; `ai` = (alpha_pos - alpha_neg) / (alpha_pos + alpha_neg); `loglik`,
+        `details["participants"]`: the parameters; `ai` = (alpha_pos - alpha_neg) / (alpha_pos + alpha_neg), or whatever
+        the model derives; after a search `<name>_se`, from the posterior's curvature and blank at a bound; `loglik`,
         `log_posterior`, `aic` = 2k - 2 loglik, `bic` = k log(n) - 2 loglik and `n`, the responses scored;
         `loglik_chance`, `pseudo_r2` and `mean_probability` for choices, or `r` for estimates; and `flag`. A parameter
         about which a person's data say nothing is blank.
         `details["trials"]`: for every row of `data`, its keys, the `value` of the chosen option or cue before the
-        outcome, `pe`, `rate`, the `probability` of a free choice and, where it changes, the `inverse_temperature`.
+        outcome, the model's outputs (`pe`, `rate`), the `probability` of a free choice and, where it changes, the
+        `inverse_temperature`. A model with its own likelihood has each trial's `loglik`.
 
         A hierarchical fit is a `HierarchicalFit`, and every table has a column `converged`. Its `table` has the
         posterior `median` and 95% HDI of each group-level quantity. `participants` has a row for each person and
@@ -139,11 +147,12 @@ def fit_learning(
     """
     _check_given(parameters, method, starts)
     task = as_task(task)
-    trials = read_trials(data, task)
+    stated = specify_hierarchy if method == "hierarchical" else specify
+    specification = stated(model, task, response, extras, priors, bounds)
+    trials = with_named_columns(read_trials(data, task), [specification])
     if method == "hierarchical":
         sampling = Sampling.stated(
             chains=chains, warmup=warmup, iterations=iterations, thin=thin, max_iterations=max_iterations
         )
-        return fit_hierarchy(specify_hierarchy(model, task, response, priors, bounds), trials, by, sampling, seed, jobs)
-    specification = specify(model, task, response, priors, bounds)
+        return fit_hierarchy(specification, trials, by, sampling, seed, jobs)
     return fit_each(specification, trials, parameters, starts or DEFAULT_STARTS, seed, jobs)

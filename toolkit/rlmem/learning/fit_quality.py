@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats
-from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.models.contract import Specification
+from rlmem.learning.kernel.compiled_model import Engine, Trace
+from rlmem.learning.models.parameter import Parameter
+from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
 
 ONE_ANSWER = "always the same response"
@@ -16,6 +17,12 @@ FLAT = 1e-6  # a log-likelihood that moves less than this over a parameter's ran
 KINK_PRECISION = 1e-5  # of the outcome range: how near a search comes to a kink
 NEARLY_FLAT = 0.5
 PROBED_PLACES = (0.02, 0.25, 0.5, 0.75, 0.98)
+
+
+def pointwise_loglik(trace: Trace) -> Floats:
+    """The log-likelihood of each trial's responses; 0 where none is scored."""
+    chance, rest = trace["probability"], trace["loglik"]
+    return np.log(np.where(np.isnan(chance), 1, chance).clip(1e-300)) + np.where(np.isnan(rest), 0, rest)
 
 
 def loglik_spread(engine: Engine, batch: Batch, parameters: Floats) -> Floats:
@@ -31,14 +38,19 @@ def loglik_spread(engine: Engine, batch: Batch, parameters: Floats) -> Floats:
     return spread
 
 
+def at_bound(parameter: Parameter, values: Floats) -> Floats:
+    """-1 at the lower bound, 1 at the upper, and 0 between."""
+    return 1.0 * (values >= parameter.value_at(1 - AT_BOUND)) - (values <= parameter.value_at(AT_BOUND))
+
+
 def parameter_flags(specification: Specification, parameters: Floats, spread: Floats) -> dict[str, Flags]:
     flags = {}
     for column, parameter in specification.free.items():
-        name, values, informed = parameter.name, parameters[:, column], spread[:, column] >= FLAT
+        name, side, informed = parameter.name, at_bound(parameter, parameters[:, column]), spread[:, column] >= FLAT
         flags[f"{name} not identifiable"] = ~informed
         flags[f"{name} barely identifiable"] = informed & (spread[:, column] < NEARLY_FLAT)
-        flags[f"{name} at lower bound"] = informed & (values <= parameter.value_at(AT_BOUND))
-        flags[f"{name} at upper bound"] = informed & (values >= parameter.value_at(1 - AT_BOUND))
+        flags[f"{name} at lower bound"] = informed & (side < 0)
+        flags[f"{name} at upper bound"] = informed & (side > 0)
     return flags
 
 
@@ -58,18 +70,24 @@ def choice_quality(
         "pseudo_r2": 1 - loglik / np.where(chance < 0, chance, np.nan),
         "mean_probability": scored_mean(batch, probability),
     }
-    one_answer = _constant(batch, batch.records["slot"]) | _constant(batch, batch.records["chosen"])
-    return columns, {ONE_ANSWER: one_answer, "no better than chance": loglik - k <= chance}
+    return columns, {"no better than chance": loglik - k <= chance}
+
+
+def one_answer(batch: Batch, choices: bool) -> Flags:
+    if choices:
+        return _constant(batch, batch.records["slot"]) | _constant(batch, batch.records["chosen"])
+    return _constant(batch, batch.records["estimate"])
 
 
 def estimate_quality(batch: Batch, value: Floats) -> tuple[dict[str, Floats], dict[str, Flags]]:
     """The correlation of estimates with values, and its flags."""
     estimate = batch.records["estimate"]
     x, y = (v - scored_mean(batch, v)[batch.person] for v in (value, estimate))
-    one_answer = _constant(batch, estimate)
     scale = np.sqrt(scored_mean(batch, x * x) * scored_mean(batch, y * y))
-    r = scored_mean(batch, x * y) / np.where(one_answer | _constant(batch, value) | (scale == 0), np.nan, scale)
-    return {"r": r}, {ONE_ANSWER: one_answer, "estimates do not rise with values": ~(r > 0)}
+    r = scored_mean(batch, x * y) / np.where(
+        _constant(batch, estimate) | _constant(batch, value) | (scale == 0), np.nan, scale
+    )
+    return {"r": r}, {"estimates do not rise with values": ~(r > 0)}
 
 
 def zero_errors_on_kinks(batch: Batch, pe: Floats, span: float) -> None:

@@ -12,10 +12,8 @@ from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.learning import fit_quality as diagnostics
-from rlmem.learning.kernel import loop
-from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.models.contract import Specification
-from rlmem.learning.models.responses import DYNAMIC_SOFTMAX
+from rlmem.learning.kernel.compiled_model import Engine, Trace
+from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.trials import Trials
 
@@ -27,6 +25,10 @@ class LearningFit(Result):
     specification: Specification
     trials: Trials
     estimates: Floats
+
+    @property
+    def engine(self) -> Engine:
+        return Engine.on(self.specification, self.trials)
 
     def simulated_parameters(self, copies: Integers, generator: np.random.Generator) -> Floats:
         """The parameters with which each copy of one person is simulated."""
@@ -41,7 +43,7 @@ def named_fits(fits: Fits) -> dict[str, LearningFit]:
     members = list(fits.values()) if isinstance(fits, Mapping) else fits
     if not (isinstance(members, list | tuple) and members and all(isinstance(fit, LearningFit) for fit in members)):
         raise RlmemError("fits must be a dict or a list of results of fit_learning.")
-    names = list(map(str, fits)) if isinstance(fits, Mapping) else [fit.specification.model.name for fit in members]
+    names = list(map(str, fits)) if isinstance(fits, Mapping) else [fit.specification.name for fit in members]
     if len(set(names)) < len(names):
         raise RlmemError(f"fits has one name twice in {names}. Pass a dict, with a different name for each fit.")
     return dict(zip(names, members, strict=True))
@@ -56,31 +58,37 @@ def keyed(keys: pd.DataFrame, *groups: dict[str, Any]) -> pd.DataFrame:
     return with_columns(keys, {name: values for group in groups for name, values in group.items()})
 
 
-def trial_columns(specification: Specification) -> tuple[str, ...]:
-    """The columns of `Engine.trace` that the response fills."""
-    if not specification.response.chooses:
-        return "value", "pe", "rate"
-    return loop.OUTPUTS if specification.response.code == DYNAMIC_SOFTMAX else loop.OUTPUTS[:-1]
+def trial_table(specification: Specification, trials: Trials, output: Trace) -> pd.DataFrame:
+    """The keys of every row of the data, with its `trial_columns`. Whoever gave no responses has none."""
+    batch = trials.batch
+    if specification.model.likelihood:
+        output = output | {"loglik": np.where(batch.records["scored"], diagnostics.pointwise_loglik(output), np.nan)}
+    answered = (batch.responses > 0)[batch.person]
+    columns = {name: np.where(answered, output[name], np.nan) for name in specification.trial_columns}
+    return keyed(trials.data[trials.task.keys], {name: trials.in_data_order(x) for name, x in columns.items()})
 
 
-def trial_table(specification: Specification, trials: Trials, output: Floats) -> pd.DataFrame:
-    """The keys of every row of the data, with its `trial_columns`."""
-    by_trial = dict(zip(trial_columns(specification), trials.in_data_order(output).T, strict=False))
-    return keyed(trials.data[trials.task.keys], by_trial)
+def quality_columns(specification: Specification) -> tuple[str, ...]:
+    """The measures that `response_quality` gives."""
+    if specification.response.log_odds:
+        return "loglik_chance", "pseudo_r2", "mean_probability"
+    return () if specification.model.likelihood else ("r",)
 
 
 def response_quality(
-    engine: Engine, trials: Trials, loglik: Floats, output: Floats
+    engine: Engine, trials: Trials, estimates: Floats, output: Trace
 ) -> tuple[Floats, dict[str, Floats], dict[str, Flags]]:
     """How many responses each person gave, measures of how well they are fitted, and flags."""
-    specification, batch = engine.specification, trials.batch
+    specification, batch, loglik = engine.specification, trials.batch, engine.loglik(trials.batch, estimates)
     if not np.isfinite(loglik).all():
-        raise no_likelihood(specification, trials, ~np.isfinite(loglik))
-    n = batch.responses
-    if specification.response.chooses:
-        probability = output[:, loop.OUTPUTS.index("probability")]
-        return n, *diagnostics.choice_quality(batch, np.where(n > 0, loglik, np.nan), probability, specification.k)
-    return n, *diagnostics.estimate_quality(batch, output[:, loop.OUTPUTS.index("value")])
+        raise no_likelihood(engine, trials, ~np.isfinite(loglik), estimates)
+    n, columns, flags = batch.responses, dict[str, Floats](), dict[str, Flags]()
+    if specification.response.log_odds:
+        of_choices = np.where(n > 0, loglik - batch.totals(np.nan_to_num(output["loglik"])), np.nan)
+        columns, flags = diagnostics.choice_quality(batch, of_choices, output["probability"], specification.k)
+    elif not specification.model.likelihood:
+        columns, flags = diagnostics.estimate_quality(batch, output["value"])
+    return n, columns, {diagnostics.ONE_ANSWER: diagnostics.one_answer(batch, bool(trials.task.choice))} | flags
 
 
 def flagged(trials: Trials, flags: dict[str, Flags]) -> tuple[dict[str, Flags], list[str]]:
@@ -90,18 +98,25 @@ def flagged(trials: Trials, flags: dict[str, Flags]) -> tuple[dict[str, Flags], 
     return flags, [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
 
 
-def no_likelihood(specification: Specification, trials: Trials, people: Flags) -> RlmemError:
+def no_likelihood(engine: Engine, trials: Trials, people: Flags, estimates: Floats | None = None) -> RlmemError:
+    """It names the first trial that has none, at the `estimates` or, where those are blank, at typical values."""
+    specification, batch = engine.specification, trials.batch
+    typical = specification.typical(len(people))
+    output = engine.trace(batch, typical if estimates is None else np.where(np.isnan(estimates), typical, estimates))
+    parts = {"probability": specification.response.log_odds, "loglik": specification.response.likelihood}
+    lost = (output["probability"] == 0) | np.any([~np.isfinite(output[name]) for name in parts if parts[name]], axis=0)
+    lost &= batch.records["scored"] & people[batch.person]
+    first = f" The first such response is {trials.where(int(lost.argmax()))}." if lost.any() else ""
     return RlmemError(
-        f'The model "{specification.model.name}" has no finite likelihood for {trials.name(people)}. '
-        "Check its step, and the bounds of its parameters."
+        f'The model "{specification.model.name}" has no finite likelihood for {trials.name(people)}.{first} Check that '
+        "the bounds of its parameters allow every response, and that it learns from no blank."
     )
 
 
-def fingerprints(trials: Trials) -> Integers:
+def fingerprints(fit: LearningFit) -> Integers:
     """A number for each person's scored responses and their trial numbers, whatever their order."""
-    task = trials.task
-    cells = {}
-    for column in (*task.trial, task.response):
+    trials, cells = fit.trials, {}
+    for column in (*trials.task.trial, trials.task.response, *sorted(fit.specification.model.responses)):
         labels = Labels()  # hashed as text, so that a column's dtype does not matter
         codes = labels.encode(trials.data[column])
         cells[column] = pd.util.hash_array(np.array(list(labels.codes), dtype=object))[codes]

@@ -12,15 +12,17 @@ from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.registry import Rehearsal
 from rlmem.learning.hierarchical.cells import cell_columns, checked_cells
 from rlmem.learning.hierarchical.populations import specify_hierarchy
-from rlmem.learning.learning_fit import keyed, trial_columns
-from rlmem.learning.models.contract import Specification, specify
+from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.learning_fit import keyed, quality_columns
+from rlmem.learning.map.curvature import estimated_names
+from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.parameter_tables import given_parameters, parameter_columns
+from rlmem.learning.models.specification import Specification, specify
 from rlmem.learning.task.task import Task, as_task
 from rlmem.learning.task.trials import read_trials
 
 MAP_MEASURES = ("loglik", "log_posterior", "aic", "bic", "n", "flag")
 HIERARCHICAL_MEASURES = ("loglik", "waic", "n", "flag", "converged")
-CHOICE_MEASURES = ("loglik_chance", "pseudo_r2", "mean_probability")
 CONSTANT = "\0constant"  # a column that no data can have
 SAME_FAULT = 45  # characters; after these, two messages on one fault differ in how they describe its row
 OTHER_SCALE = 20  # a stated prior this many times off the scaled default was probably meant for other units
@@ -31,12 +33,12 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
     data, task, hierarchical = arguments["data"], as_task(arguments["task"]), arguments["method"] == "hierarchical"
     model, response, by = arguments["model"], arguments["response"], cell_columns(arguments["by"], task)
     stated = specify_hierarchy if hierarchical else specify
-    specification = stated(model, task, response, arguments["priors"], arguments["bounds"])
-    columns = list(dict.fromkeys([*task.schedule_columns, task.response, task.outcome]))
+    specification = stated(model, task, response, arguments["extras"], arguments["priors"], arguments["bounds"])
+    columns = list(dict.fromkeys([*task.schedule_columns, task.response, task.outcome, *task.forgone]))
     problems, trials = [_refusal(require_columns, data, [column]) for column in columns], None
     if set(pending).isdisjoint([*columns, *by]):
         try:
-            trials = read_trials(data, task)
+            trials = with_named_columns(read_trials(data, task), [specification])
         except RlmemError as error:
             # Reading stops at the first fault, so each kind is sought again under a task that overlooks the others.
             problems += [str(error), *(_refusal(read_trials, *probe) for probe in _probes(data, task))]
@@ -49,11 +51,13 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
 
     require_columns(data, by)
     rows = data.dropna(subset=task.keys).drop_duplicates(task.keys)
+    if trials and not isinstance(model, str):
+        Engine.on(specification, trials).rehearse(trials.batch)
     if trials and hierarchical:
         checked_cells(specification, trials, by)
     if trials and isinstance(arguments["parameters"], Mapping):
         given_parameters(arguments["parameters"], specification, trials, profiled=False)
-    by_person, by_trial = _awaited_columns(specification, task, rows, hierarchical)
+    by_person, by_trial = _awaited_columns(specification, task, rows, hierarchical, arguments["parameters"] is None)
     tables = {
         "participants": keyed(rows[[task.participant, *by]].drop_duplicates(), by_person),
         "trials": keyed(rows[task.keys], by_trial),
@@ -77,7 +81,7 @@ def _probes(data: pd.DataFrame, task: Task) -> Iterator[tuple[pd.DataFrame, Task
     yield table, replace(outcomes, participant=participant)
     if task.choice:
         varying = with_columns(table, {CONSTANT: np.linspace(0, 1, len(table))})
-        unordered = replace(task, trial=(), outcome=CONSTANT, outcome_range=(0, 1), start=None)
+        unordered = replace(task, trial=(), outcome=CONSTANT, outcome_range=(0, 1), start=None, forgone=())
         yield varying, replace(unordered, trust=(*task.trust, *task.reset))
 
 
@@ -90,15 +94,16 @@ def _refusal(check: Callable[..., Any], *arguments: Any) -> str:
 
 
 def _awaited_columns(
-    specification: Specification, task: Task, rows: pd.DataFrame, hierarchical: bool
+    specification: Specification, task: Task, rows: pd.DataFrame, hierarchical: bool, searched: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """What a fit adds to the tables of participants and of trials, with 1 wherever there will be a value."""
     parameters = list(parameter_columns(specification, np.ones((1, len(specification.names)))))
-    measures = [*parameters, *(CHOICE_MEASURES if task.choice else ["r"])]
+    measures = [*parameters, *quality_columns(specification)]
     unanswered = np.any([is_blank(rows[name]) for name in (task.outcome, task.choice) if name in rows], axis=0)
-    by_trial: dict[str, Any] = dict.fromkeys(trial_columns(specification), np.where(unanswered, np.nan, 1.0))
+    by_trial: dict[str, Any] = dict.fromkeys(specification.trial_columns, np.where(unanswered, np.nan, 1.0))
     if not hierarchical:
-        return dict.fromkeys([*measures, *MAP_MEASURES], 1.0), by_trial
+        errors = [f"{name}_se" for name in estimated_names(specification) if searched]
+        return dict.fromkeys([*measures, *errors, *MAP_MEASURES], 1.0), by_trial
     limits = [
         f"{name}_hdi_{end}" for name in parameters if name not in specification.unsampled for end in ("low", "high")
     ]
@@ -106,7 +111,7 @@ def _awaited_columns(
 
 
 def _prior_warnings(stated: Specification, task: Task, response: str | None) -> tuple[str, ...]:
-    default, warnings = specify(stated.model, task, response), []
+    default, warnings = specify(stated.model, task, response, stated.extra_names), []
     for index, parameter in stated.scaled.items():
         typical, usual = parameter.density.typical(), default.parameters[index].density.typical()
         if usual > 0 and typical > 0 and not 1 / OTHER_SCALE < typical / usual < OTHER_SCALE:

@@ -12,11 +12,11 @@ from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import analysis
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.data.join import partners
+from rlmem.learning.checks.replay import refuse_replay
 from rlmem.learning.checks.simulate import simulate_learning
 from rlmem.learning.fit_learning import DEFAULT_STARTS, fit_learning
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import LearningFit
-from rlmem.learning.models.contract import RESPONSES
 from rlmem.mixed.model.model import specify
 from rlmem.mixed.model.other_rows import participant_block, with_matrices
 from rlmem.mixed.refit.planned_design import cells_of, even_sample
@@ -102,6 +102,7 @@ class _Study:
         self.recipe, self.model, self.estimates = fit.recipe, fit.model, fit.estimates
         recipe, trials = fit.recipe, fit.recipe.learning.trials
         task = trials.task
+        refuse_replay(recipe.learning.specification, trials)
         self.keys = recipe.keys_in(recipe.data)
         self.schedule = Template(trials.data, {key: key for key in task.keys}, trials)
         held = {address: recipe.work.table(address) for address in recipe.held}
@@ -141,18 +142,15 @@ class _Study:
         """The cohort's tables, the learning model fitted to their simulated trials, and their true parameters."""
         learning = self.recipe.learning
         specification, task = learning.specification, learning.trials.task
-        settings: dict[str, Any] = {
-            "response": next(name for name, rule in RESPONSES.items() if rule.code == specification.response.code),
-            "bounds": {parameter.name: parameter.bounds for parameter in specification.parameters},
+        settings: dict[str, Any] = specification.settings | {
+            "task": learning.trials.settled_task,
             "seed": int(generator.integers(2**62)),
         }
         truth = learning.estimates[cohort.originals]
         parameters = pd.DataFrame(truth, columns=specification.names).assign(**{task.participant: cohort.ids})
-        played = simulate_learning(self.schedule.laid_out(cohort), specification.model, task, parameters, **settings)
+        played = simulate_learning(self.schedule.laid_out(cohort), parameters=parameters, **settings)
         refit = fit_learning(
             played.table,
-            specification.model,
-            task,
             priors={parameter.name: parameter.prior for parameter in specification.parameters},
             starts=int(learning.summary.get("starts") or DEFAULT_STARTS),
             jobs=1,
@@ -179,7 +177,7 @@ class _Study:
         if at is None or not set(task.trial) <= set(self.keys):
             return moving
         rows = partners(recipe.data, trials.data, self.keys)
-        causes = list(dict.fromkeys([task.response, task.outcome, *task.options, *filter(None, [task.cue])]))
+        causes = list(dict.fromkeys([task.response, task.outcome, *task.options, *task.cues]))
         real, new = trials.data[causes].take(rows[rows >= 0]), played[causes].take(at[rows[rows >= 0]])
         for name in held_columns(fit, moving):
             values = as_numbers(recipe.data[name])[rows >= 0]

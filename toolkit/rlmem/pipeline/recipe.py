@@ -8,7 +8,6 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
-from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import LearningFit, trial_table
 from rlmem.learning.models.parameter_tables import parameter_columns
 from rlmem.pipeline.steps import Made, Route, owner_of, part_of
@@ -63,7 +62,7 @@ class Recipe(Route):
 
 def tables_at(fit: LearningFit, parameters: Floats) -> dict[str, pd.DataFrame]:
     """Its tables with other parameters. Flags, measures of fit and blanks stay, and so do exclusions by them."""
-    specification, engine, parameters = fit.specification, Engine(fit.specification), parameters.copy()
+    specification, engine, parameters = fit.specification, fit.engine, parameters.copy()
     engine.loglik(fit.trials.batch, parameters)
     trials = trial_table(specification, fit.trials, engine.trace(fit.trials.batch, parameters))
     fresh = {

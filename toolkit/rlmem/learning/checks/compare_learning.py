@@ -120,7 +120,7 @@ def _matching_people(name: str, fit: LearningFit, first_name: str, first: Learni
         people = name_values(column, [labels.values[code] for code in unshared])
         raise RlmemError(f'Only one of "{first_name}" and "{name}" includes {people}. Fit both to the same people.')
     rows = np.argsort(theirs)
-    differs = fingerprints(first.trials) != fingerprints(fit.trials)[rows]
+    differs = fingerprints(first) != fingerprints(fit)[rows]
     if differs.any():
         raise RlmemError(
             f'"{first_name}" and "{name}" scored different responses for {first.trials.name(differs)}, so their '

@@ -18,18 +18,16 @@ from rlmem.learning.hierarchical.criteria import assess_cell
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.hierarchical.populations import populations
 from rlmem.learning.hierarchical.sampling import sample
-from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.models.contract import by_parameter
 from rlmem.learning.models.parameter_tables import parameter_columns
-from rlmem.learning.task.payoffs import read_payoffs
+from rlmem.learning.models.specification import by_parameter
 from rlmem.learning.task.task import number_pair
-from rlmem.learning.task.trials import Trials
 
 
 def recover_groups(
     fits: Mapping[str, HierarchicalFit],
+    simulators: Mapping[str, Simulator],
     people: int,
-    schedules: Trials | None,
+    in_real_cells: bool,
     ranges: Mapping[str, Any] | None,
     seed: int,
     jobs: int | None,
@@ -38,16 +36,12 @@ def recover_groups(
     first = next(iter(fits.values()))
     known = list(dict.fromkeys(p.name for fit in fits.values() for p in populations(fit.specification)))
     limits = {name: _generating_ranges(name, fit, by_parameter("ranges", ranges, known)) for name, fit in fits.items()}
-    trials = schedules or first.trials
-    answered = trials.batch.responses > 0
-    groups = [np.arange(len(answered))] if schedules else [fitted.cell.members for fitted in first.cells]
+    answered = next(iter(simulators.values())).trials.batch.responses > 0
+    groups = [fitted.cell.members for fitted in first.cells] if in_real_cells else [np.arange(len(answered))]
     groups = [members[answered[members]] for members in groups]
     sizes = np.resize([len(members) for members in groups], people).cumsum()
     taken = list(itertools.islice(itertools.cycle(groups), int(np.searchsorted(sizes, people)) + 1))
-    payoffs, engines = (
-        read_payoffs(trials),
-        {name: Engine(fit.specification, inlined=True) for name, fit in fits.items()},
-    )
+    engines = {name: simulator.engine for name, simulator in simulators.items()}
 
     def recover(part: tuple[str, int]) -> tuple[dict[str, Any], pd.DataFrame]:
         generating, number = part
@@ -59,7 +53,7 @@ def recover_groups(
         true = generator.choice(fit.estimates[fit.details["participants"]["n"] > 0], len(members))
         for population, location, precision in zip(real.populations, locations, precisions, strict=True):
             true[:, population.column] = population.draw(location, precision, len(members), generator)
-        batch, _ = Simulator(engines[generating], trials, payoffs).play(members, true, [generator] * len(members))
+        batch, _ = simulators[generating].play(members, true, [generator] * len(members))
         keys = {"generating": generating, "simulation": number + 1}
         row: dict[str, Any] = {**keys, "participants": len(members), "converged": True}
         found: dict[str, tuple[Floats, Floats]] = {}

@@ -16,10 +16,8 @@ from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count, label, name_values
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
-from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import LearningFit, keyed
 from rlmem.learning.task.batch import Batch
-from rlmem.learning.task.payoffs import read_payoffs
 from rlmem.learning.task.trials import Trials, true_or_false
 
 MOST_SIMULATIONS = 100_000
@@ -38,6 +36,7 @@ def predictive_check(
     fit: LearningFit,
     *,
     options: Sequence[Any] | None = None,
+    column: str | None = None,
     rows: str | None = None,
     simulations: int = 100,
     seed: int = DEFAULT_SEED,
@@ -51,6 +50,7 @@ def predictive_check(
         fit: A result of `fit_learning`. A choice task needs `payoffs`. Each simulation of a hierarchical fit takes
             its own posterior draw.
         options: The labels of the options to count.
+        column: Instead of `options`: a further response that the model draws, such as a time. Its mean is checked.
         rows: A true/false column of the fitted data that marks the trials to use. It should describe the trial, not
             the response to it. By default all trials; for `options`, those that offer one of them and something else.
         simulations: For each person.
@@ -65,7 +65,13 @@ def predictive_check(
         raise RlmemError("fit must be a result of fit_learning.")
     trials, real = fit.trials, fit.trials.batch
     counted = [label(option).strip() for option in as_list(options)]
-    statistic, name = _statistic(trials, None if options is None else counted, marked=rows is not None)
+    if column is None:
+        statistic, name = _statistic(trials, None if options is None else counted, marked=rows is not None)
+    elif options is None:
+        require_choice("column", column, [x for x in fit.specification.drawn if real.records.dtype[x].kind == "f"])
+        statistic, name = lambda batch, _: batch.records[column], f'mean of "{column}"'
+    else:
+        raise RlmemError("Give options or column, not both.")
     used = real.records["scored"] & (True if rows is None else true_or_false(trials.data, rows)[trials.rows] == 1)
     place, positions = real.records["position"].astype(np.intp) - 1, real.records["position"].max()
 
@@ -80,7 +86,7 @@ def predictive_check(
     observed, n, seen = measure(real, np.arange(len(real.records)))
     if not n.any():
         raise RlmemError(f"No free trial is left on which to check the {name}. Check options and rows.")
-    simulator = Simulator(Engine(fit.specification), trials, read_payoffs(trials))
+    simulator = Simulator.of(fit.specification, trials)
     simulated, played = np.full((3, len(n)), np.nan), np.zeros(seen.shape)
     for person, generator in enumerate(simulator.streams(seed, "predict")):
         means = []

@@ -14,22 +14,19 @@ from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
 from rlmem.core.wording import count
 from rlmem.learning.checks.group_recovery import recover_groups
-from rlmem.learning.checks.simulate import Simulator
+from rlmem.learning.checks.simulate import Simulator, schedule_for
 from rlmem.learning.hierarchical.compare_cells import hierarchical_fits
-from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import Fits, LearningFit, named_fits
 from rlmem.learning.map.map_fit import require_starts
 from rlmem.learning.map.search import Search
-from rlmem.learning.models.contract import by_parameter
+from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.parameter_tables import beyond_bounds, parameter_columns
-from rlmem.learning.task.payoffs import read_payoffs
+from rlmem.learning.models.specification import by_parameter
 from rlmem.learning.task.task import number_pair
-from rlmem.learning.task.trials import read_trials
 
 DEFAULT_STARTS = 5
 MOST_PEOPLE = 1_000_000
 PEOPLE_PER_TASK = 50
-PASSES_PER_START = 30  # over a person's trials, in a typical search
 
 
 def _check(people: int, ranges: Mapping[str, Any] | None, starts: int | None, seed: int) -> None:
@@ -78,22 +75,21 @@ def simulate_recovery(
     for name, fit in named.items():
         if fit.trials.task != first.trials.task:
             raise RlmemError(f'"{first_name}" and "{name}" were fitted with different tasks. Recovery needs one task.')
-    schedule = None if data is None else read_trials(data, first.trials.task, schedule=True)
+        if set(fit.specification.model.responses) != set(first.specification.model.responses):
+            raise RlmemError(f'"{first_name}" and "{name}" cover different responses, so they cannot be compared.')
+    specifications = [fit.specification for fit in named.values()]
+    trials = with_named_columns(first.trials, specifications) if data is None else schedule_for(data, specifications)
+    simulators = {name: Simulator.of(fit.specification, trials) for name, fit in named.items()}
     if hierarchies := hierarchical_fits(named):
         if starts is not None:
             raise RlmemError("starts has no effect on hierarchical fits, since nothing is searched. Remove it.")
-        return recover_groups(hierarchies, people, schedule, ranges, seed, jobs)
+        return recover_groups(hierarchies, simulators, people, data is None, ranges, seed, jobs)
     starts = starts or DEFAULT_STARTS
     parameters = list(dict.fromkeys(name for fit in named.values() for name in _drawn(fit)))
     stated = by_parameter("ranges", ranges, parameters)
     limits = {name: _generating_ranges(name, fit, stated) for name, fit in named.items()}
-    trials = schedule or first.trials
     schedules = np.flatnonzero(trials.batch.responses)
-    payoffs = read_payoffs(trials)
-    simulated = people * len(named) * len(trials.batch.records) / len(trials.batch.sizes)
-    engines = {
-        name: Engine.for_work(fit.specification, simulated * starts * PASSES_PER_START) for name, fit in named.items()
-    }
+    engines = {name: simulator.engine for name, simulator in simulators.items()}
     searchers = {name: Search(engine, starts, seed) for name, engine in engines.items()}
 
     def recover(part: tuple[str, int]) -> pd.DataFrame:
@@ -101,8 +97,7 @@ def simulate_recovery(
         numbers = np.arange(done, min(done + PEOPLE_PER_TASK, people))
         generators = [stream(seed, "recover", generating, int(number)) for number in numbers]
         true = np.array([generator.uniform(*limits[generating].T) for generator in generators])
-        simulator = Simulator(engines[generating], trials, payoffs)
-        batch, _ = simulator.play(schedules[numbers % len(schedules)], true, generators)
+        batch, _ = simulators[generating].play(schedules[numbers % len(schedules)], true, generators)
         n = batch.responses
         columns: dict[str, Any] = {
             "generating": generating,

@@ -8,7 +8,7 @@ from rlmem.learning.hierarchical.criteria import DOUBTFUL_VARIANCE
 from rlmem.learning.hierarchical.group_tables import FittedCell
 from rlmem.learning.hierarchical.populations import Population, populations
 from rlmem.learning.hierarchical.sampler.state import MOST_PRECISION
-from rlmem.learning.models.contract import Specification
+from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.trials import Trials
 
 NEAR_BOUND = 0.02  # of the range

@@ -13,7 +13,7 @@ from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.result import Mention
 from rlmem.core.wording import label, name_values
 from rlmem.learning.learning_fit import keyed
-from rlmem.learning.models.contract import Specification
+from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.labels import ranks
 from rlmem.learning.task.task import Task
@@ -111,7 +111,7 @@ def _split(trials: Trials, columns: list[str]) -> tuple[Trials, list[Cell]]:
         people=trials.people.take(whose).reset_index(drop=True),
         rows=trials.rows[order],
         offers=trials.offers._replace(codes=trials.offers.codes[order], slot=trials.offers.slot[order]),
-        batch=Batch(batch.records[order], batch.offers[order], np.append(firsts, len(order)), batch.sizes[whose]),
+        batch=Batch(batch.records[order], np.append(firsts, len(order)), batch.sizes[whose]),
     )
     cells = [
         Cell({column: table[column].iloc[row] for column in columns}, np.flatnonzero(cell[order[firsts]] == index))

@@ -196,7 +196,7 @@ def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Re
 def _matched_cells(fits: Mapping[str, HierarchicalFit]) -> list[tuple[list[FittedCell], list[np.ndarray]]]:
     """For each cell, its version in every fit and the order that aligns their people, if all scored the same."""
     (first_name, first), matched = next(iter(fits.items())), []
-    prints = {name: fingerprints(fit.trials) for name, fit in fits.items()}
+    prints = {name: fingerprints(fit) for name, fit in fits.items()}
     for name, fit in fits.items():
         if fit.trials.by != first.trials.by or {c.cell.name for c in fit.cells} != {c.cell.name for c in first.cells}:
             raise RlmemError(f'"{first_name}" and "{name}" have different cells. Use the same by and people for both.')

@@ -8,8 +8,8 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
 from rlmem.learning.convergence import effective_size, intervals
+from rlmem.learning.fit_quality import pointwise_loglik
 from rlmem.learning.hierarchical.sampling import Posterior
-from rlmem.learning.kernel import loop
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.task.batch import Batch
 
@@ -37,20 +37,20 @@ class Assessment(NamedTuple):
 def assess_cell(engine: Engine, batch: Batch, posterior: Posterior) -> Assessment:
     scored, position = batch.records["scored"], batch.records["position"]
     response = engine.specification.response
-    measures = ["rate", "inverse_temperature"] if response.chooses else ["rate"]
+    measures = ["rate", "inverse_temperature"]
     draws = posterior.spaced(DRAWS_TRACED)
     copies = max(size for size in range(1, max(1, ROWS_AT_ONCE // len(scored)) + 1) if len(draws) % size == 0)
     copied, _ = batch.take(np.tile(np.arange(len(batch.sizes)), copies))
     slots = (position - 1 + position.max() * np.arange(copies)[:, None]).ravel()
-    courses = []
+    courses, unknown = [], np.full(len(slots), np.nan)
     log_sum, sums, squares = np.full(len(scored), -np.inf), np.zeros(len(scored)), np.zeros(len(scored))
     for parameters in draws.reshape(len(draws) // copies, -1, draws.shape[2]):
         output = engine.trace(copied, parameters)
-        loglik = pointwise_loglik(engine, copied, parameters, output).reshape(copies, -1)
+        loglik = pointwise_loglik(output).reshape(copies, -1)
         highest = np.maximum(log_sum, loglik.max(axis=0))
         log_sum = highest + np.log(np.exp(log_sum - highest) + np.exp(loglik - highest).sum(axis=0))
         sums, squares = sums + loglik.sum(axis=0), squares + (loglik * loglik).sum(axis=0)
-        courses.append([_means(slots, output[:, loop.OUTPUTS.index(measure)]) for measure in measures])
+        courses.append([_means(slots, output.get(measure, unknown)) for measure in measures])
 
     variance = (squares - sums * sums / len(draws)).clip(0) / (len(draws) - 1)
     # A regression's own coefficients are integrated out, and each costs what one well-known parameter does.
@@ -79,16 +79,3 @@ def _means(slots: Integers, values: Floats) -> Floats:
     known = ~np.isnan(values)
     n = np.bincount(slots, known)
     return np.bincount(slots, np.where(known, values, 0)) / np.where(n > 0, n, np.nan)
-
-
-def pointwise_loglik(engine: Engine, batch: Batch, parameters: Floats, output: Floats) -> Floats:
-    """The log-likelihood of each row's response, from `engine.trace`; 0 where none is scored."""
-    response, scored = engine.specification.response, batch.records["scored"]
-    if response.chooses:
-        return np.log(np.where(scored, output[:, loop.OUTPUTS.index("probability")], 1).clip(1e-300))
-    own = np.repeat(parameters[:, len(engine.specification.model.parameters) :], np.diff(batch.edges), axis=0)
-    value = output[:, loop.OUTPUTS.index("value")]
-    expected = own[:, 0] + own[:, 1] * value if response.profiled else value
-    sigma = np.where(scored, own[:, -1], 1)
-    error = (batch.records["estimate"] - expected) / sigma
-    return np.where(scored, -0.5 * (error * error + math.log(2 * math.pi)) - np.log(sigma), 0)

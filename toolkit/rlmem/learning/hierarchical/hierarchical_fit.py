@@ -16,14 +16,14 @@ from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.caveats import AT_BOUND, SHRUNKEN, bound_flags, cell_notes
 from rlmem.learning.hierarchical.cells import checked_cells
-from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT, assess_cell, pointwise_loglik
+from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT, assess_cell
 from rlmem.learning.hierarchical.group_tables import POSTERIOR, FittedCell, convergence_note, group_tables
 from rlmem.learning.hierarchical.populations import describe_populations, populations
 from rlmem.learning.hierarchical.sampling import Sampling, sample
-from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.kernel.compiled_model import Engine, Trace
 from rlmem.learning.learning_fit import LearningFit, flagged, keyed, no_likelihood, response_quality, trial_table
-from rlmem.learning.models.contract import Specification
 from rlmem.learning.models.parameter_tables import parameter_columns
+from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.trials import Trials
 
 
@@ -51,7 +51,7 @@ class HierarchicalFit(LearningFit):
 
     def posterior_tables(self, number: int = 100) -> Iterator[dict[str, pd.DataFrame]]:
         """For each of `number` joint draws, the tables `participants` (keys, parameters and `ai`) and `trials`."""
-        engine, converged = Engine(self.specification), self.details["participants"]["converged"].to_numpy()
+        engine, converged = self.engine, self.details["participants"]["converged"].to_numpy()
         return (
             {
                 "participants": keyed(
@@ -88,11 +88,11 @@ class HierarchicalFit(LearningFit):
         dims = {name: [participant] for name in own}
         coords = {participant: self.trials.people.take(fitted.cell.members).tolist()}
         if log_likelihood:
-            engine, (batch, rows) = Engine(self.specification), self.trials.batch.take(fitted.cell.members)
+            engine, (batch, rows) = self.engine, self.trials.batch.take(fitted.cell.members)
             scored, each = batch.records["scored"], people.reshape(-1, *people.shape[2:]).copy()
             logliks = np.empty((len(each), scored.sum()))
             for loglik, draw in zip(logliks, each, strict=True):
-                loglik[:] = pointwise_loglik(engine, batch, draw, engine.trace(batch, draw))[scored]
+                loglik[:] = diagnostics.pointwise_loglik(engine.trace(batch, draw))[scored]
             groups["log_likelihood"] = {"response": logliks.reshape(*people.shape[:2], -1)}
             dims["response"], coords["row"] = ["row"], self.trials.rows[rows][scored].tolist()
         tree = arviz_base.from_dict(groups, coords=coords, dims=dims)
@@ -109,7 +109,7 @@ def fit_hierarchy(
     jobs: int | None,
 ) -> HierarchicalFit:
     trials, cells = checked_cells(specification, trials, by)
-    engine, model = Engine(specification, inlined=True), specification.model.name
+    engine, model = Engine.on(specification, trials), specification.name
     fitted: list[FittedCell] = []
     with progress_bar() as progress:
         bar = progress.add_task(model)
@@ -123,7 +123,7 @@ def fit_hierarchy(
             generators = [stream(seed, "chain", cell.name, chain) for chain in range(sampling.chains)]
             posterior = sample(engine, batch, sampling, generators, jobs, watch)
             if (lost := ~np.isfinite(posterior.loglik).all(axis=(1, 2))).any():
-                raise no_likelihood(specification, trials, np.isin(np.arange(len(trials.people)), cell.members[lost]))
+                raise no_likelihood(engine, trials, np.isin(np.arange(len(trials.people)), cell.members[lost]))
             fitted.append(
                 FittedCell(cell, populations(specification), posterior, assess_cell(engine, batch, posterior))
             )
@@ -138,7 +138,7 @@ def fit_hierarchy(
         "ess": int(overview[["ess_bulk", "ess_tail"]].fillna(0).min(axis=None)),
     }
     summary |= {name: float(overview[name].sum()) for name in ("dic", "pv", "waic", "waic_penalty")}
-    if specification.response.chooses:
+    if specification.response.log_odds:
         probability = people["participants"]["mean_probability"]
         summary["mean_probability"] = float(probability.mean())
         overview.insert(overview.shape[1] - 1, "mean_probability", [probability[cell.members].mean() for cell in cells])
@@ -184,7 +184,7 @@ def _people(
                     limits.setdefault(f"{name}_{end}", np.empty(size))[members] = found[end]
 
     loglik, output = engine.loglik(batch, estimates), engine.trace(batch, estimates)
-    n, quality, flags = response_quality(engine, trials, loglik, output)
+    n, quality, flags = response_quality(engine, trials, estimates, output)
     spread = diagnostics.loglik_spread(engine, batch, estimates)
     for column, parameter in specification.free.items():
         flags[f"{parameter.name} comes from the group alone"] = spread[:, column] < diagnostics.FLAT
@@ -194,7 +194,6 @@ def _people(
         notes.append(AT_BOUND)
     flags["not converged"] = ~converged
     numbers = parameter_columns(specification, estimates) | limits | {"loglik": loglik, "waic": waic}
-    output[(n == 0)[batch.person]] = np.nan
     participants = keyed(
         trials.roster,
         {name: np.where(n > 0, values, np.nan) for name, values in numbers.items()},
@@ -204,6 +203,6 @@ def _people(
     return estimates, {"participants": participants, "trials": _trial_table(engine, trials, output, converged)}, notes
 
 
-def _trial_table(engine: Engine, trials: Trials, output: Floats, converged: Any) -> pd.DataFrame:
+def _trial_table(engine: Engine, trials: Trials, output: Trace, converged: Any) -> pd.DataFrame:
     by_row = trials.in_data_order(converged[trials.batch.person].astype(float))
     return keyed(trial_table(engine.specification, trials, output), {"converged": by_row != 0})

@@ -10,9 +10,9 @@ import numpy as np
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.learning.hierarchical.sampler.state import LEAST_PRECISION, MOST_PRECISION
-from rlmem.learning.models.contract import LearningModel, Specification, by_parameter, specify
+from rlmem.learning.models.contract import LearningModel
 from rlmem.learning.models.priors import Prior
-from rlmem.learning.models.responses import GAUSSIAN
+from rlmem.learning.models.specification import Extras, Specification, by_parameter, specify
 from rlmem.learning.task.task import Task
 
 # For outcomes from 0 to 100, inverse temperatures lie within 0 to 1, and the error variance's scale within 0 to 1000.
@@ -49,11 +49,12 @@ def specify_hierarchy(
     model: str | LearningModel,
     task: Task,
     response: str | None,
+    extras: Extras,
     priors: Mapping[str, str] | None,
     bounds: Mapping[str, Any] | None,
 ) -> Specification:
     """As `specify`, but a parameter's prior is that of its group's mean or scale, and uniform unless stated."""
-    declared = specify(model, task, response)
+    declared = specify(model, task, response, extras)
     flat = {parameter.name: "uniform" for parameter in declared.parameters}
     usual = {
         parameter.name: [bound * task.span**parameter.unit for bound in RESPONSE_BOUNDS[parameter.name]]
@@ -61,11 +62,11 @@ def specify_hierarchy(
         if parameter.name in RESPONSE_BOUNDS
     }
     priors, bounds = by_parameter("priors", priors), by_parameter("bounds", bounds)
-    if declared.response.code == GAUSSIAN:
+    if declared.response.noise:
         if "sigma" in priors:
             raise RlmemError('priors: a group has a scale for the square of "sigma". State it for "error_variance".')
         priors = {"sigma" if name == "error_variance" else name: prior for name, prior in priors.items()}
-    specification = specify(model, task, response, {**flat, **priors}, {**usual, **bounds})
+    specification = specify(model, task, response, extras, {**flat, **priors}, {**usual, **bounds})
     if not specification.free:
         raise RlmemError('bounds fixes every parameter, so there is nothing to sample. Use method="map".')
     for population in populations(specification):
@@ -79,7 +80,7 @@ def populations(specification: Specification) -> list[Population]:
     found = []
     for column, parameter in specification.free.items():
         root = int(parameter.population == "half_cauchy")
-        if specification.response.code == GAUSSIAN and column == len(specification.model.parameters):
+        if parameter.name == specification.response.noise:
             low, high = parameter.bounds
             parameter, root = replace(parameter, name="error_variance", bounds=(low * low, high * high)), 2
         found.append(

@@ -1,51 +1,43 @@
-"""A model bound to its compiled code: evaluates and simulates arrays of trials."""
+"""A model bound to its trial loop: evaluates and simulates arrays of trials."""
 
 import functools
-import inspect
-import math
 import pickle
-import sys
+import random
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core.errors import NumbaError
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.parallel.packing import pack
-from rlmem.learning.kernel import loop
-from rlmem.learning.kernel.machine_code import compiled, inlined, variant
-from rlmem.learning.models import learners, responses
-from rlmem.learning.models.contract import Specification
+from rlmem.learning.kernel import loop, mistakes, people
+from rlmem.learning.kernel.assembly import Layout, assemble, layout_of
+from rlmem.learning.kernel.machine_code import compiled
+from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
+from rlmem.learning.task.trials import Trials
 
-TRIALS_WORTH_INLINING = 3e8  # it saves a quarter of their time, which by then pays for the compiling
-_NOTHING, _NONE = np.empty(0), np.empty((0, 0))
+Trace = dict[str, Floats]
+ROWS_REHEARSED = 500
+NO_TABLE = np.empty((0, 0))
+_PLAIN = threading.RLock()  # plain Python has one random state for all threads
 
 
 class Engine:
-    """Runs one model. Parameter arrays have a row for each person and the columns `Specification.names`.
+    """Runs one model on batches of one layout. Parameter arrays have a row for each person, and the columns
+    `Specification.names`."""
 
-    `inlined` compiles a trial loop for this learner alone. That takes seconds, once, and shortens a long run.
-    """
-
-    def __init__(self, specification: Specification, *, inlined: bool = False) -> None:
-        model = specification.model
-        step = _compile_rule(model.step, loop.STEP, model.name)
-        start = _compile_rule(model.start, loop.START, model.name)
-        self.specification, self.inlined = specification, inlined
-        if inlined and (model.step.__module__ == learners.__name__ or _safe_to_cache(model.step)):
-            trial_loop = _loop_around(model.step)
-        else:
-            trial_loop = compiled(variant(loop.run_trials, (responses,)), loop.LOOP)
-        self.model = specification.response.code, len(model.parameters), step, start, trial_loop
-        self.run_people = compiled(loop.run_people, loop.RUN_PEOPLE)
+    def __init__(self, specification: Specification, layout: Layout) -> None:
+        self.specification, self.layout = specification, layout
+        self.assembly = assemble(specification, layout)
 
     @classmethod
-    def for_work(cls, specification: Specification, trials: float) -> "Engine":
-        """The engine that is quicker for so many passes over a trial. Both give the same numbers."""
-        return cls(specification, inlined=trials > TRIALS_WORTH_INLINING)
+    def on(cls, specification: Specification, trials: Trials) -> "Engine":
+        """For `trials` that have been through `with_named_columns`, and whatever is taken or simulated from them."""
+        return cls(specification, layout_of(specification, trials))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code does not travel. A worker builds the engine itself, once, from its own disk cache."""
@@ -53,36 +45,85 @@ class Engine:
 
     @functools.cached_property
     def recipe(self) -> bytes:
-        return pack(functools.partial(Engine, self.specification, inlined=self.inlined))
+        return pack(functools.partial(Engine, self.specification, self.layout))
+
+    @functools.cached_property
+    def machine_code(self) -> Any:
+        return self.assembly.compiled()
 
     def loglik(self, batch: Batch, parameters: Floats) -> Floats:
         """Each person's log-likelihood. Profiled parameters are written into `parameters`."""
-        return self.call(self.run_people, batch, parameters, _NOTHING, _NONE, _NONE)
+        return self._run(batch, parameters, NO_TABLE, NO_TABLE)
 
-    def trace(self, batch: Batch, parameters: Floats) -> Floats:
-        """`loop.OUTPUTS` for each trial."""
-        output = np.full((len(batch.records), len(loop.OUTPUTS)), np.nan)
-        self.call(self.run_people, batch, parameters, _NOTHING, _NONE, output)
-        return output
+    def trace(self, batch: Batch, parameters: Floats) -> Trace:
+        """For each trial, `loop.TRACED` and the model's outputs. `loglik` leaves out a choice rule's part."""
+        names = [*loop.TRACED, *self.specification.outputs]
+        output = np.full((len(batch.records), len(names)), np.nan)
+        self._run(batch, parameters, NO_TABLE, output)
+        return dict(zip(names, output.T, strict=True))
 
-    def simulate(self, batch: Batch, parameters: Floats, draws: Floats, payoffs: Floats) -> None:
-        """Overwrite the batch's responses and outcomes with simulated ones."""
-        logliks = self.call(self.run_people, batch, parameters, draws, payoffs, _NONE)
-        # An estimate without noise has no likelihood, so it is the estimates themselves that are checked.
-        made = logliks if self.specification.response.chooses else batch.records["estimate"][batch.records["scored"]]
-        if np.isnan(made).any():
-            raise RlmemError(f'The model "{self.specification.model.name}" gave values that are not numbers.')
+    def simulate(self, batch: Batch, parameters: Floats, payoffs: Floats) -> Floats:
+        """Overwrite the batch's responses and outcomes with simulated ones, and return their log-likelihoods."""
+        return self._run(batch, parameters, payoffs, NO_TABLE)
 
-    def call(self, function: Any, *arguments: Any) -> Any:
-        """A compiled function whose first argument is the model."""
-        try:
-            return function(self.model, *arguments)
-        except (IndexError, ValueError, ArithmeticError) as error:
-            model = self.specification.model
+    def rehearse(self, batch: Batch) -> None:
+        """Run the first trials as plain Python, which finds most mistakes without compiling."""
+        first = Batch(batch.records[:ROWS_REHEARSED], batch.edges[:2].clip(max=ROWS_REHEARSED), batch.sizes[:1])
+        output = np.empty((len(first.records), len(loop.TRACED) + len(self.specification.outputs)))
+        self._run_plain(first, self.specification.typical(1), NO_TABLE, output, lenient=True)
+
+    def call(self, function: Any, batch: Batch, parameters: Floats, *arguments: Any, payoffs: Floats = NO_TABLE) -> Any:
+        """`function(model, *arguments)`, in which the first is a `people.MODEL`.
+
+        If the model fails, it is run as Python at `parameters` and with `payoffs`, to say where.
+        """
+        name = self.specification.model.name
+        if self.specification.model.debug:
             raise RlmemError(
-                f'The model "{model.name}" failed on a trial ({error or type(error).__name__}). Check its indices: p '
-                f"has {len(model.parameters)} entries, and memory has {loop.MEMORY_SLOTS} for each option."
+                f'The model "{name}" has debug=True, which is too slow for a search or a sampler. Give parameters at '
+                "which to run it, or remove debug."
+            )
+        try:
+            trial_loop = self.machine_code
+        except Exception as error:  # numba's own errors are only some of those that it raises
+            self.rehearse(batch)
+            if len(payoffs):
+                self._run_plain(batch, parameters, payoffs, NO_TABLE, lenient=True)
+            raise mistakes.failed_to_compile(error, self.specification) from None
+        try:
+            return function(self._on(batch, trial_loop), *arguments)
+        except (IndexError, ValueError, ArithmeticError, AssertionError) as error:
+            self._run_plain(batch, parameters.copy(), payoffs, NO_TABLE, lenient=True)
+            raise RlmemError(
+                f'The model "{name}" failed on a trial ({error or type(error).__name__}). Check its indices, or run it '
+                "with debug=True."
             ) from None
+
+    def _on(self, batch: Batch, trial_loop: Callable[..., float]) -> tuple[Any, ...]:
+        assert batch.records.dtype == self.layout.records
+        rows = batch.records.view(np.uint8).reshape(len(batch.records), -1)
+        return self.specification.task.span, self.assembly.work, rows, batch.edges, batch.sizes, trial_loop
+
+    def _run(self, batch: Batch, parameters: Floats, payoffs: Floats, output: Floats) -> Floats:
+        if self.specification.model.debug:
+            return self._run_plain(batch, parameters, payoffs, output)
+        function = compiled(people.run_people, people.RUN_PEOPLE)
+        return self.call(function, batch, parameters, parameters, payoffs, output, payoffs=payoffs)
+
+    def _run_plain(
+        self, batch: Batch, parameters: Floats, payoffs: Floats, output: Floats, lenient: bool = False
+    ) -> Any:
+        """`lenient` passes over arithmetic that stops Python, where compiled code goes on with inf or NaN."""
+        with _PLAIN, ExitStack() as afterwards, np.errstate(all="ignore"):
+            afterwards.callback(random.setstate, random.getstate())
+            afterwards.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+            try:
+                return people.run_people(self._on(batch, self.assembly.plain()), parameters, payoffs, output)
+            except Exception as error:
+                if lenient and mistakes.is_arithmetic(error):
+                    return None
+                cause = error if self.specification.model.debug else None
+                raise mistakes.failed_in_python(error, self.specification, self.layout) from cause
 
 
 @functools.lru_cache(maxsize=16)
@@ -90,36 +131,3 @@ def _engine_from(recipe: bytes) -> Engine:
     engine = pickle.loads(recipe)()
     engine.recipe = recipe
     return engine
-
-
-def _compile_rule(function: Any, signature: Any, name: str) -> Any:
-    if not inspect.isfunction(function):
-        raise RlmemError(f'The step and start of the model "{name}" must be plain functions.')
-    if function.__module__ == learners.__name__:
-        return compiled(function, signature)
-    try:
-        if _safe_to_cache(function):
-            return compiled(variant(function), signature, checked=True)
-        return numba.njit(signature, nogil=True, error_model="numpy", boundscheck=True)(function)
-    except (NumbaError, TypeError, KeyError) as error:
-        raise RlmemError(
-            f'"{function.__name__}" of the model "{name}" cannot be compiled. It takes (values, memory, trial, p) and '
-            "may use numbers, loops, math and NumPy; a step returns (pe, rate), and a start nothing. A trial has "
-            f"chosen, outcome, forced, position, start, low, high and covariates. numba stopped at: {error}"
-        ) from None
-
-
-@functools.cache
-def _loop_around(step: Any) -> Any:
-    checked = step.__module__ != learners.__name__
-    return compiled(variant(loop.run_built_in, (learners, responses), inlined(step, boundscheck=checked)), loop.LOOP)
-
-
-def _safe_to_cache(function: Any) -> bool:
-    """numba freezes outside variables into the code, and its cache would not notice when they change."""
-    outside = inspect.getclosurevars(function)
-    used = [*outside.globals.values(), *outside.nonlocals.values()]
-    if any(map(inspect.iscode, function.__code__.co_consts)):  # what an inner function uses is not listed
-        return False
-    source = getattr(sys.modules.get(function.__module__), "__file__", None)
-    return source == function.__code__.co_filename and all(value is math or value is np for value in used)

@@ -1,231 +1,250 @@
-"""The one compiled trial loop. It serves the likelihood, simulation and trial-by-trial output of every model.
+"""The one trial loop. It serves the likelihood, simulation and trial-by-trial output of every model.
 
-Learners reach the loop as function pointers of one fixed signature, and the loop reaches its callers in the same
-way. So each piece is compiled once, whatever it is combined with.
+Each model gets a copy of `run_trials` in which the names below stand for its own rules and sizes. A rule that is None
+leaves no trace in the compiled code, so a model pays only for what it uses.
 """
 
+# numba drops only a branch that tests a constant alone, so such tests are not joined to others.
+# ruff: noqa: SIM102
+
 import math
-from typing import Any, NamedTuple
+import random
+from typing import Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.extending import register_jitable
 
-from rlmem.core.array_types import Floats, Integers, Records
-from rlmem.learning.kernel.machine_code import helper, inlined, lean
-from rlmem.learning.models.responses import DYNAMIC_SOFTMAX, GAUSSIAN, REGRESSION
-from rlmem.learning.task.batch import TRIAL, Batch
+from rlmem.core.array_types import Floats
+from rlmem.learning.kernel.views import as_outputs, copy_of, copy_to, named, state_at, trial_at
+from rlmem.learning.task.batch import NONE
 
-MEMORY_SLOTS = 4
-OUTPUTS = ("value", "pe", "rate", "probability", "inverse_temperature")
+TRACED = ("value", "probability", "inverse_temperature", "loglik")  # the step's outputs follow
+VALUE, PROBABILITY, INVERSE_TEMPERATURE, LOGLIK, FIRST_OUTPUT = range(5)
 LARGE = 1e150  # two such numbers can be multiplied without overflow
+VECTOR = np.empty(1)
 
-VECTOR, MATRIX, CUBE = types.float64[::1], types.float64[:, ::1], types.float64[:, :, ::1]
-INDICES, INDEX_MATRIX = types.int64[::1], types.int64[:, ::1]
-_LEARNER_ARGUMENTS = (VECTOR, MATRIX, numba.from_dtype(TRIAL), VECTOR)
-STEP = types.UniTuple(types.float64, 2)(*_LEARNER_ARGUMENTS)
-START = types.void(*_LEARNER_ARGUMENTS)
-_RULES = (types.FunctionType(STEP), types.FunctionType(START), types.int64, types.int64)
-_TRIALS = (numba.from_dtype(TRIAL)[::1], INDEX_MATRIX)
-LOOP = types.float64(*_RULES, *_TRIALS, VECTOR, VECTOR, MATRIX, VECTOR, MATRIX, MATRIX)
-# The loop's first four arguments, and the loop. numba warns at each call if a tuple starts with a function.
-MODEL = types.Tuple((*_RULES[2:], *_RULES[:2], types.FunctionType(LOOP)))
-BATCH = types.NamedTuple((*_TRIALS, INDICES, INDICES), Batch)
-RUN_PEOPLE = VECTOR(MODEL, BATCH, MATRIX, VECTOR, MATRIX, MATRIX)
-
-
-class Likelihood(NamedTuple):
-    """A model on a batch, with the working space that `person_loglik` needs."""
-
-    model: Any
-    batch: Batch
-    values: Floats
-    memory: Floats
-    no_draws: Floats
-    no_table: Floats
+_UNSET: Any = None
+START = BEFORE = STEP = ENVIRONMENT = _UNSET  # the model's rules
+LOG_ODDS = TEMPERATURE = LIKELIHOOD = DRAW = SOLVE = _UNSET  # the response's
+EXTRA_BEFORE = EXTRA_START = EXTRA_LOG_ODDS = EXTRA_STEP = LAPSE = _UNSET  # the extras'
+EVERY_TRIAL = LEARNS_FORGONE = SHOWS_FORGONE = CHOICES = SEEDED = DRAWS_CUE = RETURNS = _UNSET  # true or false
+TRIAL = MEMORY = EXTRA_MEMORY = RESPONSE_MEMORY = P = EXTRA_P = RESPONSE_P = OUTPUTS = _UNSET  # examples, for `views`
+# For the learner, the extras and the response: where its parameters start, and where its memory does in `work`, as a
+# number plus so much for each option. Then where `work` is cleared to at a reset, and at the start.
+FIRST_P = PLACES = _UNSET
+SLOTS = CUES = _UNSET  # how many offers a trial has room for; the levels of a cue that is drawn
 
 
-def run_trials(
-    step: Any,
-    start: Any,
-    response: int,
-    learned: int,
-    trials: Records,
-    offers: Integers,
-    p: Floats,
-    values: Floats,
-    memory: Floats,
-    draws: Floats,
-    payoffs: Floats,
-    output: Floats,
-) -> float:
+def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoffs: Floats, output: Floats) -> float:
     """One person's log-likelihood.
 
     Args:
-        step, start: The learner.
-        response: One of the response codes.
-        learned: How many of the parameters are the learner's. The response's follow.
-        trials, offers: (n,) records, and (n, slots) indices into `values`, -1 for an empty slot.
-        p: The parameters. The regression response writes its intercept, slope and SD here, unless it simulates.
-        values, memory: (options,) and (options, MEMORY_SLOTS) working space.
-        draws, payoffs: Empty, or (n,) random numbers and (n, slots) outcomes with which to overwrite the responses
-            and outcomes in `trials`. The numbers are uniform for choices and standard normal for estimates. An
-            outcome of NaN stands for the next card of the option's deck; each option's cards are a further column.
-        output: Empty, or (n, OUTPUTS) to fill.
+        rows: The bytes of their n records.
+        parameters: Those that are profiled are written here, unless it simulates.
+        work: Space for `options` values, and all else that `PLACES` lays out.
+        payoffs: Empty, or (n, slots) outcomes with which to simulate, and overwrite `rows`. NaN stands for the next
+            card of the option's deck, and each option's cards are a further column. With no columns, the model pays.
+        output: Empty, or (n, columns) to fill with `TRACED` and the step's outputs.
     """
-    own = p[:learned]
-    simulating, recording = len(draws) > 0, len(output) > 0
-    loglik = 0.0
-    odds = 1.0  # a running product of 1 / probability saves a logarithm on each trial
-    growth, known = np.empty(len(trials)), 0  # powers are slow, and every block needs the same ones
-    dealt = np.zeros(len(values) if simulating else 0, np.int64)
-    n = x0 = y0 = sx = sy = sxx = sxy = syy = 0.0
-    for t in range(len(trials)):
-        trial = trials[t]
-        if trial.position == 1:
-            for option in range(len(values)):
-                values[option] = trial.start
-                for slot in range(MEMORY_SLOTS):
-                    memory[option, slot] = 0.0
-            start(values, memory, trial, own)
-        if trial.chosen < 0:
-            continue
+    simulating, recording = len(payoffs) > 0, len(output) > 0
+    values = state_at(work, 0, options, VECTOR)
+    memory = state_at(work, PLACES[0][0] + PLACES[0][1] * options, options, MEMORY)
+    extra_memory = state_at(work, PLACES[1][0] + PLACES[1][1] * options, options, EXTRA_MEMORY)
+    response_memory = state_at(work, PLACES[2][0] + PLACES[2][1] * options, options, RESPONSE_MEMORY)
+    passing, lasting = PLACES[3][0] + PLACES[3][1] * options, PLACES[4][0] + PLACES[4][1] * options
+    weights, dealt = state_at(work, lasting, SLOTS, VECTOR), state_at(work, lasting + SLOTS, options, VECTOR)
+    p, extra_p = named(parameters, FIRST_P[0], P), named(parameters, FIRST_P[1], EXTRA_P)
+    response_p = named(parameters, FIRST_P[2], RESPONSE_P)
+    for at in range(passing, lasting + SLOTS + options if simulating else lasting):
+        work[at] = 0.0
+    lapse = 0.0
+    if LAPSE:
+        lapse = extra_p.lapse
+    if SEEDED:
+        if simulating:
+            _seed(trial_at(rows, 0, TRIAL).noise)
 
-        if response >= GAUSSIAN:
+    loglik, odds = 0.0, 1.0  # a running product of 1 / probability saves a logarithm on each trial
+    for t in range(len(rows)):
+        trial = copy_of(trial_at(rows, t, TRIAL))
+        if DRAWS_CUE:
+            if simulating:
+                _follow_cue(trial)
+        if EXTRA_BEFORE is not None:
+            EXTRA_BEFORE(values, extra_memory, trial, extra_p)
+        if trial.position == 1:
+            for at in range(passing):
+                work[at] = trial.start if at < options else 0.0
+            if START is not None:
+                START(values, memory, trial, p)
+            if EXTRA_START is not None:
+                EXTRA_START(values, extra_memory, trial, extra_p)
+        if not CHOICES:
             if trial.anchor:
                 values[trial.chosen] = trial.estimate
-            elif simulating and not math.isnan(trial.estimate):
-                value = values[trial.chosen]
-                if response == GAUSSIAN:
-                    trial.estimate = value + p[learned] * draws[t]
-                else:
-                    trial.estimate = p[learned] + p[learned + 1] * value + p[learned + 2] * draws[t]
-            if trial.scored:
-                if n == 0:  # sums about the first point keep their precision when values barely move
-                    x0, y0 = values[trial.chosen], trial.estimate
-                x, y = values[trial.chosen] - x0, trial.estimate - y0
-                if response == GAUSSIAN:
-                    y = trial.estimate - values[trial.chosen]
-                n, sx, sy, sxx, sxy, syy = n + 1, sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
-        elif trial.scored:
-            beta = p[learned]
-            if response == DYNAMIC_SOFTMAX:
-                while known < trial.position:
-                    growth[known] = ((known + 1) / 10) ** p[learned + 1]
-                    known += 1
-                beta *= growth[trial.position - 1]
-            if simulating:
-                trial.slot = _draw_slot(values, offers, t, beta, draws[t])
-                trial.chosen = offers[t, trial.slot]
-            total, shift = _weights(values, offers, t, beta, trial.slot), 0.0
-            if total > LARGE:
-                best = _best_slot(values, offers, t, beta)
-                total = _weights(values, offers, t, beta, best)
-                shift = beta * (values[offers[t, best]] - values[trial.chosen])
-                loglik -= shift
-            odds *= total
-            if odds > LARGE:
-                loglik, odds = loglik - math.log(odds), 1.0
-            if recording:
-                output[t, 3], output[t, 4] = math.exp(-shift) / total, beta
+        if BEFORE is not None:
+            BEFORE(values, memory, trial, p)
 
-        if recording:
-            output[t, 0] = values[trial.chosen]
-        if not math.isnan(trial.outcome):
-            if simulating:
-                trial.outcome = payoffs[t, trial.slot]
-                if math.isnan(trial.outcome):
-                    trial.outcome = payoffs[dealt[trial.chosen], offers.shape[1] + trial.chosen]
-                    dealt[trial.chosen] += 1
-            pe, rate = step(values, memory, trial, own)
-            if recording:
-                output[t, 1], output[t, 2] = pe, rate
+        responds = simulating and not (trial.missed or trial.anchor or (CHOICES and trial.forced))
+        if LOG_ODDS is not None:
+            if trial.counted or responds:
+                offered = 0
+                for slot in range(SLOTS):
+                    weights[slot] = -math.inf
+                    if trial.offers[slot] >= 0:
+                        weight = LOG_ODDS(values, response_memory, trial, response_p, trial.offers[slot])
+                        if EXTRA_LOG_ODDS is not None:
+                            weight += EXTRA_LOG_ODDS(values, extra_memory, trial, extra_p, trial.offers[slot])
+                        weights[slot], offered = weight, offered + 1
+                if responds:
+                    _draw_choice(trial, weights, lapse / offered, lapse)
+                total, shift = _total(weights, trial.slot), 0.0
+                if LAPSE:
+                    total = 1 / ((1 - lapse) / total + lapse / offered)
+                if total > LARGE:
+                    best = _best(weights)
+                    total, shift = _total(weights, best), weights[best] - weights[trial.slot]
+                if trial.counted:
+                    loglik, odds = loglik - shift, odds * total
+                    if odds > LARGE:
+                        loglik, odds = loglik - math.log(odds), 1.0
+                    if recording:
+                        output[t, PROBABILITY] = math.exp(-shift) / total
+                        if TEMPERATURE is not None:
+                            output[t, INVERSE_TEMPERATURE] = TEMPERATURE(values, response_memory, trial, response_p)
+        if DRAW is not None:
+            if responds:
+                DRAW(values, response_memory, trial, response_p)
+                if CHOICES:
+                    _find_slot(trial)
+        if simulating:
+            shown = trial.chosen >= 0 and not math.isnan(trial.outcome)
+            if shown:
+                _pay(trial, payoffs, t, dealt)
+            if SHOWS_FORGONE:
+                _show_forgone(trial, payoffs, t)
+            if ENVIRONMENT is not None:
+                if trial.chosen >= 0:
+                    ENVIRONMENT(memory, trial, trial_at(rows, t + 1, TRIAL) if t + 1 < len(rows) else copy_of(trial))
+            if not shown:
+                trial.outcome = math.nan
+            copy_to(trial_at(rows, t, TRIAL), trial)
+        if LIKELIHOOD is not None:
+            if trial.counted:
+                density = LIKELIHOOD(values, response_memory, trial, response_p)
+                loglik += density
+                if recording:
+                    output[t, LOGLIK] = density
 
-    if n == 0:
-        return loglik - math.log(odds)
-    variance = p[learned] ** 2
-    if response == REGRESSION:
-        sxx, sxy, syy = sxx - sx * sx / n, sxy - sx * sy / n, syy - sy * sy / n
-        tiny = n * (1e-9 * (trials[0].high - trials[0].low)) ** 2
-        slope = 0.0 if sxx < tiny else sxy / sxx
-        syy -= slope * sxy
-        variance = max(syy, 1e6 * tiny) / n  # a perfect fit must not have an infinite likelihood
+        if recording and trial.chosen >= 0:
+            output[t, VALUE] = values[trial.chosen]
+        if EVERY_TRIAL or (trial.chosen >= 0 and not math.isnan(trial.outcome)):
+            returned = STEP(values, memory, trial, p)
+            if RETURNS:
+                if recording:
+                    outputs = as_outputs(returned, OUTPUTS)
+                    for column in range(len(OUTPUTS)):
+                        output[t, FIRST_OUTPUT + column] = outputs[column]
+        if LEARNS_FORGONE:
+            for slot in range(SLOTS):
+                if not math.isnan(trial.forgone[slot]):
+                    other = copy_of(trial)
+                    other.chosen, other.slot, other.outcome = trial.offers[slot], slot, trial.forgone[slot]
+                    other.counterfactual = True
+                    returned = STEP(values, memory, other, p)
+                    if RETURNS:
+                        if recording and SLOTS == 2:
+                            output[t, FIRST_OUTPUT + len(OUTPUTS)] = as_outputs(returned, OUTPUTS)[0]
+        if EXTRA_STEP is not None:
+            EXTRA_STEP(values, extra_memory, trial, extra_p)
+
+    if SOLVE is not None:
+        first = trial_at(rows, 0, TRIAL)
+        solved = SOLVE(response_memory, first.high - first.low)
         if not simulating:
-            p[learned] = y0 + sy / n - slope * (x0 + sx / n)
-            p[learned + 1], p[learned + 2] = slope, math.sqrt(variance)
-    return -0.5 * (n * math.log(2 * math.pi * variance) + syy / variance)
+            for column in range(1, len(solved)):
+                parameters[FIRST_P[2] + column - 1] = solved[column]
+        return solved[0]
+    return loglik - math.log(odds)
 
 
-@register_jitable(error_model="numpy", forceinline=True)
-def _weights(values: Floats, offers: Integers, t: int, beta: float, unit: int) -> float:
-    """The sum of the softmax weights on trial `t`, when the weight of the slot `unit` is 1."""
+def _total(weights: Floats, unit: int) -> float:
+    """The sum of the softmax weights, from their logs, when the weight of the slot `unit` is 1."""
     total = 1.0
-    for slot in range(offers.shape[1]):
-        if slot != unit and offers[t, slot] >= 0:
-            total += math.exp(beta * (values[offers[t, slot]] - values[offers[t, unit]]))
+    for slot in range(SLOTS):
+        if slot != unit and weights[slot] != -math.inf:
+            total += np.exp(weights[slot] - weights[unit])
     return total
 
 
-@helper
-def _best_slot(values: Floats, offers: Integers, t: int, beta: float) -> int:
-    best, highest = 0, -math.inf
-    for slot in range(offers.shape[1]):
-        if offers[t, slot] >= 0 and beta * values[offers[t, slot]] > highest:
-            best, highest = slot, beta * values[offers[t, slot]]
+def _best(weights: Floats) -> int:
+    best = 0
+    for slot in range(1, SLOTS):
+        if weights[slot] > weights[best]:
+            best = slot
     return best
 
 
-@helper
-def _draw_slot(values: Floats, offers: Integers, t: int, beta: float, uniform: float) -> int:
-    best = _best_slot(values, offers, t, beta)
-    left = uniform * _weights(values, offers, t, beta, best)
-    for slot in range(offers.shape[1]):
-        if offers[t, slot] >= 0:
-            left -= math.exp(beta * (values[offers[t, slot]] - values[offers[t, best]]))
+def _draw_choice(trial: Any, weights: Floats, guess: float, lapse: float) -> None:
+    """Each offer has the probability `guess` of being picked in a lapse."""
+    best = trial.slot = _best(weights)
+    total = _total(weights, best)
+    left = trial.noise * total
+    for slot in range(SLOTS):
+        if trial.offers[slot] >= 0 and left >= 0:
+            left -= (1 - lapse) * np.exp(weights[slot] - weights[best]) + guess * total
             if left < 0:
-                return slot
-    return best
+                trial.slot = slot
+    for slot in range(SLOTS):
+        if slot == trial.slot:
+            trial.chosen = trial.offers[slot]
 
 
-def run_people(model: Any, batch: Batch, parameters: Floats, draws: Floats, payoffs: Floats, output: Floats) -> Floats:
-    """`run_trials` for each person."""
-    response, learned, step, start, loop = model
-    logliks = np.empty(len(batch.sizes))
-    for i, size in enumerate(batch.sizes):
-        a, b = batch.edges[i], batch.edges[i + 1]
-        logliks[i] = loop(
-            step, start, response, learned, batch.records[a:b], batch.offers[a:b], parameters[i],
-            np.empty(size), np.empty((size, MEMORY_SLOTS)), draws[a:b], payoffs[a:b], output[a:b],
-        )  # fmt: skip
-    return logliks
+def _find_slot(trial: Any) -> None:
+    trial.slot = NONE
+    for slot in range(SLOTS):
+        if trial.offers[slot] == trial.chosen and trial.chosen >= 0:
+            trial.slot = slot
+    if trial.slot < 0:
+        raise ValueError("its draw must set trial.chosen to one of trial.offers")
 
 
-@helper
-def likelihood_of(model: Any, batch: Batch) -> Likelihood:
-    most = batch.sizes.max()
-    return Likelihood(model, batch, np.empty(most), np.empty((most, MEMORY_SLOTS)), np.empty(0), np.empty((0, 0)))
+def _pay(trial: Any, payoffs: Floats, t: int, dealt: Floats) -> None:
+    trial.outcome = math.nan
+    if payoffs.shape[1]:
+        trial.outcome = payoffs[t, trial.slot]
+        if math.isnan(trial.outcome):
+            trial.outcome = payoffs[int(dealt[trial.chosen]), SLOTS + trial.chosen]
+            dealt[trial.chosen] += 1
 
 
-@lean
-def person_loglik(likelihood: Likelihood, i: int, p: Floats) -> float:
-    (response, learned, step, start, loop), batch, values, memory, no_draws, no_table = likelihood
-    a, b, size = batch.edges[i], batch.edges[i + 1], batch.sizes[i]
-    return loop(
-        step, start, response, learned, batch.records[a:b], batch.offers[a:b], p, values[:size], memory[:size],
-        no_draws, no_table, no_table,
-    )  # fmt: skip
+def _show_forgone(trial: Any, payoffs: Floats, t: int) -> None:
+    """A trial that showed any forgone outcome shows them all."""
+    shown = False
+    for slot in range(SLOTS):
+        shown = shown or not math.isnan(trial.forgone[slot])
+    for slot in range(SLOTS):
+        trial.forgone[slot] = math.nan
+        if shown and payoffs.shape[1] and slot != trial.slot and trial.offers[slot] >= 0:
+            trial.forgone[slot] = payoffs[t, slot]
 
 
-_run_inlined = inlined(run_trials)
-BUILT_IN_STEP: Any = None
+def _follow_cue(trial: Any) -> None:
+    """Point the trial's indices at the values of its cue, which the environment may have changed."""
+    if trial.cue_index < 0:
+        return
+    for cue in range(len(CUES)):
+        if CUES[cue] == trial.drawn_cue:
+            shift, trial.cue_index = (cue - trial.cue_index) * SLOTS, cue
+            trial.chosen += shift
+            for slot in range(SLOTS):
+                trial.offers[slot] += shift
+            for at in range(len(trial.option_indices)):
+                trial.option_indices[at] += shift
+            return
+    raise ValueError("its environment set the cue to a level that the trials do not have")
 
 
-def run_built_in(
-    step: Any, start: Any, response: int, learned: int, trials: Records, offers: Integers, p: Floats,
-    values: Floats, memory: Floats, draws: Floats, payoffs: Floats, output: Floats,
-) -> float:  # fmt: skip
-    """`run_trials` with one step built in. Each learner gets a copy of this function with its own `BUILT_IN_STEP`."""
-    return _run_inlined(
-        BUILT_IN_STEP, start, response, learned, trials, offers, p, values, memory, draws, payoffs, output
-    )
+def _seed(noise: float) -> None:
+    seed = int(abs(noise) * 2.0**52) % 2**32
+    random.seed(seed)
+    np.random.seed((seed + 1) % 2**32)  # noqa: NPY002

@@ -32,4 +32,6 @@ def plus_log_prior(total: float, free: Any, x: float) -> float:
         total += free.log_rest * math.log(1 - x)
     if free.cauchy != 0:
         total -= math.log(1 + free.cauchy * x * x)
+    if free.log_square != 0:
+        total += free.log_square * math.log(x) ** 2
     return total

@@ -11,12 +11,12 @@ from rlmem.core.parallel.workers import run_locally, run_tasks
 from rlmem.core.result import Scalar
 from rlmem.core.wording import count
 from rlmem.learning import fit_quality as diagnostics
-from rlmem.learning.kernel import loop
-from rlmem.learning.kernel.compiled_model import Engine
+from rlmem.learning.kernel.compiled_model import Engine, Trace
 from rlmem.learning.learning_fit import LearningFit, flagged, keyed, response_quality, trial_table
+from rlmem.learning.map.curvature import log_posterior, standard_errors
 from rlmem.learning.map.search import Search
-from rlmem.learning.models.contract import Specification
 from rlmem.learning.models.parameter_tables import GivenParameters, given_parameters, parameter_columns
+from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.trials import Trials
 
@@ -39,10 +39,10 @@ def fit_each(
     jobs: int | None,
 ) -> LearningFit:
     """See `fit_learning`. Given `parameters` replace the search."""
-    engine, task = Engine(specification), trials.task
-    summary: dict[str, Scalar] = {"model": specification.model.name, "participants": len(trials.people)}
+    engine, task = Engine.on(specification, trials), trials.task
+    summary: dict[str, Scalar] = {"model": specification.name, "participants": len(trials.people)}
     if parameters is None:
-        estimates, converged = _search(engine, trials.batch, starts, seed, jobs)
+        estimates, converged = search_all(engine, trials.batch, starts, seed, jobs)
         notes = _scale_notes(specification, estimates)
         how = f"fitted to each participant by maximum a posteriori, from {count(starts, 'start')}"
         search: dict[str, Scalar] = {"starts": int(starts), "seed": int(seed), "converged": bool(converged.all())}
@@ -51,8 +51,8 @@ def fit_each(
         converged, how, search = None, "evaluated at parameters that were fitted elsewhere", {}
 
     output = engine.trace(trials.batch, estimates)
-    if converged is not None:
-        diagnostics.zero_errors_on_kinks(trials.batch, output[:, loop.OUTPUTS.index("pe")], task.span)
+    if converged is not None and "pe" in output:
+        diagnostics.zero_errors_on_kinks(trials.batch, output["pe"], task.span)
     reported, measures, flags = _assess(engine, trials, estimates, output, converged)
     flags, flag_notes = flagged(trials, flags)
     flag = diagnostics.flag_texts(flags)
@@ -73,7 +73,8 @@ def fit_each(
     )
 
 
-def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | None) -> tuple[Floats, Flags]:
+def search_all(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | None) -> tuple[Floats, Flags]:
+    """Everyone's estimates, and whose search converged."""
     fit = Search(engine, starts, seed)
 
     def fit_some(first: int) -> tuple[Floats, Flags]:
@@ -86,28 +87,33 @@ def _search(engine: Engine, batch: Batch, starts: int, seed: int, jobs: int | No
 
 
 def _assess(
-    engine: Engine, trials: Trials, estimates: Floats, output: Floats, converged: Flags | None
+    engine: Engine, trials: Trials, estimates: Floats, output: Trace, converged: Flags | None
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Flags]]:
-    """Each person's parameters as reported, measures of fit, and flags. `converged` is None without a search."""
+    """People's parameters, their errors and measures of fit, and flags. `converged` is None without a search."""
     specification, batch, k = engine.specification, trials.batch, engine.specification.k
     loglik = engine.loglik(batch, estimates)
-    n, quality, flags = response_quality(engine, trials, loglik, output)
+    n, quality, flags = response_quality(engine, trials, estimates, output)
     loglik[n == 0] = np.nan
     measures = {
         "loglik": loglik,
-        "log_posterior": loglik + sum(p.density.log_density(estimates[:, i]) for i, p in specification.free.items()),
+        "log_posterior": np.where(n > 0, log_posterior(engine, batch, estimates), np.nan),
         "aic": 2 * k - 2 * loglik,
         "bic": k * np.log(n.clip(1)) - 2 * loglik,
         "n": n.astype(int),
     }
     spread = diagnostics.loglik_spread(engine, batch, estimates)
     flags |= diagnostics.parameter_flags(specification, estimates, spread) | {"too few responses": n <= k}
+    errors: dict[str, Floats] = {}
     if converged is not None:
         flags["not converged"] = ~converged
+        if specification.free:
+            inside = [np.equal(diagnostics.at_bound(p, estimates[:, at]), 0) for at, p in specification.free.items()]
+            errors = standard_errors(engine, batch, estimates, np.column_stack(inside))
         # Where the data say nothing, the search ends at the prior's mode, which is no estimate.
         estimates = np.where(spread < diagnostics.FLAT, np.nan, estimates)
-        output[(n == 0)[batch.person]] = np.nan
-    return parameter_columns(specification, estimates), measures | quality, flags
+    reported = parameter_columns(specification, estimates)
+    errors = {name: np.where(np.isnan(reported[name.removesuffix("_se")]), np.nan, se) for name, se in errors.items()}
+    return reported, errors | measures | quality, flags
 
 
 def _overview(specification: Specification, reported: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from rlmem.core.seeds import stream
 from rlmem.learning.convergence import diagnose
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import LearningFit
+from rlmem.learning.map.curvature import log_posterior
 from rlmem.learning.task.batch import Batch
 
 CHAINS = 4
@@ -32,7 +33,7 @@ def own_posterior_draws(fit: LearningFit, number: int, seed: int, jobs: int | No
     if not fit.specification.free:
         return np.tile(fit.estimates, (number, 1, 1)), np.zeros(len(fit.estimates), dtype=bool)
     batch, length = fit.trials.batch, max(ITERATIONS, 2 * number)
-    engine = Engine.for_work(fit.specification, len(batch.records) * CHAINS * (sum(WINDOWS) + length))
+    engine = fit.engine
     # Few enough people to keep their trials and draws small, and enough to pay for each call of compiled code.
     size = max(1, min(ROWS_AT_ONCE * len(batch.sizes) // len(batch.records), DRAWS_AT_ONCE // length))
     groups = np.array_split(np.arange(len(batch.sizes)), -(-len(batch.sizes) // size))
@@ -76,7 +77,7 @@ class _Chains:
     def __init__(self, engine: Engine, batch: Batch, estimates: Floats, generator: np.random.Generator) -> None:
         self.engine, self.estimates, self.generator = engine, estimates, generator
         self.batch, free = batch.take(np.tile(np.arange(len(estimates)), CHAINS))[0], engine.specification.free
-        self.columns, self.priors = list(free), [parameter.density for parameter in free.values()]
+        self.columns = list(free)
         self.low, high = np.array([parameter.bounds for parameter in free.values()]).T
         self.width = high - self.low
         self.centre = logit(((estimates[:, self.columns] - self.low) / self.width).clip(1e-4, 1 - 1e-4))
@@ -129,10 +130,5 @@ class _Chains:
 
     def _log_posterior(self, positions: Floats) -> Floats:
         values = self.parameters(positions)
-        with np.errstate(all="ignore"):
-            height = self.engine.loglik(self.batch, values.reshape(-1, values.shape[2])).reshape(CHAINS, -1)
-            height += sum(
-                prior.log_density(values[..., at]) for at, prior in zip(self.columns, self.priors, strict=True)
-            )
-            height -= (np.logaddexp(0, positions) + np.logaddexp(0, -positions)).sum(axis=2)
-        return np.where(np.isfinite(height), height, -np.inf)
+        height = log_posterior(self.engine, self.batch, values.reshape(-1, values.shape[2])).reshape(CHAINS, -1)
+        return height - (np.logaddexp(0, positions) + np.logaddexp(0, -positions)).sum(axis=2)

@@ -12,14 +12,14 @@ from numba import types
 
 from rlmem.core.array_types import Flags, Floats, Integers, Records
 from rlmem.core.seeds import stream
-from rlmem.learning.kernel import loop, machine_code, space
+from rlmem.learning.kernel import machine_code, people, space
 from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.kernel.loop import BATCH, CUBE, MATRIX, MODEL, Likelihood, likelihood_of, person_loglik
 from rlmem.learning.kernel.machine_code import compiled, copy_into, helper, lean, variant
+from rlmem.learning.kernel.people import CUBE, MATRIX, MODEL, Likelihood, likelihood_of, person_loglik
 from rlmem.learning.kernel.space import FREE_PARAMETER, SPACE, plus_log_prior
 from rlmem.learning.task.batch import Batch
 
-SEARCH_PEOPLE = types.boolean[::1](MODEL, BATCH, SPACE, CUBE, types.int64, MATRIX)
+SEARCH_PEOPLE = types.boolean[::1](MODEL, SPACE, CUBE, types.int64, MATRIX)
 
 DRAWS_PER_START = 4
 MORE_STARTS = 8  # times as many again, for a person whose surface has several optima
@@ -57,12 +57,13 @@ class Search:
         parameters = self.engine.specification.at_lower_bounds(len(batch.sizes))
         if not len(self.space):
             return parameters, np.ones(len(parameters), dtype=bool)
-        converged = self.engine.call(_compiled_search(), batch, self.space, self.candidates, self.starts, parameters)
+        arguments = self.space, self.candidates, self.starts, parameters
+        converged = self.engine.call(_compiled_search(), batch, parameters, *arguments)
         return parameters, converged
 
 
 def _compiled_search() -> Any:
-    return compiled(variant(search_people, (loop, machine_code, space)), SEARCH_PEOPLE)
+    return compiled(variant(search_people, (people, machine_code, space)), SEARCH_PEOPLE)
 
 
 def _spread_angles(starts: int, dimensions: int, generator: np.random.Generator) -> Floats:
@@ -241,14 +242,14 @@ def _kinked(problem: Problem, u: Floats, point: Floats) -> bool:
     return False
 
 
-def search_people(model: Any, batch: Batch, space: Records, candidates: Floats, starts: int, parameters: Floats) -> Any:
+def search_people(model: Any, space: Records, candidates: Floats, starts: int, parameters: Floats) -> Any:
     """Write each person's MAP estimates into `parameters`, and return whose search converged.
 
     `candidates` holds angles, (searches, draws, free parameters). Of the first `starts` searches, every other one
     begins at the best of its draws; the rest take any, since a narrow peak may have poor surroundings. Further searches
     run only if those found several peaks, and the last `NEARBY_SEARCHES` only if there is a kink near the best.
     """
-    k, likelihood = len(space), likelihood_of(model, batch)
+    k, likelihood = len(space), likelihood_of(model)
     converged, work = np.empty(len(parameters), np.bool_), np.empty((k + 8, k))
     u, best, drawn = work[k + 5], work[k + 6], work[k + 7]
     trail, visits = np.empty((TRAIL_LENGTH, k + 1)), np.empty(1, np.int64)

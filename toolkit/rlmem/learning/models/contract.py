@@ -1,170 +1,165 @@
-"""Declaring a learning model: a learner, a response, and parameters with bounds and priors."""
+"""Declaring a learning model: its state, its rules, its trial outputs and its parameters."""
 
-import math
+import inspect
+import keyword
+from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from functools import cache, partial
+from typing import Any, Literal
 
 import numpy as np
 
+from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats
-from rlmem.core.errors import RlmemError, require_choice
-from rlmem.learning.models import learners
+from rlmem.core.errors import RlmemError, require_count, require_flag
+from rlmem.learning.models.code import plain
 from rlmem.learning.models.parameter import Parameter
-from rlmem.learning.models.responses import GAUSSIAN, RESPONSES, Response
-from rlmem.learning.task.task import Task, is_number
+
+Rule = Callable[..., Any]
+Size = int | Literal["options"]
+USUAL = ("values", "memory", "trial", "p")
+ARGUMENTS = {
+    "start": USUAL,
+    "before": USUAL,
+    "log_odds": (*USUAL, "option"),
+    "likelihood": USUAL,
+    "draw": USUAL,
+    "environment": ("memory", "trial", "following"),
+    "step": USUAL,
+}
+MOST_MEMORY = 1_000_000
+NO_LEARNING = 1e-7
 
 
 @dataclass(frozen=True)
 class LearningModel:
-    """A learning rule and its parameters. Fitting, simulation and recovery all work from this declaration.
+    """A learning model. Every way of fitting, simulating and checking works from this declaration.
+
+    Its rules are plain functions of `(values, memory, trial, p)`. numba compiles them, with any of your functions that
+    they call, so they may use numbers, loops, `math`, `random` and most of NumPy.
+
+    - `values` has a number for each option and cue, at the same index for everyone. `memory` is any further state.
+    - `trial` has `chosen` (an index into `values`), `slot` (its place in `offers`), `offers` (indices; negative where a
+      slot is empty), `option.<label>` (that option's index), `outcome`, `estimate`, `forgone` (by slot), `forced`,
+      `missed`, `scored`, `position` (in the block, from 1), `cue_index`, `start`, `low` and `high` (of the outcome
+      range), and each of the task's cues and covariates by its name.
+    - `p` has the `parameters` by name, as `p.alpha`, and in order.
 
     Attributes:
         name: What results call it.
-        step: `step(values, memory, trial, p)` learns from one outcome, by changing `values` (one for each option)
-            and `memory` (four numbers for each option, 0 at first), and returns the prediction error and the
-            learning rate. `trial` has `chosen` (an index into both), `outcome`, `forced`, `position` (in the block,
-            from 1), `start`, `low` and `high` (of the outcome range) and `covariates`. `p` holds `parameters` in order.
-            It is compiled by numba, so it may use numbers, loops, `math` and most of NumPy.
-        parameters: The learner's own. The response adds its parameters.
-        start: Optionally `start(values, memory, trial, p)`, which runs at each reset, after the values are set.
-        response: "softmax", "dynamic_softmax", "gaussian" or "regression". By default softmax for a choice task and
-            gaussian for an estimation task.
+        step: Learns from a trial by changing `values` and `memory`, and returns its `outputs`.
+        parameters: The model's own. A built-in response, and any extras, add theirs.
+        start: Runs at each reset, after the values are set and the memory is cleared.
+        response: The built-in response to use unless a fit names another.
+        memory: A number of slots for each option, as `memory[option, 0]`; or shapes by name, as
+            {"second": (2, 2), "variance": "options", "last": ()}, for `memory.variance[option]` and `memory.last`.
+        outputs: The names of what `step` returns. They become columns of the table of trials.
+        derived: Further columns for each person: by name, a function of `p`, whose entries are then NumPy arrays. By
+            default `ai<x>` for each pair of parameters `alpha_pos<x>` and `alpha_neg<x>`.
+        every_trial: `step` also runs on missed trials and on those without an outcome.
+        forgone: `step` also runs for each forgone outcome, as if that option were chosen, with `trial.counterfactual`.
+        before: Runs on every trial before the response.
+        log_odds: A choice rule, with the further argument `option`. It returns that option's log odds, up to a
+            constant; a log probability serves too.
+        likelihood: Returns the log probability or density of a scored trial's responses. Beside `log_odds` it covers
+            only the further `responses`.
+        responses: The task's covariates that are responses too, such as a response time.
+        draw: For simulation, sets what `likelihood` covers: `trial.chosen` or `trial.estimate`, and `responses`.
+        environment: For simulation, `environment(memory, trial, following)` says what a response leads to. It sets
+            `trial.outcome`, or a cue or covariate of this trial or the `following` one.
+        debug: Run the rules as plain Python, for `print` and breakpoints. That is too slow for a search.
     """
 
     name: str
-    step: Callable[..., Any]
+    step: Rule
     parameters: Sequence[Parameter]
-    start: Callable[..., Any] = learners.plain_start
+    start: Rule | None = None
     response: str | None = None
+    _: KW_ONLY
+    memory: int | Mapping[str, Size | Sequence[Size]] = 4
+    outputs: Sequence[str] = ("pe", "rate")
+    derived: Mapping[str, Callable[[Any], Any]] | None = None
+    every_trial: bool = False
+    forgone: bool = False
+    before: Rule | None = None
+    log_odds: Rule | None = None
+    likelihood: Rule | None = None
+    responses: Sequence[str] = ()
+    draw: Rule | None = None
+    environment: Rule | None = None
+    debug: bool = False
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and callable(self.step) and callable(self.start)):
-            raise RlmemError("A LearningModel needs a name, and functions for step and start.")
+        if not (isinstance(self.name, str) and callable(self.step)):
+            raise RlmemError("A LearningModel needs a name, and a function for its step.")
+        try:
+            self._check_rules()
+            self._check_names()
+            self._check_memory()
+        except RlmemError as error:
+            raise RlmemError(f'The model "{self.name}": {error}') from None
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        return {name: rule for name in ARGUMENTS if (rule := getattr(self, name)) is not None}
+
+    def _check_rules(self) -> None:
+        for name, rule in self.rules.items():
+            try:
+                inspect.signature(plain(rule)).bind(*ARGUMENTS[name])  # type: ignore[arg-type]
+            except TypeError:
+                raise RlmemError(f"{name} must be a plain function of ({', '.join(ARGUMENTS[name])}).") from None
+        for name in ("every_trial", "forgone", "debug"):
+            require_flag(name, getattr(self, name))
+        if self.likelihood is None and (self.responses or self.draw):
+            raise RlmemError("responses and draw belong to a likelihood of its own, which it lacks.")
+        if self.likelihood and self.log_odds and not self.responses:
+            raise RlmemError("beside log_odds, a likelihood covers only further responses. Name them in responses.")
+
+    def _check_names(self) -> None:
         if not isinstance(self.parameters, list | tuple) or not all(isinstance(p, Parameter) for p in self.parameters):
-            raise RlmemError(f'The parameters of the model "{self.name}" must be a list of rlmem.Parameter.')
+            raise RlmemError("parameters must be a list of rlmem.Parameter.")
         object.__setattr__(self, "parameters", tuple(self.parameters))
-        for name in ("step", "start"):  # one that its author has compiled is compiled again, with our signature
-            object.__setattr__(self, name, getattr(getattr(self, name), "py_func", getattr(self, name)))
-        if self.response is not None:
-            require_choice("response", self.response, RESPONSES)
+        for setting in ("outputs", "responses"):
+            names = as_list(getattr(self, setting))
+            if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+                raise RlmemError(f"{setting} must be a list of different names, not {getattr(self, setting)!r}.")
+            object.__setattr__(self, setting, tuple(names))
+        if taken := {"probability", "inverse_temperature", "loglik"}.intersection(self.outputs):
+            raise RlmemError(f'the table of trials has its own "{taken.pop()}". Rename that output.')
+        if self.derived is None:
+            object.__setattr__(self, "derived", asymmetries([parameter.name for parameter in self.parameters]))
+        if not (isinstance(self.derived, Mapping) and all(map(callable, self.derived.values()))):
+            raise RlmemError('derived must be a dict of functions, such as {"ratio": lambda p: p.a / p.b}.')
+
+    def _check_memory(self) -> None:
+        if not isinstance(self.memory, Mapping):
+            require_count("memory", self.memory, MOST_MEMORY, least=0)
+            return
+        for name, shape in self.memory.items():
+            if not (isinstance(name, str) and name.isidentifier()):
+                raise RlmemError(f"memory needs names that can follow a dot, not {name!r}.")
+            sizes = [require_count(f"memory.{name}", size, MOST_MEMORY) for size in as_list(shape) if size != "options"]
+            require_count(f"the size of memory.{name}", int(np.prod(sizes, dtype=object)), MOST_MEMORY)
 
 
-def _rates(*names: str) -> list[Parameter]:
-    return [Parameter(name, (0, 1), "beta(2, 2)") for name in names]
+@cache
+def parameter_tuple(names: tuple[str, ...]) -> Any:
+    """The class of `p`. A name that Python keeps for itself gets an underscore: `p.lambda_`."""
+    return namedtuple("p", [f"{name}_" if keyword.iskeyword(name) else name for name in names], rename=True)
 
 
-_RHO = Parameter("rho", (0, 2.5), "gamma(1.5, 1.5)")
-_VARIANCES = [
-    Parameter("drift", (0, 1000), "half_cauchy(1)", population="half_cauchy"),
-    Parameter("initial_variance", (0, 1000), "half_cauchy(10)", population="half_cauchy"),
-]
-MODELS = {
-    model.name: model
-    for model in (
-        LearningModel("td", learners.td_step, _rates("alpha")),
-        LearningModel("rstd", learners.rstd_step, _rates("alpha_pos", "alpha_neg")),
-        LearningModel(
-            "four_lr", learners.four_lr_step, _rates("alpha_pos", "alpha_neg", "alpha_pos_forced", "alpha_neg_forced")
-        ),
-        LearningModel("utility", learners.utility_step, [*_rates("alpha"), _RHO], learners.utility_start),
-        LearningModel("kalman", learners.kalman_step, _VARIANCES, learners.memory_start),
-        LearningModel(
-            "pearce_hall",
-            learners.pearce_hall_step,
-            _rates("kappa", "eta", "initial_associability"),
-            learners.memory_start,
-        ),
-    )
-}
+def asymmetries(names: Sequence[str]) -> dict[str, Callable[[Any], Floats]]:
+    suffixes = [name.removeprefix("alpha_pos") for name in names if name.startswith("alpha_pos")]
+    return {
+        f"ai{suffix}": partial(asymmetry, names.index(f"alpha_pos{suffix}"), names.index(f"alpha_neg{suffix}"))
+        for suffix in suffixes
+        if f"alpha_neg{suffix}" in names
+    }
 
 
-@dataclass(frozen=True)
-class Specification:
-    """A model made ready for a task: its response chosen, and its bounds and priors in the units of the data."""
-
-    model: LearningModel
-    response: Response
-    parameters: tuple[Parameter, ...]
-
-    @property
-    def names(self) -> list[str]:
-        """The columns of a parameter array."""
-        return [*(parameter.name for parameter in self.parameters), *self.response.profiled]
-
-    @property
-    def free(self) -> dict[int, Parameter]:
-        """The parameters that are searched, by their column."""
-        return {column: parameter for column, parameter in enumerate(self.parameters) if parameter.free}
-
-    @property
-    def unsampled(self) -> list[str]:
-        """The names of those that are fixed or profiled."""
-        return [name for column, name in enumerate(self.names) if column not in self.free]
-
-    @property
-    def scaled(self) -> dict[int, Parameter]:
-        """Those of `free` whose size depends on the outcomes' unit."""
-        declared = [*self.model.parameters, *self.response.parameters]
-        return {column: parameter for column, parameter in self.free.items() if declared[column].unit}
-
-    @property
-    def k(self) -> int:
-        """The number of parameters that AIC and BIC count."""
-        return len(self.free) + len(self.response.profiled)
-
-    def at_lower_bounds(self, people: int) -> Floats:
-        """A parameter array for a fitter to complete: right for what is fixed, and blank for what is profiled."""
-        lows = [parameter.bounds[0] for parameter in self.parameters]
-        return np.tile(lows + [math.nan] * len(self.response.profiled), (people, 1))
-
-    def describe(self) -> str:
-        return f"{self.model.name} learning model with {self.response.description}"
-
-
-def specify(
-    model: str | LearningModel,
-    task: Task,
-    response: str | None = None,
-    priors: Mapping[str, str] | None = None,
-    bounds: Mapping[str, Any] | None = None,
-) -> Specification:
-    """Combine a model with a task. Stated `priors` and `bounds` are in the units of the data, and stay as they are."""
-    if not isinstance(model, LearningModel):
-        require_choice("model", model, MODELS)
-        model = MODELS[model]
-    response = response or model.response or ("softmax" if task.choice else "gaussian")
-    require_choice("response", response, RESPONSES)
-    rule = RESPONSES[response]
-    if rule.chooses != bool(task.choice):
-        needed = "choice" if rule.chooses else "estimate"
-        raise RlmemError(f'response: "{response}" needs a task with a column for {needed}. Choose another response.')
-    declared = [*model.parameters, *rule.parameters]
-    names = [parameter.name for parameter in declared]
-    for name in names:
-        if [*names, *rule.profiled].count(name) > 1:
-            raise RlmemError(f'The model "{model.name}" and its response have "{name}" twice. Rename the parameter.')
-    priors, bounds = by_parameter("priors", priors, names), by_parameter("bounds", bounds, names)
-
-    def in_data_units(parameter: Parameter) -> Parameter:
-        factor = math.pow(task.span, parameter.unit)
-        limits = bounds.get(parameter.name, [factor * bound for bound in parameter.bounds])
-        prior = priors.get(parameter.name, str(parameter.density.times(factor)))
-        return replace(parameter, bounds=[limits, limits] if is_number(limits) else limits, prior=prior, unit=0)
-
-    parameters = tuple(map(in_data_units, declared))
-    if rule.code == GAUSSIAN and parameters[-1].bounds[0] < 0:
-        raise RlmemError('bounds: "sigma" is a standard deviation, so it cannot be negative.')
-    return Specification(model, rule, parameters)
-
-
-def by_parameter(argument: str, settings: Any, names: Sequence[str] | None = None) -> Mapping[str, Any]:
-    """A setting with an entry for some of the parameters, whose `names` may not be known yet."""
-    if settings is None:
-        return {}
-    if not isinstance(settings, Mapping):
-        raise RlmemError(f"{argument} must be a dict with parameter names as keys, not {type(settings).__name__}.")
-    if names is not None:
-        for name in settings:
-            require_choice(argument, name, names)
-    return settings
+def asymmetry(first: int, second: int, p: Any) -> Floats:
+    """Of two rates. Whoever learns nothing has none: the ratio would be one of rounding errors."""
+    total = p[first] + p[second]
+    return (p[first] - p[second]) / np.where(total > NO_LEARNING, total, np.nan)

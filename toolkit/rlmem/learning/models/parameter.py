@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from rlmem.core.errors import RlmemError, require_choice
@@ -17,7 +18,8 @@ class Parameter:
     Attributes:
         name: Its column in the results.
         bounds: [low, high]. Equal bounds fix it.
-        prior: "uniform", "beta(a, b)", "gamma(shape, scale)", "normal(mean, sd)" or "half_cauchy(scale)".
+        prior: "uniform", "beta(a, b)", "gamma(shape, scale)", "normal(mean, sd)", "half_cauchy(scale)",
+            "lognormal(meanlog, sdlog)" or "exponential(scale)", whose scale is its mean.
         unit: The power of the outcome's unit that it has: 1 for an amount, -1 for an inverse temperature, 0 for a
             rate. Bounds and prior are declared for outcomes from 0 to 1, and scaled by this power of the task's range.
         population: How it varies over people in a hierarchical fit: "beta" within the bounds, or "half_cauchy", as
@@ -42,7 +44,7 @@ class Parameter:
         if self.free:
             density.check_bounds(low, high, self.name)
 
-    @property
+    @cached_property
     def density(self) -> Prior:
         return Prior.parse(self.prior, self.name)
 

@@ -10,13 +10,13 @@ from rlmem.core.array_types import Flags, Floats
 from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.wording import name_values
-from rlmem.learning.models.contract import Specification, by_parameter
+from rlmem.learning.models.contract import parameter_tuple
+from rlmem.learning.models.specification import Specification, by_parameter
 from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.task import is_number
 from rlmem.learning.task.trials import Trials
 
 GivenParameters: TypeAlias = pd.DataFrame | Mapping[str, float]
-NO_LEARNING = 1e-7
 
 
 def given_parameters(
@@ -76,13 +76,16 @@ def beyond_bounds(values: Floats, low: float, high: float) -> Flags:
 
 
 def parameter_columns(specification: Specification, values: Floats) -> dict[str, Any]:
-    """The parameters by name, and for each pair alpha_pos*, alpha_neg* the asymmetry index ai*."""
-    columns = dict(zip(specification.names, values.T, strict=True))
-    for name in specification.names:
-        suffix = name.removeprefix("alpha_pos")
-        if suffix != name and f"alpha_neg{suffix}" in columns:
-            positive, negative = columns[name], columns[f"alpha_neg{suffix}"]
-            # Whoever learns nothing has no asymmetry: the ratio would be one of rounding errors.
-            total = np.where(positive + negative > NO_LEARNING, positive + negative, np.nan)
-            columns.setdefault(f"ai{suffix}", (positive - negative) / total)
+    """The parameters by name, and the model's derived quantities. The last axis of `values` is the parameter."""
+    model, columns = specification.model, dict(zip(specification.names, values.T, strict=True))
+    p = parameter_tuple(tuple(columns))(*columns.values())
+    for name, function in (model.derived or {}).items():
+        try:
+            with np.errstate(all="ignore"):
+                columns[name] = np.broadcast_to(function(p), values.T.shape[1:]).astype(float)
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise RlmemError(
+                f'The model "{model.name}" cannot derive "{name}" ({error}). p has {", ".join(p._fields)}, each as an '
+                "array, so use NumPy's functions and not those of math."
+            ) from None
     return columns

@@ -13,6 +13,8 @@ from rlmem.learning.task import doubts
 from rlmem.learning.task.labels import Labels, setting
 from rlmem.learning.task.task import Task
 
+MOST_SHARED = 200
+
 
 class Offers(NamedTuple):
     """`codes` (trials, slots) index `labels`, with -1 for an empty slot. `slot` is the one chosen, or -1."""
@@ -20,6 +22,22 @@ class Offers(NamedTuple):
     labels: Labels
     codes: Integers
     slot: Integers
+
+
+def numbered(keys: Integers, person: Integers) -> tuple[Integers, Integers]:
+    """Number the distinct keys in ascending order, alike for everyone. Returns the numbers, and the keys so numbered.
+
+    Where there are very many, those that only one person meets are numbered after the rest, for that person alone. So
+    a person's values do not grow with the sample.
+    """
+    distinct, number = np.unique(keys, return_inverse=True)
+    if len(distinct) <= MOST_SHARED:
+        return number, distinct
+    met, meeting = np.unique(person * len(distinct) + number, return_inverse=True)
+    who, what = np.divmod(met, len(distinct))
+    shared = np.bincount(what) > 1
+    own = shared.sum() + pd.Series(~shared[what]).groupby(who).cumsum().to_numpy() - 1
+    return np.where(shared[what], np.cumsum(shared)[what] - 1, own)[meeting], distinct[shared]
 
 
 def read_offers(

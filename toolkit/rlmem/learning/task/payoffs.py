@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from rlmem.core.array_types import Flags, Floats, Integers
@@ -37,13 +38,13 @@ class Payoffs:
     def draw(self, batch: Batch, rows: Integers, uniform: Floats, generators: Sequence[np.random.Generator]) -> Floats:
         """The trial loop's `payoffs` for a batch that copies these `rows`, with a generator for each of its people.
 
-        Only one slot is paid, so one `uniform` number for each row serves them all.
+        `uniform` is (rows, slots) or, where only one slot is ever seen, (rows, 1).
         """
         outcomes = self.values[0].take(rows, axis=0)
         for values, threshold in zip(self.values[1:], self.thresholds, strict=False):
-            outcomes = np.where(threshold.take(rows, axis=0) <= uniform[:, None], values.take(rows, axis=0), outcomes)
+            outcomes = np.where(threshold.take(rows, axis=0) <= uniform, values.take(rows, axis=0), outcomes)
         if self.sd.any():
-            outcomes += self.sd.take(rows, axis=0) * ndtri(uniform)[:, None]
+            outcomes += self.sd.take(rows, axis=0) * ndtri(uniform)
         if self.decks:
             deck = self.deck.take(rows, axis=0)
             outcomes = np.hstack([np.where(deck < 0, outcomes, np.nan), self._deal(batch, deck, generators)])
@@ -55,7 +56,8 @@ class Payoffs:
         used = np.full((len(batch.sizes), cards.shape[1]), -1)
         row, slot = np.nonzero(deck >= 0)
         used[batch.person[row], batch.offers[row, slot]] = deck[row, slot]
-        for person, option in np.argwhere(used >= 0):
+        in_order_met = pd.unique(batch.person[row] * cards.shape[1] + batch.offers[row, slot])
+        for person, option in zip(*np.divmod(in_order_met, cards.shape[1]), strict=True):
             column, pack = (
                 cards[batch.edges[person] : batch.edges[person + 1], option],
                 self.decks[used[person, option]],
@@ -68,6 +70,8 @@ class Payoffs:
 def read_payoffs(trials: Trials) -> Payoffs:
     """The task's payoffs on these trials. Without any, an estimation task replays its recorded outcomes."""
     task, codes, records = trials.task, trials.offers.codes, trials.batch.records
+    if task.payoffs is None and np.isnan(trials.recorded(task.outcome)).all():
+        raise RlmemError(f'Simulation needs outcomes: give task.payoffs, or fill the column "{task.outcome}".')
     given = task.payoffs if task.payoffs is not None or task.choice else [task.outcome]
     payable = (codes >= 0) & ((records["slot"] >= 0) & ~np.isnan(records["outcome"]))[:, None]
     if isinstance(given, list | tuple) and len(given) == codes.shape[1]:
@@ -105,6 +109,10 @@ def read_payoffs(trials: Trials) -> Payoffs:
 def _read_deck(name: str, cards: Any, task: Task) -> Floats:
     if task.options and not isinstance(task.payoffs, Mapping):
         raise RlmemError(f"task.payoffs, {name}: a deck belongs to an option, so give the payoffs by option.")
+    if task.forgone:
+        raise RlmemError(
+            f"task.payoffs, {name}: a deck deals only to the chosen option, so it has no forgone outcomes."
+        )
     listed = isinstance(cards, list | tuple) and cards and all(map(is_number, cards))
     if not listed or task.outside(np.array(cards)).any():
         low, high = task.outcome_range

@@ -13,10 +13,9 @@ from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import label
-from rlmem.learning.task.batch import MOST_COVARIATES
 
 FIRST_ESTIMATE = "first_estimate"
-_CHOICE_SETTINGS = ("options", "choices", "choice_coding")
+_CHOICE_SETTINGS = ("options", "choices", "choice_coding", "forgone")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +34,15 @@ class Task:
             such as [1, 2] or ["left", "right"]. By default labels, unless the data could be read both ways.
         estimate: Instead of `choice`: the column with the estimate given before each outcome.
         missed: The codes that stand for no response in `choice` or `estimate`, such as [0] or ["none"].
-        cue: A column whose levels each have their own values.
+        cue: A column, or several, whose levels each have their own values.
         forced: A true/false column that marks trials which teach, but add nothing to the likelihood.
+        scored: A true/false column. Where it is false, a trial adds nothing to the likelihood, but is not forced.
+        forgone: The column with the outcome shown for the option not taken; blank where none was. With more than two
+            offers, a column for each position.
         reset: Values restart whenever one of these columns changes. Trial numbers may restart with them.
         outcome_range: The lowest and highest possible outcome. Default priors and bounds are scaled to it.
         start: The start value: a number, or "first_estimate" of each block. By default the middle of the range.
-        covariates: Numeric columns that a model of your own reads as `trial.covariates[0]` and so on.
+        covariates: Further columns that a model of your own reads by name, as `trial.rt`, or as `trial.covariates[0]`.
         payoffs: For simulation, what each option pays: a table by label, or a list by position. Each entry is a
             number, {"values": [...], "probabilities": [...]} or {"mean": ..., "sd": ...}, and a column name can
             stand for any number. {"deck": [...]} deals those outcomes in a random order, again and again.
@@ -56,8 +58,10 @@ class Task:
     choice_coding: str | Sequence[Any] | None = None
     estimate: str | None = None
     missed: Any = ()
-    cue: str | None = None
+    cue: str | Sequence[str] | None = ()
     forced: str | None = None
+    scored: str | None = None
+    forgone: str | Sequence[str] = ()
     reset: str | Sequence[str] = ()
     outcome_range: Sequence[float] = (0.0, 1.0)
     start: float | str | None = None
@@ -66,19 +70,18 @@ class Task:
     trust: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for role in ("participant", "outcome", "choice", "estimate", "cue", "forced"):
+        for role in ("participant", "outcome", "choice", "estimate", "forced", "scored"):
             name = getattr(self, role)
             if not (isinstance(name, str) and name) and (name is not None or role in ("participant", "outcome")):
                 raise RlmemError(f"task.{role} must name one column, not {name!r}.")
-        for role in ("trial", "options", "reset", "covariates", "trust"):
+        object.__setattr__(self, "cue", () if self.cue is None else self.cue)
+        for role in ("trial", "options", "cue", "forgone", "reset", "covariates", "trust"):
             given = getattr(self, role)
             names = (given,) if isinstance(given, str) else given
             if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name for name in names):
                 order = " Give [] if the rows are in order." if role == "trial" else ""
                 raise RlmemError(f"task.{role} must name a column or a list of columns, not {given!r}.{order}")
             object.__setattr__(self, role, tuple(dict.fromkeys(names)))
-        if len(self.covariates) > MOST_COVARIATES:
-            raise RlmemError(f"task.covariates can name at most {MOST_COVARIATES} columns.")
         self._check_responses()
         self._check_scale()
 
@@ -132,6 +135,10 @@ class Task:
         return self.choice or self.estimate or ""
 
     @property
+    def cues(self) -> list[str]:
+        return list(self.cue or ())
+
+    @property
     def keys(self) -> list[str]:
         """The columns that together name a trial."""
         return list(dict.fromkeys([self.participant, *self.reset, *self.trial]))
@@ -139,7 +146,7 @@ class Task:
     @property
     def schedule_columns(self) -> list[str]:
         """The columns that say what a trial was, apart from its response and outcome."""
-        return [*self.keys, *self.options, *self.covariates, *filter(None, [self.cue, self.forced])]
+        return [*self.keys, *self.options, *self.cues, *self.covariates, *filter(None, [self.forced, self.scored])]
 
     def outside(self, outcomes: Floats) -> NDArray[np.bool_]:
         """Which outcomes leave the range by more than rounding."""

@@ -1,19 +1,20 @@
 """From a user's trial table to the checked, sorted arrays that the trial loop reads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats, Integers, Records
-from rlmem.core.columns import numeric_column
+from rlmem.core.columns import is_blank, numeric_column
 from rlmem.core.errors import RlmemError, require_columns
-from rlmem.core.wording import count, name_values
-from rlmem.learning.task.batch import TRIAL, Batch
+from rlmem.core.wording import count, label, name_values, quoted
+from rlmem.learning.task.batch import NONE, Batch, blank_records
 from rlmem.learning.task.doubts import refuse_coded_estimates
-from rlmem.learning.task.labels import Labels, holds
-from rlmem.learning.task.offers import Offers, read_offers
+from rlmem.learning.task.labels import Labels, holds, ranks
+from rlmem.learning.task.offers import Offers, numbered, read_offers
 from rlmem.learning.task.order import place, read_order
 from rlmem.learning.task.task import FIRST_ESTIMATE, Task
 
@@ -30,6 +31,7 @@ class Trials:
         people: The participant IDs, sorted, in the batch's order.
         rows: The row of `data` behind each row of the batch.
         offers: The options (in an estimation task, the cue) of each row of the batch, by label.
+        indices: By `cue_index` and the code of an option's label, its index into the values of everyone.
         by: The columns that cut the trials into cells. Someone who is in several cells is in `people` once for each.
     """
 
@@ -38,6 +40,7 @@ class Trials:
     people: pd.Series
     rows: Integers
     offers: Offers
+    indices: Mapping[tuple[int, int], int]
     batch: Batch
     notes: tuple[str, ...]
     by: tuple[str, ...] = ()
@@ -48,89 +51,132 @@ class Trials:
         firsts = self.rows[self.batch.edges[:-1]]
         return self.people.to_frame().join(self.data[list(self.by)].take(firsts).reset_index(drop=True))
 
+    @property
+    def settled_task(self) -> Task:
+        """For data that are simulated from these, and so cannot raise a doubt that these did not."""
+        task = self.task
+        choices = self.offers.labels.values if task.choice and not task.options else ()
+        return replace(task, choices=choices, trust=(*task.schedule_columns, task.response, task.outcome))
+
     def in_data_order(self, values: Floats) -> Floats:
         """Values for the rows of the batch, put back on the rows of the data."""
         placed = np.full((len(self.data), *values.shape[1:]), np.nan)
         placed[self.rows] = values
         return placed
 
+    def recorded(self, column: str) -> Floats:
+        return _numbers(self.data, column, self.rows)
+
+    def where(self, row: int) -> str:
+        """For a message: the place of a row of the batch."""
+        return _where(self.data, self.task, self.rows, row)
+
     def name(self, people: Flags) -> str:
         return name_values(self.task.participant, self.people[people].tolist())
 
 
-def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False) -> Trials:
-    """Check and encode `data`. A `schedule` for simulation need not have responses or outcomes."""
+def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False, drawn: Collection[str] = ()) -> Trials:
+    """Check and encode `data`. A `schedule` for simulation needs no responses, outcomes or covariates to be `drawn`."""
     results = [task.response, task.outcome]
-    require_columns(data, task.schedule_columns)
-    results = [column for column in results if column in data or not schedule]
-    require_columns(data, results)
+    unplayed = [*results, *task.forgone, *(name for name in drawn if name in task.covariates)] if schedule else []
+    needed = [*task.schedule_columns, *results, *task.forgone]
+    require_columns(data, [column for column in needed if column not in unplayed])
+    require_columns(data, [column for column in unplayed if column in data])
     data = data.reset_index(drop=True).copy()
     coded = _blank_misses(data, task)
-    rows, person, people, restart = read_order(data, task, results)
-    table = data.take(rows)
-    block = np.cumsum(restart) - 1
+    rows, person, people, restart = read_order(data, task, [column for column in results if column in data])
+    table, block, where = data.take(rows), np.cumsum(restart) - 1, partial(_where, data, task, rows)
 
-    def where(row: int) -> str:
-        return f"in row {rows[row] + 1} ({place(data, task, rows[row])})"
-
-    def numbers(column: str) -> Floats:
-        values = numeric_column(data, column)[rows] if column in data else np.full(len(rows), np.nan)
-        _refuse(np.isinf(values), where, f'The column "{column}" is infinite')
-        return values
-
-    records = np.zeros(len(rows), dtype=TRIAL)
-    records["position"] = np.arange(len(rows)) - np.flatnonzero(restart)[block] + 1
-    records["start"], (records["low"], records["high"]) = task.start_value, task.outcome_range
-    records["outcome"] = numbers(task.outcome)
-    if not schedule and np.isnan(records["outcome"]).all():
+    outcome = _numbers(data, task.outcome, rows)
+    if not schedule and np.isnan(outcome).all():
         raise RlmemError(f'The column "{task.outcome}" is empty, so there is nothing to learn from.')
-    records["estimate"] = numbers(task.estimate) if task.estimate else np.nan
-    cues = Labels()
-    cue = cues.encode(table[task.cue]) if task.cue else np.zeros(len(rows), dtype=np.int64)
+    estimate = _numbers(data, task.estimate or "", rows)
+    cues, cue = _read_cues(table, task)
     if task.choice:
         offers = read_offers(table, task, person, block, where)
-        records["forced"] = (offers.codes >= 0).sum(axis=1) == 1
     else:
-        shown = ~np.isnan(records["outcome"]) | ~np.isnan(records["estimate"])
-        offers = Offers(cues, cue[:, None].copy(), np.where((cue >= 0) | shown, 0, -1))
-    marked = true_or_false(data, task.forced)[rows] if task.forced else np.zeros(len(rows))
-    records["forced"] |= marked == 1
-    records["slot"] = offers.slot
+        offers = Offers(
+            cues, cue[:, None].copy(), np.where((cue >= 0) | ~np.isnan(outcome) | ~np.isnan(estimate), 0, -1)
+        )
+    records = blank_records(*offers.codes.shape, forgone=bool(task.forgone))
+    records["position"] = np.arange(len(rows)) - np.flatnonzero(restart)[block] + 1
+    records["start"], (records["low"], records["high"]) = task.start_value, task.outcome_range
+    records["outcome"], records["estimate"], records["slot"] = outcome, estimate, offers.slot
+    forced = true_or_false(data, task.forced)[rows] if task.forced else np.zeros(len(rows))
+    scored = true_or_false(data, task.scored)[rows] if task.scored else np.ones(len(rows))
+    records["forced"] = (forced == 1) | (bool(task.choice) & ((offers.codes >= 0).sum(axis=1) == 1))
     _check_scale(records, task, where)
     if task.estimate and not schedule and task.estimate not in task.trust:
-        refuse_coded_estimates(records["estimate"], task)
+        refuse_coded_estimates(estimate, task)
     if schedule:
         _open_schedule(records, offers, task, where)
 
     active = records["slot"] >= 0
-    blanks = {task.cue: cue < 0, task.forced: np.isnan(marked)}
-    for index, column in enumerate(task.covariates):
-        records["covariates"][:, index] = numbers(column)
-        blanks[column] = np.isnan(records["covariates"][:, index])
-    for name, blank in blanks.items():
-        _refuse(blank & active, where, f'The column "{name}" must have a value on every trial, but is blank')
-
-    indices, sizes = _value_indices(person, cue, offers.codes)
-    records["chosen"] = np.where(active, indices[np.arange(len(rows)), records["slot"]], -1)
+    for name in filter(None, [*task.cues, task.forced, task.scored]):
+        _refuse(
+            is_blank(table[name]) & active, where, f'The column "{name}" must have a value on every trial, but is blank'
+        )
     answered = active if task.choice else ~np.isnan(records["estimate"])
     if task.start == FIRST_ESTIMATE:
         given = np.flatnonzero(answered)
         records["anchor"][given[np.unique(block[given] * (cue.max() + 1) + cue[given], return_index=True)[1]]] = True
-    records["scored"] = answered & ~records["forced"] & ~records["anchor"]
+    records["missed"] = ~answered
+    records["scored"] = records["counted"] = answered & ~records["forced"] & ~records["anchor"] & (scored == 1)
     if not records["scored"].any():
         raise RlmemError(f'No free trial has a response in "{task.response}", so there is nothing to model.')
-    batch = Batch(records, indices, np.searchsorted(person, np.arange(len(people) + 1)).astype(np.int64), sizes)
-    notes = _notes(records, answered, offers, task, len(data))
-    if coded:
-        notes.append(
-            f'{count(coded, "response")} in "{task.response}" had a code for a missed trial, and counted as blank.'
-        )
+    if task.forgone:
+        records["forgone"] = _read_forgone(data, task, rows, offers.codes, records["slot"])
+
+    edges = np.searchsorted(person, np.arange(len(people) + 1)).astype(np.int64)
+    indices = _index_values(records, task, person, cue, offers)
+    sizes = np.maximum.reduceat(np.maximum(records["offers"].max(axis=1), records["cue_index"]), edges[:-1]) + 1
+    batch = Batch(records, edges, sizes.clip(max(indices.values(), default=0) + 1).astype(np.int64))
+    notes = _notes(records, offers, task, len(data), coded)
     if task.reset and (returns := int(table.loc[restart, [task.participant, *task.reset]].duplicated().sum())):
         notes.append(
-            f"Values restarted {count(returns, 'time')} on returning to a level of {' and '.join(task.reset)}. "
-            "If each level keeps its own values, use task.cue in place of task.reset."
+            f"Values restarted {count(returns, 'time')} on returning to a level of {' and '.join(task.reset)}."
         )
-    return Trials(task, data, people, rows, offers, batch, tuple(notes))
+    return Trials(task, data, people, rows, offers, indices, batch, tuple(notes))
+
+
+def _where(data: pd.DataFrame, task: Task, rows: Integers, row: int) -> str:
+    return f"in row {rows[row] + 1} ({place(data, task, rows[row])})"
+
+
+def _numbers(data: pd.DataFrame, column: str, rows: Integers) -> Floats:
+    """Blank if the data lack the column."""
+    values = numeric_column(data, column)[rows] if column in data else np.full(len(rows), np.nan)
+    _refuse(np.isinf(values), lambda row: f"in row {rows[row] + 1}", f'The column "{column}" is infinite')
+    return values
+
+
+def _read_cues(table: pd.DataFrame, task: Task) -> tuple[Labels, Integers]:
+    """The combinations of the cues in sorted order, and each row's, or -1 where a cue is blank."""
+    if not task.cues:
+        return Labels(), np.zeros(len(table), dtype=np.int64)
+    levels = np.column_stack([ranks(table[name]) for name in task.cues])
+    known, cue = np.flatnonzero((levels >= 0).all(axis=1)), np.full(len(table), -1)
+    keys = np.ravel_multi_index(tuple(levels[known].T), levels.max(axis=0).clip(0) + 1)
+    _, examples, cue[known] = np.unique(keys, return_index=True, return_inverse=True)
+    combinations = zip(*(table[name].take(known[examples]).tolist() for name in task.cues), strict=True)
+    return Labels(", ".join(label(value).strip() for value in each) for each in combinations), cue
+
+
+def _read_forgone(data: pd.DataFrame, task: Task, rows: Integers, codes: Integers, slot: Integers) -> Floats:
+    """(rows, slots): what was shown for each offer that was not taken. A schedule without the column shows all."""
+    if len(task.forgone) != codes.shape[1] and (len(task.forgone), codes.shape[1]) != (1, 2):
+        raise RlmemError(
+            f"task.forgone must name a column for each of the {codes.shape[1]} positions, or for two just one."
+        )
+    shown = np.column_stack(
+        [_numbers(data, name, rows) if name in data else np.full(len(rows), task.start_value) for name in task.forgone]
+    )
+    others = (codes >= 0) & (slot[:, None] >= 0) & (slot[:, None] != np.arange(codes.shape[1]))
+    shown = np.where(others, shown, np.nan)
+    problem = f"The forgone outcome in {quoted(task.forgone)} leaves task.outcome_range"
+    remedy = "Leave it blank where none was shown."
+    _refuse(np.asarray(task.outside(shown).any(axis=1)), partial(_where, data, task, rows), problem, remedy)
+    return shown
 
 
 def _blank_misses(data: pd.DataFrame, task: Task) -> int:
@@ -160,15 +206,24 @@ def _refuse(wrong: Flags, where: Callable[[int], str], problem: str, remedy: str
         raise RlmemError(f"{problem} {where(int(wrong.argmax()))}. {remedy}")
 
 
-def _value_indices(person: Integers, cue: Integers, codes: Integers) -> tuple[Integers, Integers]:
-    """Number each person's own pairs of cue and option in order of appearance, whoever else is in the table."""
-    row, slot = np.nonzero((codes >= 0) & (cue >= 0)[:, None])
-    pair = pd.factorize(cue[row] * (codes.max() + 1) + codes[row, slot])[0]
-    number, distinct = pd.factorize(person[row] * len(row) + pair)
-    sizes = np.bincount(distinct // max(len(row), 1), minlength=person[-1] + 1).astype(np.int64)
-    indices = np.full(codes.shape, -1, dtype=np.int64)
-    indices[row, slot] = number - (np.cumsum(sizes) - sizes)[person[row]]
-    return indices, sizes
+def _index_values(
+    records: Records, task: Task, person: Integers, cue: Integers, offers: Offers
+) -> dict[tuple[int, int], int]:
+    """Fill in `cue_index`, `offers` and `chosen`, and return `Trials.indices`.
+
+    Values stand cue by cue, and within a cue in the order of the fixed set, or else in sorted order.
+    """
+    known = np.flatnonzero(cue >= 0)
+    records["cue_index"], records["offers"] = NONE, NONE
+    records["cue_index"][known] = numbered(cue[known], person[known])[0]
+    order = np.array(offers.labels.order() if task.options else range(len(offers.labels.values) or 1))
+    row, slot = np.nonzero((offers.codes >= 0) & (cue >= 0)[:, None])
+    pairs = records["cue_index"][row].astype(np.int64) * len(order)
+    if task.choice:
+        pairs += np.argsort(order)[offers.codes[row, slot]]
+    records["offers"][row, slot], shared = numbered(pairs, person[row])
+    records["chosen"] = np.where(records["slot"] >= 0, records["offers"][np.arange(len(cue)), records["slot"]], NONE)
+    return {(int(pair) // len(order), int(order[pair % len(order)])): index for index, pair in enumerate(shared)}
 
 
 def _check_scale(records: Records, task: Task, where: Callable[[int], str]) -> None:
@@ -197,8 +252,6 @@ def _open_schedule(records: Records, offers: Offers, task: Task, where: Callable
     """Mark the trials that simulation answers. Recorded misses stay missed; an unplayed schedule has none."""
     answered = offers.slot >= 0 if task.choice else ~np.isnan(records["estimate"])
     if np.isnan(records["outcome"]).all():
-        if task.payoffs is None:
-            raise RlmemError(f'Simulation needs outcomes: give task.payoffs, or fill the column "{task.outcome}".')
         records["outcome"] = task.start_value
     if (answered & ~records["forced"]).any():
         return
@@ -211,14 +264,20 @@ def _open_schedule(records: Records, offers: Offers, task: Task, where: Callable
     records["slot"] = np.where(answered | ~offered.any(axis=1), offers.slot, offered.argmax(axis=1))
 
 
-def _notes(records: Records, answered: Flags, offers: Offers, task: Task, total: int) -> list[str]:
-    low, high = task.outcome_range
-    unanswered = "no update" if task.choice else "any outcome shown still teaches"
+def _notes(records: Records, offers: Offers, task: Task, total: int, coded: int) -> list[str]:
+    (low, high), answered = task.outcome_range, ~records["missed"]
+    unscored = answered & ~records["scored"] & ~records["forced"] & ~records["anchor"]
     counts = [
         (total - len(records), "row", f"without {' or '.join(task.keys)}, and without a response: left out"),
-        ((~answered).sum(), "trial", f'without "{task.response}": no likelihood, and {unanswered}'),
+        ((~answered).sum(), "trial", f'without "{task.response}": no likelihood'),
+        (coded, "response", "had a code for a missed trial, and counted as blank"),
+        (unscored.sum(), "answered trial", f'added nothing to the likelihood, since "{task.scored}" was false'),
         ((answered & records["forced"]).sum(), "forced trial", "updated values, but added nothing to the likelihood"),
-        ((answered & np.isnan(records["outcome"])).sum(), "answered trial", f'without "{task.outcome}": no update'),
+        (
+            (answered & np.isnan(records["outcome"])).sum(),
+            "answered trial",
+            f'without "{task.outcome}": no outcome to learn from',
+        ),
         (records["anchor"].sum(), "first estimate", "set the start value, and added nothing to the likelihood"),
         (((records["estimate"] < low) | (records["estimate"] > high)).sum(), "estimate", "outside the range: kept"),
     ]

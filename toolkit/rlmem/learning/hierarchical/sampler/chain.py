@@ -12,10 +12,10 @@ from rlmem.learning.hierarchical.sampler import approximate_moves, centred_moves
 from rlmem.learning.hierarchical.sampler.approximate_moves import Approximation, move_person, move_together
 from rlmem.learning.hierarchical.sampler.curve_moves import NODES, Lattice
 from rlmem.learning.hierarchical.sampler.state import GROUP, OWN, State, Walk
-from rlmem.learning.kernel import loop, machine_code, space
+from rlmem.learning.kernel import machine_code, people, space
 from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.kernel.loop import CUBE, INDEX_MATRIX, INDICES, MATRIX, VECTOR
 from rlmem.learning.kernel.machine_code import compiled, copy_into, lean, variant
+from rlmem.learning.kernel.people import CUBE, INDEX_MATRIX, INDICES, MATRIX, MODEL, VECTOR, likelihood_of
 from rlmem.learning.kernel.space import SPACE
 from rlmem.learning.task.batch import Batch
 
@@ -23,7 +23,7 @@ REST, LINE, EXCHANGE, LATTICE = range(4)
 WANTED_PERSON, WANTED_GROUP = 0.3, 0.5  # acceptance rates that warm-up aims for
 MOST_STARTS = 5000
 GOLDEN = (5**0.5 - 1) / 2
-CALLED_MODULES = (loop, machine_code, space, state, centred_moves, approximate_moves, curve_moves)
+CALLED_MODULES = (people, machine_code, space, state, centred_moves, approximate_moves, curve_moves)
 
 
 class Tuning(NamedTuple):
@@ -63,8 +63,7 @@ class Draws(NamedTuple):
 
 
 ADVANCE = types.void(
-    loop.MODEL,
-    loop.BATCH,
+    MODEL,
     SPACE,
     types.NamedTuple((CUBE, MATRIX, INDEX_MATRIX, CUBE, MATRIX, VECTOR, INDEX_MATRIX, VECTOR, VECTOR), Tuning),
     types.NamedTuple((INDICES, types.int64, types.float64), Schedule),
@@ -92,19 +91,21 @@ class Chain:
         evenly = (np.arange(self.done, self.done + draws * thin) * GOLDEN) % 1
         schedule = Schedule(np.searchsorted(np.cumsum(tuning.shares)[:-1], evenly, side="right"), int(thin), gain)
         code = compiled(variant(advance, CALLED_MODULES), ADVANCE)
-        self.engine.call(code, self.batch, self.space, tuning, schedule, self.position, kept, self.rng)
+        self.engine.call(
+            code, self.batch, self.position.results, self.space, tuning, schedule, self.position, kept, self.rng
+        )
         self.done += draws * thin
         return kept
 
 
 def advance(
-    model: Any, batch: Batch, space: Records, tuning: Tuning, schedule: Schedule, at: Position, kept: Draws, rng: Any
+    model: Any, space: Records, tuning: Tuning, schedule: Schedule, at: Position, kept: Draws, rng: Any
 ) -> None:
     """Move a chain's position in place, and fill `kept`."""
     (n, k), columns, gain = at.u.shape, at.results.shape[1], schedule.gain
     now = State(at.w, np.empty(k, GROUP), np.empty((n, k), OWN), at.results)
     new = State(np.empty(2 * k), np.empty(k, GROUP), np.empty((n, k), OWN), np.empty((n, columns)))
-    walk = Walk(loop.likelihood_of(model, batch), space, now, new, rng)
+    walk = Walk(likelihood_of(model), space, now, new, rng)
     work = Approximation(tuning.approximations, np.empty((k + 5, k)), np.empty(k))
     nodes, results = np.empty((NODES, n, k), OWN), np.empty((NODES, n, columns))
     lattice = Lattice(nodes, results, np.empty((n, NODES)), np.empty(NODES), np.empty(2 * k))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlmem.core.array_types import Floats, Records
-from rlmem.learning.kernel.loop import Likelihood, person_loglik
 from rlmem.learning.kernel.machine_code import copy_into, lean
+from rlmem.learning.kernel.people import Likelihood, person_loglik
 from rlmem.learning.kernel.space import plus_log_prior
 
 # A parameter's distribution over people: its mean or scale, its precision, the beta's shapes (a is the log scale of a
@@ -106,12 +106,12 @@ def log_prior(space: Records, group: Records, person: Records) -> float:
 @lean
 def evaluate(walk: Walk, state: State, i: int) -> float:
     """Complete person i from their u, and return their log-likelihood."""
-    results, trial = state.results[i], walk.likelihood.batch.records[0]
+    results = state.results[i]
     for j in range(len(walk.space)):
         free, own = walk.space[j], state.people[i, j]
         if free.root > 0:
             value = math.exp(own.u / free.root)
-            results[free.column] = max(value, LEAST_SIGMA * (trial.high - trial.low)) if free.root == 2 else value
+            results[free.column] = max(value, LEAST_SIGMA * walk.likelihood.span) if free.root == 2 else value
         else:
             x, own.log_place, own.log_other, own.log_slope = unit(own.u)
             results[free.column] = free.low + (free.high - free.low) * x

@@ -1,0 +1,107 @@
+"""Adding to the trials what models read by name: cues, covariates and the labels of options."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rlmem.core.columns import is_blank
+from rlmem.core.errors import RlmemError, suggest
+from rlmem.learning.models.specification import Specification
+from rlmem.learning.task.batch import FIELDS, NONE
+from rlmem.learning.task.doubts import overruled
+from rlmem.learning.task.labels import Labels
+from rlmem.learning.task.trials import Trials
+
+OURS = (*(name for name, _ in FIELDS), "offers", "forgone", "option", "covariates")
+
+
+def with_named_columns(trials: Trials, specifications: Sequence[Specification], *, schedule: bool = False) -> Trials:
+    """Only what a model mentions becomes a field, so that its compiled code serves any table."""
+    task, records = trials.task, trials.batch.records
+    usages = [specification.usage for specification in specifications]
+    names = frozenset[str]().union(*(usage.names for usage in usages))
+    drawn = {name for specification in specifications for name in specification.drawn}
+    fields: dict[str, NDArray[Any]] = {}
+    for name in dict.fromkeys([*task.cues, *task.covariates]):
+        if name in names and name in OURS and name not in (task.outcome, task.estimate, task.forced, task.scored):
+            raise RlmemError(
+                f'A trial has its own "{name}", so a model cannot read the column of that name. Rename it.'
+            )
+        if name not in OURS and (name in names or name in drawn):
+            fields[name] = _values(trials, name, max(map(len, names)))
+        if (name in fields or "covariates" in names) and not (schedule and name in drawn):
+            _refuse_blanks(trials, name, records["scored"] if name in drawn else records["slot"] >= 0)
+    if "covariates" in names and task.covariates:
+        if drawn.intersection(task.covariates):
+            raise RlmemError("A model that draws a covariate must read them all by name, not as trial.covariates.")
+        fields["covariates"] = np.column_stack([trials.recorded(name) for name in task.covariates])
+    if "option" in names and task.choice:
+        _add_options(trials, names, fields)
+    for specification, usage in zip(specifications, usages, strict=True):
+        _check_texts(specification, sorted(usage.compared), fields, drawn, trials)
+
+    kept = {name: records[name] for name in records.dtype.names or () if name in OURS} | fields
+    if tuple(kept) == records.dtype.names and not fields:
+        return trials
+    wider = np.zeros(len(records), np.dtype([(name, x.dtype, x.shape[1:]) for name, x in kept.items()], align=True))
+    for name, values in kept.items():
+        wider[name] = values
+    return replace(trials, batch=trials.batch._replace(records=wider))
+
+
+def _values(trials: Trials, name: str, longest_text: int) -> NDArray[Any]:
+    """Numbers if the column can be read so, or else text, with room for any that the model may write."""
+    if name not in trials.data or not _is_text(trials.data[name]):
+        return trials.recorded(name)
+    labels = Labels()
+    codes = labels.encode(trials.data[name].take(trials.rows))
+    return np.array([*labels.codes, ""], f"U{max(longest_text, *map(len, labels.codes))}")[codes]
+
+
+def _is_text(column: pd.Series) -> bool:
+    """A column of numbers with a word among them is not, and is refused with that word's row."""
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    numbers = pd.to_numeric(column[~is_blank(column)].astype(object), errors="coerce")
+    return bool(numbers.isna().mean() > 0.5)
+
+
+def _refuse_blanks(trials: Trials, name: str, needed: NDArray[np.bool_]) -> None:
+    blank = is_blank(trials.data[name])[trials.rows] & needed
+    if blank.any() and name not in trials.task.trust:
+        raise RlmemError(
+            f'The model reads "{name}", which is blank {trials.where(int(blank.argmax()))}. Fill it in, or leave that '
+            f"trial's response out. {overruled(trials.task, name)}"
+        )
+
+
+def _add_options(trials: Trials, names: frozenset[str], fields: dict[str, NDArray[Any]]) -> None:
+    labels = {text: code for text, code in sorted(trials.offers.labels.codes.items()) if text in names}
+    if not labels:
+        return
+    cues, cue = np.unique(trials.batch.records["cue_index"], return_inverse=True)
+    by_cue = [tuple(trials.indices.get((each, code), NONE) for code in labels.values()) for each in cues.tolist()]
+    fields["option"] = np.array(by_cue, [(text, "i8") for text in labels])[cue]
+
+
+def _check_texts(
+    specification: Specification,
+    compared: list[tuple[str, str]],
+    fields: dict[str, NDArray[Any]],
+    drawn: set[str],
+    trials: Trials,
+) -> None:
+    """A comparison with a text that can never hold would pass in silence."""
+    for name, text in compared:
+        start = f'The model "{specification.model.name}" compares trial.{name} with "{text}"'
+        if name == "chosen":
+            raise RlmemError(f'{start}, but that is an index. Write trial.chosen == trial.option["{text}"].')
+        if name in OURS or (name in fields and fields[name].dtype.kind != "U"):
+            raise RlmemError(f"{start}, but that holds numbers.")
+        if name in fields and name not in drawn and name not in trials.task.trust and text not in fields[name]:
+            known = suggest(text, filter(None, np.unique(fields[name])))
+            raise RlmemError(f"{start}, which never occurs. {known} {overruled(trials.task, name)}")
