@@ -42,6 +42,13 @@ def test_overwhelming_evidence_is_not_blank():
     assert bayes_factor(correlation(data, "x", "z")).table["bf01"][0] > 3
 
 
+def test_each_group_has_its_own_bayes_factor(people):
+    result = bayes_factor(correlation(people, "before", "after", by="sex"))
+    alone = [bayes_factor(correlation(people[people["sex"] == sex], "before", "after")) for sex in result.table["sex"]]
+    assert list(result.table["bf10"]) == pytest.approx([each.table["bf10"][0] for each in alone])
+    assert result.summary["conclusion"].startswith("Of 2 Bayes factors")
+
+
 def test_fits_without_a_bayes_factor_are_refused(rows, people):
     for fit, message in [
         (correlation(rows, "x", "y"), "one row for each"),

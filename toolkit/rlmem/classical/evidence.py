@@ -10,7 +10,7 @@ from scipy import special
 from rlmem.core.arguments import Names, as_floats, as_list
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import ALPHA, critical_value
-from rlmem.core.registry import Claim, analysis
+from rlmem.core.registry import MOST_HEADLINES, Claim, analysis
 from rlmem.core.result import TERM_COLUMNS, Result, Scale
 from rlmem.core.wording import format_number
 
@@ -50,10 +50,14 @@ def bayes_factor(fit: Result, *, prior_scale: float | None = None) -> Result:
         keys = fit.table.drop(columns=[*TERM_COLUMNS[1:], "n"])
     evidence = [_in_words(factor) for factor in bf10]
     table = keys.assign(estimate=fit.table["estimate"], bf10=bf10, bf01=1 / bf10, evidence=evidence)
-    phrases = [f"BF10 = {_printed(factor)}: {words}" for factor, words in zip(bf10, evidence, strict=True) if words]
+    if len(table) == 1:
+        conclusion = f"BF10 = {_printed(bf10[0])}: {evidence[0]}."
+    else:
+        favour = [int((factors >= min(GRADES)).sum()) for factors in (bf10, 1 / bf10)]
+        conclusion = f"Of {len(table)} Bayes factors, {favour[0]} favour an effect and {favour[1]} favour none."
     return Result(
         table=table,
-        summary={"n": fit.summary["n"], "prior_scale": scale, "conclusion": f"{'; '.join(phrases)}."},
+        summary={"n": fit.summary["n"], "prior_scale": scale, "conclusion": conclusion},
         method=f"Two-sided Bayes factor, with {prior}.",
         notes=fit.notes,
         scale=Scale(estimate=fit.scale.estimate),
@@ -112,6 +116,8 @@ def _bounds(bounds: float | Sequence[float]) -> tuple[float, float]:
 def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
     bounds = f"between {result.summary['lower']:g} and {result.summary['upper']:g}"
     terms = result.table["term"].drop_duplicates(keep=False)
+    if len(terms) > MOST_HEADLINES:
+        return []
     return [Claim(f"{title}: the effect ({label(term)}) lies {bounds}.", term) for term in terms]
 
 

@@ -23,8 +23,8 @@ LINES = ["line1", "line2"]
 FEWEST_DISTINCT = 4
 FEW_ROWS = 10
 CURVE_POINTS = 101
-# The breakpoint is put where the data peak, so a plateau after it seems to fall: at any sample size, in up to 6.6% of
-# studies. Errors this much wider bring that below 5% (scripts/classical_error_rates.py).
+# The breakpoint is put where the data peak, so a plateau after it seems to fall: at any sample size, in 6 to 8% of
+# studies. Errors this much wider keep that to 5% (scripts/classical_error_rates.py).
 ALLOWANCE = 1.1
 
 
