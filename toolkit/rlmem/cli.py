@@ -119,7 +119,13 @@ def init(
     """Write a study file for your data files, with each guess marked. Overwrites nothing."""
     written = rlmem.init_study(files, out)
     typed = f'"{out}"' if " " in str(out) else out
-    print(f'Wrote {written}. Read the lines marked "guess", then: rlmem check {typed}')
+    lines = written.read_text(encoding="utf-8").splitlines()
+    for line in lines:
+        if line.startswith("# Passed over"):
+            print(line.removeprefix("# "))
+    left = sum('"FILL IN"' in line for line in lines if not line.startswith("#"))
+    complete = f' and complete {count(left, "line")} marked "FILL IN"' if left else ""
+    print(f'Wrote {written}. Read the lines marked "guess"{complete}, then: rlmem check {typed}')
 
 
 @app.command()

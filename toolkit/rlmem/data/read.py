@@ -158,7 +158,8 @@ def read_source(
         except OSError as error:
             raise RlmemError(f"{file} cannot be read: {error.strerror}.") from None
         except RlmemError as error:
-            raise RlmemError(f"{file}: {error}") from None
+            error.args = (f"{file}: {error}",)
+            raise
     if len(files) > 1:
         record.notes = [f"{note[:-1]} ({count(times, 'file')})." for note, times in Counter(record.notes).items()]
     if isinstance(settings.file_column, str):  # a whole name stays text

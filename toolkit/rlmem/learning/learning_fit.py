@@ -65,7 +65,7 @@ def trial_table(specification: Specification, trials: Trials, output: Trace) -> 
         output = output | {"loglik": np.where(batch.records["scored"], diagnostics.pointwise_loglik(output), np.nan)}
     answered = (batch.responses > 0)[batch.person]
     columns = {name: np.where(answered, output[name], np.nan) for name in specification.trial_columns}
-    return keyed(trials.data[trials.task.keys], {name: trials.in_data_order(x) for name, x in columns.items()})
+    return keyed(trials.task.key_table(trials.data), {name: trials.in_data_order(x) for name, x in columns.items()})
 
 
 def quality_columns(specification: Specification) -> tuple[str, ...]:

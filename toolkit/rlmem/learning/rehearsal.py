@@ -50,7 +50,8 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
         return found
 
     require_columns(data, by)
-    rows = data.dropna(subset=task.keys).drop_duplicates(task.keys)
+    rows = data.dropna(subset=task.keys)
+    rows = rows.drop_duplicates(task.keys) if task.trial else rows
     if trials and not isinstance(model, str):
         Engine.on(specification, trials).rehearse(trials.batch)
     if trials and hierarchical:
@@ -60,7 +61,7 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
     by_person, by_trial = _awaited_columns(specification, task, rows, hierarchical, arguments["parameters"] is None)
     tables = {
         "participants": keyed(rows[[task.participant, *by]].drop_duplicates(), by_person),
-        "trials": keyed(rows[task.keys], by_trial),
+        "trials": keyed(task.key_table(rows), by_trial),
     }
     return replace(found, tables=tables, pending=frozenset(by_person | by_trial), notes=trials.notes if trials else ())
 
@@ -68,7 +69,7 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
 def _probes(data: pd.DataFrame, task: Task) -> Iterator[tuple[pd.DataFrame, Task]]:
     """Tasks that look only at the order of trials, at the outcomes' scale, and at the choices."""
     table = with_columns(data, {CONSTANT: 0.5})
-    blind = Task(participant=CONSTANT, trial=(), estimate=CONSTANT, outcome=CONSTANT)
+    blind = Task(participant=CONSTANT, trial=(), estimate=CONSTANT, outcome=CONSTANT, trust=CONSTANT)
     keyed, _ = complete_rows(data, [key for key in task.keys if key in data])
     yield (
         table[keyed],
@@ -76,7 +77,11 @@ def _probes(data: pd.DataFrame, task: Task) -> Iterator[tuple[pd.DataFrame, Task
     )
     participant = task.participant if task.participant in data else CONSTANT
     outcomes = replace(
-        blind, estimate=task.outcome, outcome=task.outcome, outcome_range=task.outcome_range, trust=task.outcome
+        blind,
+        estimate=task.outcome,
+        outcome=task.outcome,
+        outcome_range=task.outcome_range,
+        trust=(task.outcome, participant),
     )
     yield table, replace(outcomes, participant=participant)
     if task.choice:

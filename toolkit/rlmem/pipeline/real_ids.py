@@ -14,14 +14,15 @@ from rlmem.pipeline.steps import Work
 
 def evaluate_with_ids(expression: str, data: pd.DataFrame, work: Work, notes: list[str] | None) -> pd.Series:
     """`evaluate`, as if no ID had been replaced. A copy of a column of IDs keeps the replacements."""
-    real = {name: ids for source in work.sources.values() for name, ids in source.real_ids.items()}
+    real = work.real_ids
     replaced = [name for name in expression_columns(expression) if name in real and name in data]
     originals = {
         name: data[name].astype(object).map(lambda code, ids=real[name]: ids.get(code, code)) for name in replaced
     }
     as_filed = with_columns(data, originals) if originals else data
     values = evaluate(expression, as_filed, notes)
-    _require_somebody(expression, as_filed, work)
+    if work.sources or work.id_columns:  # a repetition has neither, and may be on other people
+        _require_somebody(expression, as_filed, work)
     for ids in originals.values():
         known = values.notna()
         if values.dtype.kind != "b" and (values[known].map(label).astype(str) == ids[known].map(label)).all():
@@ -46,7 +47,7 @@ def _require_elsewhere(value: str, ids: pd.Series, work: Work) -> None:
     named, key = name_values(str(ids.name), [value]), canonical(value)
     tables = [source.data for source in work.sources.values()]
     tables += [table for made in work.made.values() if made.result is None for table in made.tables.values()]
-    replaced = {name: real for source in work.sources.values() for name, real in source.real_ids.items()}
+    replaced = work.real_ids
     for table in tables:
         for name in (name for name in table if name in work.id_columns or names_people(name)):
             real = replaced.get(name, {})

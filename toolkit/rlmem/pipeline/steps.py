@@ -66,9 +66,16 @@ class Work:
     made: dict[str, Made] = field(default_factory=dict)
     sources: Mapping[str, Source] = field(default_factory=dict)
     id_columns: frozenset[str] = frozenset()
+    inherited_ids: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     participants: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     problems: Problems = field(default_factory=Problems)
+
+    @property
+    def real_ids(self) -> dict[str, Mapping[str, object]]:
+        """For each column whose IDs were replaced, the ID behind each. A walk without sources inherits them."""
+        read = {name: ids for source in self.sources.values() for name, ids in source.real_ids.items()}
+        return {**self.inherited_ids, **read}
 
     def of(self, address: str) -> Made:
         """Something can be absent only in a check, which has gone on past the problem with it."""

@@ -58,6 +58,6 @@ class PipelineStep(CallStep):
         graph = self._tables().downstream([task_table, step.name])
         # The tables alone, since the route travels to the workers.
         made = {name: Made(tables=work.of(name).tables) for each in graph for name in each.needs}
-        own = Work(made=made, settings={**work.settings, "jobs": 1})
+        own = Work(made=made, inherited_ids=work.real_ids, settings={**work.settings, "jobs": 1})
         made[self._model.name] = graph.steps[self._model.name].make(own)
         return Route(learning, step.name, task_table, graph, own)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import label, name_values
 from rlmem.data.formats.delimited import plain_text
-from rlmem.data.formats.sheet import Cells, Record, Sheet, readable, require_size
+from rlmem.data.formats.sheet import Cells, Record, SeveralTablesError, Sheet, readable, require_size
 
 ELEMENT = "element"
 Columns = dict[str, Sequence[Any] | np.ndarray]
@@ -42,7 +42,7 @@ def read_mat(content: bytes, sheet: str | None, header: Sequence[str], record: R
     with readable("a MATLAB file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of each further object that it cannot read
         variables = loadmat(io.BytesIO(content), simplify_cells=True)
-    if variables.pop("None", None) is not None:
+    if variables.pop("None", None) is not None or "__function_workspace__" in variables:
         record.notes.append("Left out MATLAB objects such as strings and tables, which only MATLAB can read.")
     return _sheet(_table({name: value for name, value in variables.items() if name[0] != "_"}, sheet, header, record))
 
@@ -52,7 +52,7 @@ def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
         value = _as_dict(value)
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{name}.")
-        else:
+        elif type(value).__name__ not in ("MatlabOpaque", "MatlabFunction"):
             yield prefix + name, value
 
 
@@ -85,6 +85,10 @@ def _table(tree: dict[str, Any], sheet: str | None, header: Sequence[str], recor
         paths = (name.rsplit(".", up)[0] for name in arrays for up in range(name.count(".") + 1))
         require_choice("sheet", sheet, dict.fromkeys(paths))
     within = {name: value for name, value in arrays.items() if sheet is None or f"{name}.".startswith(f"{sheet}.")}
+    if sheet in arrays and not _is_records(arrays[sheet]) and not _width(arrays[sheet]):
+        # A vector stands for all of its length.
+        within = {name: value for name, value in arrays.items() if len(value) == len(arrays[sheet])}
+        within = {name: value for name, value in within.items() if not _is_records(value)}
     records = [name for name in within if _is_records(within[name])]
     matrices = [name for name in within if name not in records and _width(within[name])]
     flat = [name for name in within if name not in records + matrices and np.ndim(within[name][0]) < 2]
@@ -98,9 +102,7 @@ def _table(tree: dict[str, Any], sheet: str | None, header: Sequence[str], recor
         shapes = ", ".join(f'"{name}" has {_width(within[name])} columns' for name in matrices[:10])
         raise RlmemError(f"name the columns of its matrix with header: {shapes}." if shapes else "it holds no table.")
     if len(found) > 1:
-        raise RlmemError(
-            f"it has several tables: {name_values('variables', found)}. Set sheet to one, or to its struct."
-        )
+        raise SeveralTablesError("variables", found)
     columns: Columns = {}
     if header:
         columns = dict(zip(header, _columns_of(within[found[0]]), strict=True))
@@ -141,7 +143,10 @@ def _from_records(elements: Sequence[Any], record: Record) -> Columns:
         require_size(len(trees), len(names))
         return {name: [tree.get(name) for tree in trees] for name in names}
     own = Record()
-    tables = [_table(tree | {ELEMENT: place}, None, (), own) for place, tree in enumerate(trees, 1)]
+    try:
+        tables = [_table(tree | {ELEMENT: place}, None, (), own) for place, tree in enumerate(trees, 1)]
+    except SeveralTablesError as error:
+        raise RlmemError(f"each of its elements holds several tables: {name_values('fields', error.names)}.") from None
     record.notes += [
         *dict.fromkeys(own.notes),
         f'Stacked the trials of {len(trees):,} elements, numbered in "{ELEMENT}".',

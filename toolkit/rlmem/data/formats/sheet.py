@@ -12,12 +12,21 @@ import pandas as pd
 import pyarrow as pa
 
 from rlmem.core.errors import RlmemError
+from rlmem.core.wording import name_values
 
 SAMPLE_ROWS = 100
 MOST_COLUMNS = 20_000
 MOST_CELLS = 200_000_000
 
 Cells: TypeAlias = pa.ChunkedArray
+
+
+class SeveralTablesError(RlmemError):
+    """A file holds several tables, and `sheet` must be one of these `names`."""
+
+    def __init__(self, kind: str, names: list[str]) -> None:
+        super().__init__(f"it has data in {name_values(kind, names)}. Set sheet to one.")
+        self.names = names
 
 
 class Grid(NamedTuple):

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -10,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.wording import label, name_values
+from rlmem.core.wording import label
 from rlmem.data.formats.cell_types import NUMERALS
-from rlmem.data.formats.sheet import Grid, grid_of, readable
+from rlmem.data.formats.sheet import Grid, SeveralTablesError, grid_of, readable
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MOST_UNPACKED_BYTES = 400 * 2**20
@@ -30,20 +31,18 @@ def read_worksheet(content: bytes, sheet: str | None, decimal: str | None, skip:
         if zipfile.is_zipfile(io.BytesIO(content)):
             _require_small(zipfile.ZipFile(io.BytesIO(content)))
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if sheet is not None:
-            require_choice("sheet", sheet, workbook.sheet_names)
-        filled = []
-        for name in workbook.sheet_names if sheet is None else [sheet]:
-            if (loaded := workbook.get_sheet_by_name(name, load_merged_cells=False)).height:
-                filled.append(name)
-                found = loaded
-    if len(filled) > 1:
-        raise RlmemError(f"it has data in {name_values('sheets', filled)}. Set sheet to one.")
-    if not filled or found.total_height < skip:
+        load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
+        names = workbook.sheet_names if sheet is None else [sheet]
+        require_choice("sheet", names[0], workbook.sheet_names)
+        if len(names) > 1:
+            names = [name for name in names if load(name).height] or names[:1]
+        if len(names) > 1:
+            raise SeveralTablesError("sheets", names)
+        found: Any = load(names[0])
+    if not found.height or found.total_height < skip:
         raise RlmemError(f"it has nothing below row {skip}." if skip else "it is empty.")
     # Of a run of empty rows only the first is kept, since one stray cell can have a million above it.
     lines, batches, rows, was_empty = [], [], [], False
-    row: Any
     for line, row in islice(enumerate(found.iter_rows(preserve_errors=True), 1), skip, None):
         is_empty = row.count("") == len(row)
         if not (is_empty and was_empty):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.errors import RlmemError
+from rlmem.core.id_names import names_people
 from rlmem.core.wording import count, label, name_values
 from rlmem.learning.task.labels import Labels, setting
 from rlmem.learning.task.task import Task
@@ -171,6 +172,24 @@ def refuse_coded_estimates(estimates: Floats, task: Task) -> None:
             f"estimates. If that stands for a missed trial or a slip, add {setting('missed', [*task.missed, code])} "
             f"to the task. {overruled(task, task.response)}"
         )
+
+
+def refuse_idle_roles(table: pd.DataFrame, task: Task, person: Integers) -> None:
+    """A participant's column that is the same for everyone, and a cue that never recurs, so that nothing is learnt."""
+    if person[-1] == 0 and task.participant not in task.trust:
+        for name in (name for name in table.columns.unique() if names_people(name) and name != task.participant):
+            if table[[name]].iloc[:, 0].nunique() > 1:
+                raise RlmemError(
+                    f'"{task.participant}" is the same in every row, while "{name}" varies. Make that the '
+                    f"participant. {overruled(task, task.participant)}"
+                )
+    if task.cue and task.cue not in task.trust and (cues := table[task.cue].dropna()).size >= TELLING:
+        recurs = pd.DataFrame({"person": person[table[task.cue].notna()], "cue": cues}).duplicated()
+        if recurs.mean() < 0.1:
+            raise RlmemError(
+                f'The levels of "{task.cue}" hardly ever recur for a person, so nothing could be learnt about them. '
+                f"Name the column that does in task.cue, or remove it. {overruled(task, task.cue)}"
+            )
 
 
 def overruled(task: Task, column: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from rlmem.core.arguments import as_list
@@ -15,6 +16,7 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import label
 
 FIRST_ESTIMATE = "first_estimate"
+ROW_NUMBER = "trial_number"
 _CHOICE_SETTINGS = ("options", "choices", "choice_coding", "forgone")
 
 
@@ -25,6 +27,7 @@ class Task:
     Attributes:
         participant: The column of participant IDs.
         trial: The column of trial numbers; or several, such as ["block", "trial"]; or [] if the rows are in order.
+            A fit's trials then get a "trial_number", which counts each person's rows from 1.
         outcome: The column of outcomes. A blank means that none was shown, so nothing is learnt.
         choice: The column with the chosen option. A blank is a missed trial.
         options: The columns that hold what is on offer; blank where fewer are offered. A trial with only one
@@ -142,6 +145,13 @@ class Task:
     def keys(self) -> list[str]:
         """The columns that together name a trial."""
         return list(dict.fromkeys([self.participant, *self.reset, *self.trial]))
+
+    def key_table(self, data: pd.DataFrame) -> pd.DataFrame:
+        """The `keys` of each row. Where no column numbers the trials, each person's rows are counted from 1."""
+        keys = data[self.keys]
+        if self.trial or ROW_NUMBER in keys:
+            return keys
+        return keys.assign(**{ROW_NUMBER: keys.groupby(self.participant, observed=True).cumcount() + 1})
 
     @property
     def schedule_columns(self) -> list[str]:

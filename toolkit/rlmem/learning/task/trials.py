@@ -12,7 +12,7 @@ from rlmem.core.columns import is_blank, numeric_column
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.wording import count, label, name_values, quoted
 from rlmem.learning.task.batch import NONE, Batch, blank_records
-from rlmem.learning.task.doubts import refuse_coded_estimates
+from rlmem.learning.task.doubts import refuse_coded_estimates, refuse_idle_roles
 from rlmem.learning.task.labels import Labels, holds, ranks
 from rlmem.learning.task.offers import Offers, numbered, read_offers
 from rlmem.learning.task.order import place, read_order
@@ -86,6 +86,7 @@ def read_trials(data: pd.DataFrame, task: Task, *, schedule: bool = False, drawn
     coded = _blank_misses(data, task)
     rows, person, people, restart = read_order(data, task, [column for column in results if column in data])
     table, block, where = data.take(rows), np.cumsum(restart) - 1, partial(_where, data, task, rows)
+    refuse_idle_roles(table, task, person)
 
     outcome = _numbers(data, task.outcome, rows)
     if not schedule and np.isnan(outcome).all():

@@ -4,6 +4,7 @@ import functools
 import operator
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,7 +15,7 @@ from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.problems import Problems
 from rlmem.core.specs import Part
 from rlmem.data.formats.delimited import decode, plain_text
-from rlmem.study.file.schema import FORMAT, Study
+from rlmem.study.file.schema import FORMAT, UNKNOWN, Study
 
 MOST_BYTES = 2**20
 
@@ -24,6 +25,10 @@ def read_study(path: Path, problems: Problems) -> Study | None:
     content: Any = None
     with problems.at(""):
         content = _parsed(path)
+    if unfinished := list(dict.fromkeys(_left_to_fill_in(content, ""))):
+        for place in unfinished:
+            problems.add(place, f'it still says "{UNKNOWN}". The comment on that line says what it needs.')
+        return None
     while content is not None:
         try:
             return Study.model_validate(content)
@@ -36,6 +41,17 @@ def read_study(path: Path, problems: Problems) -> Study | None:
                 del functools.reduce(operator.getitem, parents, content)[key]
             content = content if unknown else None
     return None
+
+
+def _left_to_fill_in(value: object, place: str) -> Iterator[str]:
+    if value == UNKNOWN or (isinstance(value, dict) and UNKNOWN in value):
+        yield place
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _left_to_fill_in(item, f"{place}.{key}".lstrip("."))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _left_to_fill_in(item, place)
 
 
 def _parsed(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from rlmem.report.figures.specs import FigureSpec
 
 FORMAT = 1
 DEFAULT_TASK = "task"
+UNKNOWN = "FILL IN"  # what `init` writes where the data cannot settle a guess
 SHARE_NAMES = ("tables", "joins", "fits", "analyses", "figures")
 
 # Names become file names and page anchors.

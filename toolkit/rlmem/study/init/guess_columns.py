@@ -1,117 +1,134 @@
-"""Guessing what the columns of a table are, from their names and values."""
+"""Which columns could play each role, by their names; and who the participants are, by the values."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from pathlib import Path
 
 import pandas as pd
 
-from rlmem.core.id_names import words_of
-from rlmem.core.wording import label
+from rlmem.core.errors import RlmemError
+from rlmem.core.id_names import names_people, words_of
+from rlmem.data.files import name_columns
+from rlmem.study.init.survey import FILE_COLUMN, Table, shared_start
 
+_NUMBER = r"( ?(num|number|nr|nb|no|n|index|idx|id|count|counter))?"
 # For each role, what its column tends to be called, likeliest first. A name is matched as lower-case words.
 NAMES = {
     "participant": [
-        r"(participant|subject|subj|sub|ppt|pp|person|worker|prolific)s?( (id|pid|num|number|nr|no|code))?",
-        r"p?id",
-        r".* id",
+        r"(participant|subject|subj|sub|sbj|ppt?|person|worker|prolific)s?( private)?( ?(p?id|num(ber)?|n[rbo]|code))?",
+        r"[ps]?id|participant .*id|(mouse|rat|animal|monkey)( id)?",
     ],
-    "learning_trial": [r".*\blearn.*\btrial\b.*", r".*\btrial\b.*\b(learn|stud|encod).*", r"(study|encod\w*) trial.*"],
-    "trial": [
-        r"trial( (num|number|nr|no|n|index|idx|id))?",
-        r"trials this n",
-        r".* this n",
-        r".*\btrial\b(?! type| reward).*",
-    ],
-    "block": [r"(block|run|game|room|round)( (num|number|nr|no|n|id))?", r".*\bblock\b(?! reward).*"],
+    "learning_trial": [r".*\blearn.*\btrial\b.*|.*\btrial\b.*\b(learn|stud|enc).*|(study|enc\w*) trial.*"],
+    "trial": [rf"(trial|trl|t){_NUMBER}|(n|num) trial", r".* this n", r".*\btrials?\b(?! type| reward).*"],
+    "block": [rf"(session|sess|ses|day|visit|phase){_NUMBER}", rf"(task )?(block|blk|run|game|room|round){_NUMBER}"],
     "choice": [
         r"choices?|chosen",
-        r"(chosen|choice|selected) .*",
-        r"action|selected|picked|pick",
-        r"response|resp|key( press(ed)?)?|.* keys?",
-        r".* (choice|chosen)",
+        r"(chosen|choice|selected) .*|.* (choice|chosen|selected)",
+        r"action|selected|selection|picked|pick",
+        r"response|resp|key( press(ed)?)?|.* (keys?|resp|response)|button( pressed)?",
     ],
-    "estimate": [r"estimates?|predictions?|guess", r".*\b(estimate|prediction)\b(?! error).*"],
+    "estimate": [r"estimates?|predictions?|guess", r".*\b(estimate|prediction)\b.*"],
     "outcome": [
-        r"rewards?|outcomes?|points|payoff|payout|feedback|win|won",
-        r".*\b(reward|outcome|points|payoff)s?\b.*",
+        r"rewards?|rewarded|rew|outcomes?|points|payoff|payout|feedback|win|won|gain|money",
+        r".*\b(reward|outcome|points|payoff|feedback)s?\b.*",
     ],
+    "loss": [r"loss(es)?|penalty|fee|punishment"],
     "forced": [r"(is )?forced( trial| choice)?"],
-    "cue": [r"cue|deck|category|stimulus|stim"],
+    "cue": [r"(cue|deck|category|stimulus|stim|state|context|pair|cond|condition|trial type)( (id|num|type|name))?"],
+    "side": [r".*\b(left|right|lft|rgt|top|bottom|side|position|pos|location|loc)\b.*"],
     "memory": [
         r"hit|remembered|recogni[sz]ed|recalled",
         r"(resp|response|said) old",
+        r"(memory|mem|recognition|recog) (correct|acc|accuracy)",
         r"old",
-        r"(memory|mem|recognition) (correct|acc|accuracy)",
-        r"correct|acc|accuracy",
     ],
+    "correct": [r"correct|acc|accuracy|.* corr"],
     "age": [r"age( years| in years)?"],
 }
-NO_RESPONSE = ("None", "none", "timeout", "miss", "missed", "noresponse")
-UNKNOWN = "FILL IN"
-MOST_OPTIONS = 1000
+# Words that make a column a fact about a choice or an outcome, and not the thing itself.
+_ABOUT = re.compile(
+    r"\b(rts?|time|times|onset|offset|started|stopped|dur|duration|latency|correct|corr|acc|best|optimal|prev|previous"
+    r"|last|next|lag|total|cum|cumulative|sum|mean|prob|probs?|probability|p|error|pe|expected|unchosen|other|forgone"
+    r"|counterfactual|max|min|allowed|valid|type|schedule|delay|node|repeat|unobserved|[xy])\b"
+)
+_PERSON_WORD = re.compile(r"(?i)(sub(j(ect)?)?|participant|(?<![a-z])(pp?t?|s|id))[-_]?\(")
+_SESSION_WORD = re.compile(r"(?i)(ses(s|sion)?|run|block|day|visit|part|phase|wave|exp(eriment)?|study)[\W_]?$")
 
 
-@dataclass
-class Guesses:
-    """The columns that seem to play each role in one table."""
-
-    roles: dict[str, str] = field(default_factory=dict)
-    options: list[str] = field(default_factory=list)
-    choice_coding: list[object] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-
-    @property
-    def is_learning(self) -> bool:
-        return "outcome" in self.roles and bool({"choice", "estimate"} & self.roles.keys())
-
-
-def guess_roles(data: pd.DataFrame) -> Guesses:
-    words = {name: words_of(str(name)) for name in data if data[name].notna().any()}
-    guesses = Guesses()
-    for role in NAMES:
-        named = (name for pattern in NAMES[role] for name in words if re.fullmatch(pattern, words[name]))
-        found = next((name for name in named if name not in guesses.roles.values() and _suits(role, data[name])), None)
-        if found is not None:
-            guesses.roles[role] = found
-    if "choice" in guesses.roles:
-        chosen = data[guesses.roles["choice"]]
-        guesses.missing = [code for code in NO_RESPONSE if (chosen == code).any()]
-        others = data.drop(columns=list(guesses.roles.values()))
-        guesses.options, guesses.choice_coding = _offers(others, chosen.mask(chosen.isin(guesses.missing)), words)
-    return guesses
+def candidates(
+    data: pd.DataFrame, role: str, suits: Callable[[pd.Series], object] = pd.Series.count
+) -> list[list[str]]:
+    """The columns that are named for the role and whose values suit it, in groups of equally likely names."""
+    words = {name: words_of(name) for name in data if name != FILE_COLUMN}
+    if role in ("choice", "estimate", "outcome"):
+        words = {name: text for name, text in words.items() if not _ABOUT.search(text)}
+    tiers = []
+    for pattern in NAMES[role]:
+        named = [name for name in words if re.fullmatch(pattern, words[name])]
+        words = {name: text for name, text in words.items() if name not in named}
+        tiers.append([name for name in named if suits(data[name])])
+        tiers[-1].sort(key=lambda name: "index" in name.lower())  # jsPsych's trial_index counts every screen
+    return [tier for tier in tiers if tier]
 
 
-def _suits(role: str, values: pd.Series) -> bool:
-    if role in ("trial", "learning_trial", "estimate", "outcome", "age"):
-        return values.dtype.kind in ("iufb" if role == "outcome" else "iuf")
-    if role in ("memory", "forced"):
-        return set(values.dropna().unique()) <= {0, 1}
-    return role != "cue" or 1 < values.nunique() <= 20
+def all_candidates(data: pd.DataFrame, role: str, suits: Callable[[pd.Series], object] = pd.Series.count) -> list[str]:
+    return [name for tier in candidates(data, role, suits) for name in tier]
 
 
-def _offers(others: pd.DataFrame, chosen: pd.Series, words: dict[str, str]) -> tuple[list[str], list[object]]:
-    """The columns of offers: those among which every choice is found, or else those that the choice picks by place."""
-    answered = chosen.notna()
-    picks = chosen[answered].map(label)
-    families: dict[str, list[str]] = {}
-    for name in others:
-        stem, places = re.subn(r"\b(left|right|top|bottom|middle|[1-9]|[abcd]|l|r)\b", "_", words.get(name, ""))
-        if places == 1 and 1 < others[name].nunique() <= MOST_OPTIONS:
-            families.setdefault(stem, []).append(name)
-    for columns in (columns for columns in families.values() if len(columns) > 1):
-        offers = others.loc[answered, columns].map(label, na_action="ignore")
-        if offers.eq(picks, axis=0).any(axis=1).all():
-            return columns, []
-    codes = sorted(chosen.dropna().unique().tolist())
-    for stem, columns in families.items():
-        is_named = re.search(r"\b(option|opt|stim\w*|image|img|machine|bandit|offer|m)\b|^_$", stem)
-        if is_named and len(columns) == len(codes) > 1:
-            by_name = [
-                next((code for code in codes if label(code).lower() in words[name].split()), None) for name in columns
-            ]
-            # Keys such as z and m do not say which side they stand for; 1 and 2 do.
-            counted = codes in (list(range(len(codes))), list(range(1, len(codes) + 1)))
-            if None in by_name and counted:
-                return sorted(columns, key=lambda name: words[name].replace("top", "a")), codes
-            return columns, [UNKNOWN] if None in by_name else by_name
-    return [], []
+def is_numeric(values: pd.Series) -> bool:
+    return values.dtype.kind in "iufb" and values.nunique() > 1
+
+
+def is_yes_or_no(values: pd.Series) -> bool:
+    return set(values.dropna().unique()) == {0, 1}
+
+
+def determines(one: pd.Series, other: pd.Series) -> bool:
+    """Whether each value of `one` goes with a single value of the `other`."""
+    return bool((other.groupby(one, observed=True).nunique() <= 1).all())
+
+
+def guess_participant(table: Table) -> None:
+    """A column that varies; or else the files' names, if they tell people apart."""
+    data, files = table.data, table.data[FILE_COLUMN]
+    named = [*all_candidates(data, "participant"), *(name for name in data if names_people(name))]
+    filled = [name for name in dict.fromkeys(named) if data[name].groupby(files).count().all()]
+    varying = [name for name in filled if data[name].nunique() > 1]
+    # Among trials, a column that changes from row to row numbers the rows or the items.
+    steady = [name for name in varying if (pd.factorize(data[name])[0][1:] == pd.factorize(data[name])[0][:-1]).any()]
+    recurring = [name for name in varying if data[name].count() >= 4 * data[name].nunique()]
+    if files.nunique() > 1:
+        varying = [name for name in varying if determines(files, data[name]) or name in steady]
+    if found := [name for name in varying if name in steady and name in recurring] or varying:
+        table.participant = max(
+            found[:1] + [name for name in found if name in recurring], key=lambda name: data[name].count()
+        )
+    elif files.nunique() == 1:
+        table.participant = filled[0] if filled else None
+    else:
+        _from_file_names(table)
+
+
+def _from_file_names(table: Table) -> None:
+    stems = name_columns(table.files, FILE_COLUMN)[FILE_COLUMN]
+    if all(re.search(r"\bsub-[^\W_]", stem) for stem in stems):
+        pattern = r"sub-([^\W_]+)"
+    else:
+        start = re.sub(r"\d+$", "", shared_start(stems))
+        numbered = all(re.match(r"\d+(?![^\W_])", stem[len(start) :]) for stem in stems)
+        start = start if numbered else re.sub(r"[^\W_]+$", "", start)
+        pattern = "^" + re.escape(start).replace(r"\-", "-") + (r"(\d+)" if numbered else r"([^\W_]+)")
+        if _SESSION_WORD.search(start):
+            pattern = ""
+    column = "participant" if "participant" not in table.data else "participant_in_name"
+    try:
+        found = name_columns(table.files, {column: pattern})[column]
+    except RlmemError:
+        found = []
+    # Only a name that says whose number it is can show that two files are one person's.
+    if not found or (len(set(found)) < len(found) and not _PERSON_WORD.search(pattern)):
+        table.from_name[FILE_COLUMN] = ".+"
+        return
+    table.participant = column
+    table.data[column] = table.data[FILE_COLUMN].map(lambda file: found[table.files.index(Path(file))])
+    table.from_name[column] = pattern

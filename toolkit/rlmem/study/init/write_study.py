@@ -1,26 +1,20 @@
 """A first study file, written from a look at the data files."""
 
-import glob
-import json
 import os
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
-from rlmem.data.files import matching_files
-from rlmem.data.formats.workbook import WORKBOOKS
-from rlmem.data.read import PathLike, Settings, read_source
-from rlmem.formula.syntax import quote_name
-from rlmem.study.file.schema import FORMAT
-from rlmem.study.init.guess_columns import UNKNOWN, Guesses, guess_roles
+from rlmem.data.read import PathLike
+from rlmem.study.file.schema import FORMAT, UNKNOWN
+from rlmem.study.init.guess_columns import all_candidates, guess_participant
+from rlmem.study.init.guess_memory import memory_outcomes, memory_text, people_text, same_people
+from rlmem.study.init.guess_task import guess_task, responses_and_outcomes
+from rlmem.study.init.lines import Line, comment, guess, left_open, section, toml
+from rlmem.study.init.survey import FILE_COLUMN, Table, file_setting, survey
 
-FILE_COLUMN = "source_file"
-DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".sav", ".zsav", *WORKBOOKS)
+MOST_COLUMNS_LISTED = 40
 HEAD = f"""# Written by `rlmem init`. Read each line marked "guess", and complete any marked "{UNKNOWN}".
 # Then `rlmem check` finds what is still wrong, and `rlmem run` writes the report.
 format = {FORMAT}
@@ -37,32 +31,18 @@ fits = ["td", "rstd"]
 """
 
 
-@dataclass(frozen=True)
-class _Table:
-    name: str
-    files: list[Path]
-    data: pd.DataFrame
-    guesses: Guesses
-
-    def role(self, role: str) -> str | None:
-        return self.guesses.roles.get(role)
-
-    @property
-    def participant(self) -> str:
-        return self.role("participant") or UNKNOWN
-
-
 def init_study(files: Sequence[PathLike], out: PathLike = "study.toml") -> Path:
-    """Write a commented study file for these data files, with each guess marked. An existing file is never replaced.
+    """Write a commented study file for these data files. An existing file is never replaced.
 
-    Files with much the same columns become one table. Folders and patterns stand for the files in them.
+    Files with much the same columns become one table. Folders, with their subfolders, and patterns stand for the files
+    in them; any that is passed over is listed. Each guess is tested against the values and marked. What they cannot
+    settle is left as "FILL IN", and the study does not run until it is filled in.
     """
     path = Path(out)
     named = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
-    found = [file for name in named for file in _data_files(name)]
-    if not found:
+    if not named:
         raise RlmemError("Name at least one data file.")
-    text = _study_text(_tables(list(dict.fromkeys(found))), path.resolve().parent)
+    text = _study_text(*survey(named), path.resolve().parent)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -73,174 +53,72 @@ def init_study(files: Sequence[PathLike], out: PathLike = "study.toml") -> Path:
     return path
 
 
-def _data_files(name: Path) -> list[Path]:
-    """A folder also holds logs and the like, which are passed over."""
-    if not name.is_dir():
-        return matching_files(name, Path())
-    return [file for file in matching_files(Path("*"), name) if file.suffix.lower() in DATA_SUFFIXES]
-
-
-def _tables(files: list[Path]) -> list[_Table]:
-    kinds: list[tuple[set[str], list[Path]]] = []
-    for file in files:
-        columns = {name.casefold() for name in read_source(file, Settings()).data}
-        # A participant's file may lack a column, say because they never missed a trial.
-        alike = (group for theirs, group in kinds if len(columns & theirs) >= 0.8 * len(columns | theirs))
-        if (group := next(alike, None)) is None:
-            kinds.append((columns, [file]))
+def _study_text(tables: list[Table], passed: dict[str, str], folder: Path) -> str:
+    for table in tables:
+        guess_participant(table)
+    learning, rivals = _learning_table(tables)
+    others = [table for table in tables if table is not learning and table.participant]
+    people = [table for table in others if table.data[table.participant].is_unique and len(table.data) > 1]
+    people.sort(key=lambda table: (not all_candidates(table.data, "age"), not same_people(table, learning)))
+    tested = [table for table in others if table not in people + rivals and _is_memory(table)]
+    memory = max(tested, key=lambda table: len(table.data), default=None)
+    for found, name in ((learning, "learning"), (memory, "memory"), (next(iter(people), None), "people")):
+        if found is not None:
+            found.name = name
+    kept: list[Table] = []
+    for table in tables:
+        if table.name or table.participant or table.from_name or table in rivals:
+            table.name = table.name or f"table{len(kept) + 1}"
+            kept.append(table)
         else:
-            group.append(file)
-    tables: list[_Table] = []
-    for _, group in kinds:
-        data = read_source(group, Settings(file_column=FILE_COLUMN)).data
-        guesses = guess_roles(data.drop(columns=FILE_COLUMN))
-        if len(group) > 1:
-            guesses.roles.setdefault("participant", FILE_COLUMN)
-        taken = {table.name for table in tables}
-        tables.append(_Table(_table_name(guesses, data, taken), group, data, guesses))
-    return tables
-
-
-def _table_name(guesses: Guesses, data: pd.DataFrame, taken: set[str]) -> str:
-    participant = guesses.roles.get("participant")
-    fitting = {
-        "memory": "memory" in guesses.roles and "learning_trial" in guesses.roles,
-        "learning": guesses.is_learning,
-        "people": participant is not None and data[participant].is_unique,
-    }
-    fitting["memory"] |= (
-        "memory" in guesses.roles and not (fitting["learning"] and "learning" not in taken) and not fitting["people"]
-    )
-    return next((name for name, fits in fitting.items() if fits and name not in taken), f"table{len(taken) + 1}")
-
-
-def _study_text(tables: list[_Table], folder: Path) -> str:
-    by_name = {table.name: table for table in tables}
-    parts = [HEAD, *(_table_text(table, folder) for table in tables)]
-    learning = by_name.get("learning") or max(tables, key=lambda table: (bool(table.role("outcome")), len(table.data)))
-    parts += [_task_text(learning), FITS]
-    memory = by_name.get("memory") or (learning if learning.role("memory") else None)
-    people = by_name.get("people")
-    if people and people is not learning:
-        parts.append(_people_text(people, learning))
-    if memory:
-        parts.append(_memory_text(memory, learning))
+            sheet = f", sheet {table.sheet}" if table.sheet else ""
+            passed |= {file.as_posix() + sheet: "it has no participants or trials." for file in table.files}
+    if not learning.participant and not learning.from_name:
+        learning.from_name[FILE_COLUMN] = ".+"
+    task = guess_task(learning)
+    which = guess("table", learning.name, "the learning trials")
+    if rivals:
+        names = [table.name for table in (learning, *rivals)]
+        which = left_open("table", f'the learning trials, in one of {toml(names)}. The lines below are for "learning"')
+    parts = [HEAD + "".join(comment(f"Passed over {name}: {reason}") for name, reason in passed.items())]
+    parts += [*(_table_text(table, folder) for table in kept), section("task", [which, *task.lines]), FITS]
+    if people:
+        parts.append(people_text(people[0], learning))
+    if memory or memory_outcomes(task.trials, with_accuracy=False):
+        parts.append(memory_text(memory or learning, learning, task))
     return "\n".join(parts)
 
 
-def _line(key: str, value: object, comment: str = "") -> str:
-    return f"{key} = {_toml(value)}" + (f"  # {comment}" if comment else "") + "\n"
+def _is_memory(table: Table) -> bool:
+    has_link = bool(all_candidates(table.data, "learning_trial"))
+    return bool(memory_outcomes(table.data, has_link or not responses_and_outcomes(table.data)[2]))
 
 
-def _guess(key: str, value: object, meaning: str) -> str:
-    return _line(key, value or UNKNOWN, f"guess: {meaning}" if value and value != UNKNOWN else meaning)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return (
-            "{ "
-            + ", ".join(
-                f"{key if re.fullmatch('[A-Za-z_]+', key) else _toml(key)} = {_toml(item)}"
-                for key, item in value.items()
-            )
-            + " }"
+def _learning_table(tables: list[Table]) -> tuple[Table, list[Table]]:
+    """The likeliest, and the others that could as well be it, or hold more of its participants."""
+    roles = [responses_and_outcomes(table.data) for table in tables]
+    signs = [
+        (
+            bool(responses and outcomes),
+            not all_candidates(table.data, "learning_trial"),
+            bool(outcomes),
+            len(table.data),
         )
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    value = int(value) if isinstance(value, float) and value.is_integer() else value
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        for table, (_, responses, outcomes) in zip(tables, roles, strict=True)
+    ]
+    best = tables[signs.index(max(signs))]
+    equals = [table for table, own in zip(tables, signs, strict=True) if own[:2] == (True, True) and table is not best]
+    return best, [table for table in equals if 2 * len(table.data) > len(best.data) or not same_people(table, best)]
 
 
-def _table_text(table: _Table, folder: Path) -> str:
+def _table_text(table: Table, folder: Path) -> str:
     columns = [name for name in table.data if name != FILE_COLUMN]
-    listed = ", ".join(map(_toml, columns[:40])) + ", ..." * (len(columns) > 40)
+    listed = ", ".join(map(toml, columns[:MOST_COLUMNS_LISTED])) + (", ..." if columns[MOST_COLUMNS_LISTED:] else "")
     size = f"{count(len(table.data), 'row')} in {count(len(table.files), 'file')}"
-    text = f"[tables.{table.name}]\n# {size}. Columns: {listed}\n"
-    text += _line("file", _pattern(table.files, folder))
-    if table.participant == FILE_COLUMN:
-        text += _guess("file_column", FILE_COLUMN, "no column looks like an ID, so each file is taken as one person")
-    if table.guesses.missing:
-        text += _guess("missing", {table.role("choice"): table.guesses.missing}, "this marks a trial with no response")
-    return text
-
-
-def _pattern(files: list[Path], folder: Path) -> str | list[str]:
-    """A pattern if one matches just these files, so that later participants are found too; else their names."""
-    near = [file.resolve() for file in files]
-    names = [Path(os.path.relpath(file, folder) if file.drive == folder.drive else file).as_posix() for file in near]
-    start = re.sub(r"\d+$", "", _shared_start(names))
-    end = re.sub(r"^[^\W_]+", "", _shared_start([name[len(start) :][::-1] for name in names])[::-1])
-    pattern = f"{glob.escape(start)}*{glob.escape(end)}"
-    if len(names) > 1 and {(folder / name).resolve() for name in glob.glob(pattern, root_dir=folder)} == set(near):  # noqa: PTH207
-        return pattern
-    return names if len(names) > 1 else names[0]
-
-
-def _shared_start(texts: list[str]) -> str:
-    return os.path.commonprefix(texts)  # noqa: RUF071 (letter by letter is meant)
-
-
-def _task_text(table: _Table) -> str:
-    guesses, role = table.guesses, table.role
-    text = "[task]\n" + _guess("table", table.name, "the learning trials")
-    text += _guess("participant", table.participant, "who")
-    text += (
-        _guess("trial", role("trial"), "the order of trials")
-        if role("trial")
-        else _line("trial", [], "guess: the rows are in order")
-    )
-    if role("estimate") and not role("choice"):
-        text += _guess("estimate", role("estimate"), "the prediction made before each outcome")
-        text += _guess("cue", role("cue"), "each of its values is learnt separately") if role("cue") else ""
-    else:
-        text += _guess("choice", role("choice"), "what was chosen; write estimate instead if people gave predictions")
-        if guesses.options:
-            text += _guess("options", guesses.options, "what was on offer")
-        else:
-            text += (
-                "# guess: every option was on offer on every trial. If not, name the columns of offers in options.\n"
-            )
-        if guesses.choice_coding:
-            text += _guess("choice_coding", guesses.choice_coding, "the choice that stands for each of those columns")
-    text += _guess("forced", role("forced"), "trials that teach but are not scored") if role("forced") else ""
-    text += _guess("outcome", role("outcome"), "what was received")
-    if role("outcome"):
-        outcomes = table.data[role("outcome")].astype(float)
-        meaning = "the lowest and highest seen. Give the possible ones: start values and priors follow them"
-        text += _guess("outcome_range", [float(outcomes.min()), float(outcomes.max())], meaning)
-    if role("block"):
-        text += _guess(
-            "reset", role("block"), "values restart in each block. If they carry over, put it first in trial instead"
-        )
-    return text
-
-
-def _people_text(people: _Table, learning: _Table) -> str:
-    join = {"table": "people", "on": {learning.participant: people.participant}}
-    text = '[joins.participants]\ntable = "rstd.participants"\n' + _guess("with", [join], "these name the same people")
-    if age := people.role("age"):
-        text += '\n[analyses.asymmetry_by_age]\ntitle = "Learning asymmetry by age"\n'
-        text += _line("kind", "regression") + _line("data", "participants")
-        text += _guess("formula", f"ai ~ {quote_name(age)}", "a question that you may have")
-    return text
-
-
-def _memory_text(memory: _Table, learning: _Table) -> str:
-    person = {memory.participant: learning.participant}
-    keys = person | {
-        memory.role("learning_trial") or memory.role("trial") or UNKNOWN: learning.role("trial") or UNKNOWN
-    }
-    if memory.role("block") and learning.role("block"):
-        keys[str(memory.role("block"))] = str(learning.role("block"))
-    text = "[joins.trials]\n" + _line("table", memory.name) + "with = [\n"
-    text += f"  {_toml({'table': 'rstd.trials', 'on': keys, 'columns': {'model_pe': 'pe'}})},"
-    text += "  # guess: the learning trial of each item, not its place in the test\n"
-    parameters = {"table": "rstd.participants", "on": person, "columns": {"model_ai": "ai", "fit_flag": "flag"}}
-    text += f"  {_toml(parameters)},\n]\n"
-    text += _line("columns.asymmetry", "scale(model_ai)") + _line("columns.pe_size", "scale(abs(model_pe))")
-    text += _line("columns.pe_valence", "where(model_pe > 0, 1, -1)", "an error of exactly 0 counts as negative")
-    text += '\n[analyses.recognition]\ntitle = "Memory"\nkind = "mixed_model"\ndata = "trials"\nfamily = "binomial"\n'
-    outcome, group = quote_name(str(memory.role("memory"))), quote_name(memory.participant)
-    formula = f"{outcome} ~ asymmetry * pe_size * pe_valence + (1 + pe_size || {group})"
-    return text + _guess("formula", formula, "1 means remembered, and every row is an old item")
+    lines = [Line("file", file_setting(table.files, folder)), *([Line("sheet", table.sheet)] if table.sheet else [])]
+    if table.from_name:
+        whole = {FILE_COLUMN: ".+"}
+        stated = FILE_COLUMN if table.from_name == whole else table.from_name
+        lines.append(guess("file_column", stated, "no column tells the files apart, so their names do"))
+    about = comment(f"{size}. Columns: {listed}") if columns else ""
+    return f"[tables.{table.name}]\n{about}" + "".join(map(str, lines + table.lines))
