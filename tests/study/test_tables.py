@@ -47,7 +47,7 @@ def test_file_names_stacking_and_wide_to_long(study):
     early = "а,б,в,г\nscore_10,score_2,w2_kg,w10_kg\n{},1,0,2\n"
     files = {f"e0{person}": early.format(score).encode("cp1251") for person, score in ((1, 4), (2, 6))}
     path = study(text, late="id,score_2,score_10,w2_kg,w10_kg\n1,0,5,0,1\n2,0,50,0,1\n", **files)
-    assert estimate(path) == (3 * 2 + 5 * 2 + 5 * 1) / 3
+    assert estimate(path) == ((3 * 2 + 5 * 1) / 2 + 5 * 2) / 2  # the mean of two people
 
 
 @pytest.mark.parametrize(

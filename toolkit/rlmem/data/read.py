@@ -161,7 +161,7 @@ def read_source(
             error.args = (f"{file}: {error}",)
             raise
     if len(files) > 1:
-        record.notes = [f"{note[:-1]} ({count(times, 'file')})." for note, times in Counter(record.notes).items()]
+        record.notes = [f"{note[:-1]}, in {count(times, 'file')}." for note, times in Counter(record.notes).items()]
     if isinstance(settings.file_column, str):  # a whole name stays text
         for sheet in sheets.values():
             sheet.respelt[settings.file_column] = None

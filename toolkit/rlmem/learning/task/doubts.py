@@ -120,7 +120,7 @@ def refuse_changing_offers(table: pd.DataFrame, task: Task, labels: Labels, chos
             )
     outcome = pd.factorize(table[task.outcome])[0][answered] + 1 if task.outcome in table else 0
     for name, codes in levels.items():
-        if _limits_the_choice(codes + 1, chosen, outcome * size + chosen, person, name in (task.cue, *task.reset)):
+        if _limits_the_choice(codes + 1, chosen, outcome * size + chosen, person, name in (*task.cues, *task.reset)):
             raise RlmemError(
                 f'{claim} some were never chosen at some levels of "{name}". Name the columns with each trial\'s '
                 f"offers in task.options. {overruled(task, task.response)}"
@@ -183,12 +183,12 @@ def refuse_idle_roles(table: pd.DataFrame, task: Task, person: Integers) -> None
                     f'"{task.participant}" is the same in every row, while "{name}" varies. Make that the '
                     f"participant. {overruled(task, task.participant)}"
                 )
-    if task.cue and task.cue not in task.trust and (cues := table[task.cue].dropna()).size >= TELLING:
-        recurs = pd.DataFrame({"person": person[table[task.cue].notna()], "cue": cues}).duplicated()
-        if recurs.mean() < 0.1:
+    for cue in (name for name in task.cues if name not in task.trust):
+        shown = pd.DataFrame({"person": person, "cue": table[cue].array}).dropna()
+        if len(shown) >= TELLING and shown.duplicated().mean() < 0.1:
             raise RlmemError(
-                f'The levels of "{task.cue}" hardly ever recur for a person, so nothing could be learnt about them. '
-                f"Name the column that does in task.cue, or remove it. {overruled(task, task.cue)}"
+                f'The levels of "{cue}" hardly ever recur for a person, so nothing could be learnt about them. '
+                f"Name the column that does in task.cue, or remove it. {overruled(task, cue)}"
             )
 
 
