@@ -32,6 +32,12 @@ def test_the_study_file_example_runs(lab):
     assert rlmem.run_study(lab / "study.toml")["recognition"].summary["n"] == 960
 
 
+def test_the_figure_example_runs(lab):
+    parts = [blocks(ROOT / "docs" / page, "toml")[0] for page in ("study-file.md", "figures.md")]
+    (lab / "study.toml").write_text("\n".join(parts), encoding="utf-8")
+    assert len(rlmem.run_study(lab / "study.toml").figures["recognised"].panels) == 2
+
+
 def test_the_specification_curve_example_runs(lab):
     parts = [blocks(ROOT / "docs" / page, "toml")[0] for page in ("study-file.md", "robustness.md")]
     (lab / "study.toml").write_text("\n".join(parts), encoding="utf-8")

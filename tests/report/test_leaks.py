@@ -20,6 +20,12 @@ from rlmem.report.storage import to_json
 STUDY = Path(__file__).with_name("every_analysis.toml").read_text(encoding="utf-8")
 # Neither kind gives itself away by its spelling, nor does the name of their column.
 MARKED = {"names": [f"Zz{name} Qq" for name in NAMES], "numbers": [739_001 + 17 * number for number in range(12)]}
+OWN_PANEL = """
+def everything(ax, data, fit):
+    for line, table in enumerate([data, fit.table, *fit.details.values()]):
+        ax.text(0, line / 9, table.head(30).to_csv().replace("\\n", " "), size=1, in_layout=False)
+    ax.text(0, 1, repr(vars(fit)).replace("\\n", " "), size=1, in_layout=False)
+"""
 
 
 def study_text(ids):
@@ -39,6 +45,7 @@ def run(request, tmp_path_factory):
         rows.drop(columns=["old", "rt"]).to_csv(folder / "raw" / f"learning_{code}.csv", index=False)
     trials[trials.code != ids[5]][["code", "trial", "old", "rt"]].to_csv(folder / "raw/memory.csv", index=False)
     (folder / "study.toml").write_text(study_text(ids), encoding="utf-8")
+    (folder / "panels.py").write_text(OWN_PANEL, encoding="utf-8")
     report = rlmem.run_study(folder / "study.toml", folder / "out", jobs=1, robustness=True)
     return ids, folder, report
 
@@ -49,13 +56,13 @@ def found_in(text, ids):
 
 
 def shared_texts(out):
-    """A PDF is drawn from the same panels as the SVG beside it."""
+    """A PDF or PNG is drawn from the same panels as the SVG beside it."""
     texts = {}
     for name, content in contents(out).items():
         if name.endswith(".docx"):
             archive = zipfile.ZipFile(io.BytesIO(content))
             content = b" ".join(archive.read(part) for part in archive.namelist() if part.endswith(".xml"))
-        if not name.startswith(("tables/", "results.json")) and not name.endswith(".pdf"):
+        if not name.startswith(("tables/", "results.json")) and not name.endswith((".pdf", ".png")):
             texts[name] = html.unescape(re.sub(r'base64,[^"]+', "", f"{name} {content.decode()}"))
     return texts
 
@@ -74,6 +81,19 @@ def test_no_id_leaves_a_study(run):
     texts = shared_texts(folder / "out")
     assert {"report.html", "manuscript/tables.docx", "manuscript/dummies.tex", "figures/data.a.svg"} <= set(texts)
     assert {name: found for name, text in texts.items() if (found := found_in(text, ids))} == {}
+
+
+def test_every_result_has_a_plot_and_no_id_is_in_it(run):
+    ids, _, report = run
+    leaks = {}
+    for name, entry in report.entries.items():
+        if entry.result.table.select_dtypes("number").empty:
+            continue
+        picture = io.StringIO()
+        rlmem.plot(entry.result, participant=["code", "copy"]).savefig(picture, format="svg")
+        if found := found_in(re.sub(r'base64,[^"]+', "", picture.getvalue()), ids):
+            leaks[name] = found[:3]
+    assert leaks == {}
 
 
 def test_no_id_leaves_make_report(run):

@@ -7,7 +7,7 @@ import pytest
 
 import rlmem
 from lab import append, contents, edit
-from rlmem.report.figures import marks
+from rlmem.report.figures.canvas import marks
 from rlmem.report.outputs import as_csv
 
 

@@ -54,6 +54,7 @@ from .report.storage import load_results as load_results
 from .report.text.side_by_side import side_by_side as side_by_side
 from .study.check import check_study as check_study
 from .study.init.write_study import init_study as init_study
+from .study.plot import plot as plot
 from .study.robustness.curves import specification_curve as specification_curve
 from .study.run import run_study as run_study
 

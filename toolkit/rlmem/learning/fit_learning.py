@@ -82,7 +82,7 @@ def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
     check=_Settings,
     rehearse=_rehearse,
     in_study=False,
-    plots=("posteriors", "differences", "curves"),
+    plots=("parameters", "posteriors", "differences", "curves"),
     open_details=("differences",),
     hidden_details=("trials", "curves", "densities"),
 )

@@ -16,7 +16,7 @@ from rlmem.mixed.native import quiet_arithmetic
     rehearse=rehearse_model,
     has_terms=True,
     figure=UsualFigure("coefficients", "Estimates with 95% intervals; a filled point's interval excludes no effect."),
-    plots=("predictions",),
+    plots=("predictions", "residuals"),
     headline=highest_order_headline,
     open_details=("random", "correlations"),
     hidden_details=("odds_ratios",),

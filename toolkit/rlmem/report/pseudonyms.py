@@ -45,10 +45,19 @@ def pseudonyms_of(tables: Sequence[pd.DataFrame], results: Collection[Result], c
     Their order is keyed by the data, so it is the same in every run, yet cannot be worked out from the page.
     """
     holders = [table for table in tables if columns.intersection(table)]
-    everywhere = [*holders, *_tables_of(results)]
-    spellings = {
-        text for table in everywhere for name in columns.intersection(table) for text in _spellings(table[name])
-    }
+    in_data: dict[str, set[str]] = {}
+    for table in holders:
+        for name in columns.intersection(table):
+            in_data.setdefault(name, set()).update(_spellings(table[name]))
+    spellings = set[str]().union(*in_data.values())
+    for result in results:
+        for table in _tables_of([result]):
+            for name in columns.intersection(table):
+                found = _spellings(table[name])
+                # One of our analyses may have a column of its own that is named like an ID column, such as "source".
+                namesake = result.kind and name in in_data and name not in result.id_columns
+                if not namesake or not in_data[name].isdisjoint(found):
+                    spellings.update(found)
     for word, named in _named(results):
         if any(word == column or names_column(word, column) for column in columns):
             spellings.update(set(named) - TRUTH_VALUES)

@@ -67,7 +67,7 @@ def _rehearse_figures(study: LoadedStudy) -> None:
             continue
         for plot in figure.panels:
             with problems.at(place):
-                rehearse_plot(plot, place, study.work)
+                rehearse_plot(plot, place, study)
 
 
 def _rehearse_findings(study: LoadedStudy) -> None:

@@ -1,20 +1,32 @@
 """A study's figures: checked against its graph, and built from what its steps made."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.problems import BlockedError, Problems
+from rlmem.core.registry import parameters_of
 from rlmem.formula import parse_formula
-from rlmem.pipeline.steps import Step, Work, owner_of
-from rlmem.report.figures.building import PLOTS, labelled_figure, require_drawable, usual_figure, usual_figure_name
+from rlmem.pipeline.steps import Step, owner_of
+from rlmem.pipeline.table_step import Draft
+from rlmem.report.figures.building import (
+    PLOTS,
+    SUPPLIED,
+    labelled_figure,
+    require_drawable,
+    require_font,
+    require_row_keys,
+    usual_figure,
+    usual_figure_name,
+)
 from rlmem.report.figures.posterior_plots import NOT_CONVERGED
-from rlmem.report.figures.result_plots import check_grid
+from rlmem.report.figures.prediction_plots import check_grid
 from rlmem.report.figures.specs import FigureSpec, PlotSpec
 from rlmem.report.panel import Figure
 from rlmem.report.privacy import Mask
-from rlmem.study.call_step import CallStep, require_each, resolved
+from rlmem.study.call_step import CallStep, named_results, named_tables, require_each, resolved
 from rlmem.study.file.keys import checked_arguments
 from rlmem.study.foresight import foresee
 from rlmem.study.graph import require_expression
@@ -27,7 +39,11 @@ COLUMN_KEYS = ("x", "y", "color", "group", "block", "columns", "points", "lines"
 def figure_specs(study: LoadedStudy) -> dict[str, FigureSpec]:
     """The study's figures, checked, and the usual figure of each analysis that it neither draws nor places."""
     spec = study.spec
+    with study.work.problems.at("style"):
+        require_font(spec.style)
     for name, figure in spec.figures.items():
+        with study.work.problems.at(f"figures.{name}"):
+            require_font(figure.style)
         for plot in figure.panels:
             with study.work.problems.at(f"figures.{name}"):
                 _check_keys(plot, study)
@@ -45,33 +61,41 @@ def figure_specs(study: LoadedStudy) -> dict[str, FigureSpec]:
 
 def build_figure(name: str, spec: FigureSpec, study: LoadedStudy, mask: Mask, problems: Problems) -> Figure:
     """A figure has no panels if what it shows is missing, or if it fails. Then its reason is in `problems`."""
-    tables, fits = ([plot.arguments[key] for plot in spec.panels if key in plot.arguments] for key in ("data", "fit"))
+    tables = [address for plot in spec.panels for address in named_tables(_sources(plot)).values()]
+    fits = [fit for plot in spec.panels for fit in named_results(plot.arguments)]
     figure = Figure(spec.title, spec.caption, [])
     with problems.at(f"figures.{name}"):
-        arguments = [resolved(_arguments(plot), plot.where, study.work)[0] for plot in spec.panels]
-        figure = labelled_figure(spec, arguments, study.spec.labels, mask.about(study.results_behind(tables + fits)))
+        arguments = [_resolved(plot, study)[0] for plot in spec.panels]
+        figure = _made(spec, arguments, study, study.spec.labels, mask.about(study.results_behind(tables + fits)))
     # A plot of a sampled fit marks its own series. One of what was computed from it is marked here.
-    sources = study.results_behind(tables + [read for fit in fits for read in study.graph.steps[fit].reads])
+    own = [fit for plot in spec.panels if plot.is_own for fit in named_results(plot.arguments)]
+    sources = study.results_behind(tables + own + [read for fit in fits for read in study.graph.steps[fit].reads])
     if any(result.unconverged and result.caveats for result in sources):
         panels = [replace(panel, title=f"{panel.title}{NOT_CONVERGED}".strip()) for panel in figure.panels]
         figure = replace(figure, panels=panels)
     return replace(figure, title=figure.title or name)
 
 
-def rehearse_plot(plot: PlotSpec, place: str, work: Work) -> None:
+def rehearse_plot(plot: PlotSpec, place: str, study: LoadedStudy) -> None:
     """A plot is made in full, unless it awaits a fit."""
-    if "fit" in plot.arguments and plot.arguments["fit"] not in work.made:
+    work, fits = study.work, named_results(plot.arguments)
+    if any(fit not in work.made for fit in fits):
         return  # its own problem has been told
-    arguments, draft = resolved(_arguments(plot), plot.where, work)
+    arguments, draft = _resolved(plot, study)
 
     def draw(**changed: object) -> None:
-        labelled_figure(FigureSpec(panels=[plot]), [arguments | changed], {}, Mask((), {}))
+        _made(FigureSpec(panels=[plot]), [arguments | changed], study, {}, Mask((), {}))
 
+    if plot.is_own:
+        read = [work.of(address) for address in (*fits, *named_tables(plot.arguments).values())]
+        if not any(made.partial or made.pending for made in read):
+            draw()
+        return
     if "data" not in arguments:
         if arguments["fit"] is not None:
             draw()
         return
-    named = [name for key in COLUMN_KEYS for name in as_list(arguments.get(key))] + as_list(plot.facet)
+    named = [name for key in COLUMN_KEYS for name in as_list(arguments.get(key))] + [*as_list(plot.facet), *plot.order]
     if not require_each(draft.data, named, place, work):
         return
     if draft.pending:
@@ -80,30 +104,60 @@ def rehearse_plot(plot: PlotSpec, place: str, work: Work) -> None:
         draw()
 
 
-def _arguments(plot: PlotSpec) -> dict[str, Any]:
-    require_choice("kind", plot.kind, PLOTS)
-    return checked_arguments(PLOTS[plot.kind], plot.arguments)
+def _made(
+    spec: FigureSpec, arguments: list[dict[str, Any]], study: LoadedStudy, labels: Mapping[str, str], mask: Mask
+) -> Figure:
+    spec = spec.model_copy(update={"style": study.spec.style.under(spec.style)})
+    own = {plot.kind: _function(plot, study) for plot in spec.panels if plot.is_own}
+    return labelled_figure(spec, arguments, labels, mask, own, study.work.settings["seed"])
+
+
+def _function(plot: PlotSpec, study: LoadedStudy) -> Callable[..., Any]:
+    if not plot.is_own:
+        require_choice("kind", plot.kind, PLOTS)
+        return PLOTS[plot.kind]
+    function = study.own_code.function(plot.kind)
+    if "ax" not in parameters_of(function):
+        raise RlmemError(f"{plot.kind} needs an argument called ax, for the axes that it draws into.")
+    return function
+
+
+def _arguments(plot: PlotSpec, study: LoadedStudy) -> dict[str, Any]:
+    return checked_arguments(_function(plot, study), plot.arguments, ("ax",) if plot.is_own else SUPPLIED)
+
+
+def _sources(plot: PlotSpec) -> dict[str, Any]:
+    """The keys that may name a table or a result. In a plot of our own, `parameters` are a model's."""
+    return {key: value for key, value in plot.arguments.items() if plot.is_own or key in ("data", "fit")}
+
+
+def _resolved(plot: PlotSpec, study: LoadedStudy) -> tuple[dict[str, Any], Draft]:
+    arguments = _arguments(plot, study)
+    found, draft = resolved({key: arguments[key] for key in _sources(plot)}, plot.where, study.work)
+    return arguments | found, draft
 
 
 def _check_keys(plot: PlotSpec, study: LoadedStudy) -> None:
     """What the study file alone can tell."""
-    arguments, spec = _arguments(plot), study.spec
-    if "data" in arguments:
-        require_choice("data", owner_of(str(arguments["data"])), [*spec.all_tables, *spec.all_calls])
-        require_expression(plot.where)
-        return
-    if plot.where or plot.facet:
-        raise RlmemError("where and facet select rows of data, which this plot does not have.")
-    require_choice("fit", arguments["fit"], spec.all_calls)
-    _check_fit(plot.kind, arguments, study.graph.steps.get(arguments["fit"]))
+    arguments, spec = _arguments(plot, study), study.spec
+    for key, address in named_tables(_sources(plot)).items():
+        require_choice(key, owner_of(str(address)), [*spec.all_tables, *spec.all_calls])
+    for name in named_results(arguments):
+        require_choice("fit", name, spec.all_calls)
+    require_row_keys(plot, "data" in arguments)
+    require_expression(plot.where)
+    if "fit" in arguments and not plot.is_own:
+        _check_fit(plot, arguments, study.graph.steps.get(arguments["fit"]))
 
 
-def _check_fit(plot: str, arguments: dict[str, Any], fit: Step | None) -> None:
+def _check_fit(plot: PlotSpec, arguments: dict[str, Any], fit: Step | None) -> None:
     if not isinstance(fit, CallStep):
         raise BlockedError
-    require_drawable(plot, fit.kind, fit.name)
-    if fit.kind == "fit_learning" and (plot == "coefficients" or fit.arguments.get("method") != "hierarchical"):
-        raise RlmemError(f'fit: a plot of {plot} cannot be drawn from the learning fit "{fit.name}".')
-    if plot == "predictions" and fit.analysis.has_terms:
+    require_drawable(plot.kind, fit.kind, fit.name)
+    sampled = fit.arguments.get("method") == "hierarchical"
+    needs_draws = plot.kind in ("posteriors", "differences", "curves")
+    if fit.kind == "fit_learning" and (plot.kind == "coefficients" or (needs_draws and not sampled)):
+        raise RlmemError(f'fit: a plot of {plot.kind} cannot be drawn from the learning fit "{fit.name}".')
+    if plot.kind == "predictions" and fit.analysis.has_terms:
         columns, ordinal = parse_formula(fit.arguments["formula"]).columns, fit.arguments.get("family") == "ordinal"
-        check_grid(arguments["x"], arguments.get("lines") or {}, arguments.get("at") or {}, columns, ordinal)
+        check_grid(arguments, plot.facet, columns, ordinal)

@@ -22,6 +22,7 @@ from rlmem.learning.task.trials import Trials, true_or_false
 
 MOST_SIMULATIONS = 100_000
 ROWS_AT_ONCE = 200_000
+MOST_IN_BAND = 1000  # simulations
 # A statistic gives a value for each row of a batch, NaN where it has none; the rows of the original batch come with it.
 Statistic = Callable[[Batch, Integers], Floats]
 
@@ -31,7 +32,7 @@ def _check(simulations: int, seed: int) -> None:
     require_seed(seed)
 
 
-@analysis(fit_kinds=("fit_learning",), check=_check)
+@analysis(fit_kinds=("fit_learning",), check=_check, plots=("learning_curves",))
 def predictive_check(
     fit: LearningFit,
     *,
@@ -59,7 +60,8 @@ def predictive_check(
         `table`: the mean, SD and range over people of the observed and the simulated statistic. `summary`: their
         correlation `r`, and the share of people `covered` by their interval. `details["participants"]`: `n`,
         `observed`, `simulated` (the mean), and the middle 95% of the simulations, `simulated_low` to `simulated_high`.
-        `details["curve"]`: observed and simulated means by `position` in the block.
+        `details["curve"]`: observed and simulated means by `position` in the block, with the middle 95% of the first
+        1,000 simulations of the whole sample.
     """
     if not isinstance(fit, LearningFit):
         raise RlmemError("fit must be a result of fit_learning.")
@@ -76,14 +78,16 @@ def predictive_check(
     place, positions = real.records["position"].astype(np.intp) - 1, real.records["position"].max()
 
     def measure(batch: Batch, source: Integers) -> tuple[Floats, Floats, Floats]:
-        """Each person's mean, how many trials it rests on, and the sums and counts by position."""
+        """Each person's mean, how many trials it rests on, and each person's sums and counts by position."""
         values = statistic(batch, source)
         valid = used.take(source) & ~np.isnan(values)
         values, at, n = np.where(valid, values, 0), place.take(source), batch.totals(valid)
-        by_position = np.array([np.bincount(at, weights, positions) for weights in (values, valid)], float)
-        return batch.totals(values) / np.where(n > 0, n, np.nan), n, by_position
+        cells = at + positions * np.arange(len(n)).repeat(np.diff(batch.edges))
+        by_position = np.array([np.bincount(cells, weights, len(n) * positions) for weights in (values, valid)], float)
+        return batch.totals(values) / np.where(n > 0, n, np.nan), n, by_position.reshape(2, len(n), positions)
 
     observed, n, seen = measure(real, np.arange(len(real.records)))
+    seen, samples = seen.sum(axis=1), np.zeros((2, min(simulations, MOST_IN_BAND), positions))
     if not n.any():
         raise RlmemError(f"No free trial is left on which to check the {name}. Check options and rows.")
     simulator = Simulator.of(fit.specification, trials)
@@ -96,7 +100,8 @@ def predictive_check(
             parameters = fit.simulated_parameters(copies, generator)
             mean, _, by_position = measure(*simulator.play(copies, parameters, [generator] * len(copies)))
             means += mean[~np.isnan(mean)].tolist()
-            played += by_position
+            played += by_position.sum(axis=1)
+            samples[:, done : done + len(copies)] += by_position[:, : max(0, MOST_IN_BAND - done)]
         if means:
             simulated[:, person] = np.mean(means), *np.quantile(means, [0.025, 0.975])
 
@@ -109,6 +114,9 @@ def predictive_check(
     summary = {"participants": len(checked), "r": float(pair.corr().iloc[0, 1]), "covered": float(covered.mean())}
     both = np.flatnonzero(seen[1] * played[1])
     curve = {"observed": seen[0, both] / seen[1, both], "simulated": played[0, both] / played[1, both]}
+    sums, counts = samples[:, :, both]
+    band = pd.DataFrame(sums / np.where(counts > 0, counts, np.nan)).quantile([0.025, 0.975]).to_numpy()
+    curve |= {"simulated_low": band[0], "simulated_high": band[1]}
     unchecked = np.isnan(simulated[0])
     at = "draws from their posterior" if isinstance(fit, HierarchicalFit) else "their fitted parameters"
     left_out = [f"Left out, with no trial to check: {trials.name(unchecked)}."] if unchecked.any() else []

@@ -53,7 +53,7 @@ def _check_contrasts(at: At, adjust: str, method: Method, reference: object) -> 
         )
 
 
-@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_means)
+@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_means, plots=("marginal",))
 @quiet_arithmetic()
 def marginal_means(
     fit: MixedFit,

@@ -1,6 +1,6 @@
 """Plots of a table's columns. Each returns panels, with column names as labels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import numpy as np
@@ -16,6 +16,9 @@ GRID_POINTS = 40
 POWERS = np.linspace(-5, 5, 1000)  # an even number of them, which leaves out 0
 MOST_SERIES = 14
 MOST_CATEGORIES = 60
+MOST_FACETS = 12
+Interval = Literal["se", "ci"]
+INTERVALS = {"se": "one standard error", "ci": "95% confidence intervals"}
 
 
 def scatter(
@@ -27,10 +30,12 @@ def scatter(
     diagonal: bool = False,
 ) -> list[Panel]:
     """A point for each row. `trend` adds a least-squares curve with its 95% band, and `diagonal` the line y = x."""
-    points = _xy(data, x, y, color)
+    points = plotted_rows(data, x, y, color)
     curves = [_with_series(_trend(part, trend), name) for name, part in _by_series(points)] if trend else []
     layers = [Layer(mark, pd.concat(curves)) for mark in ("band", "line")] if curves else []
-    return [Panel([Layer("points", points), *layers], x_label=x, y_label=y, legend=color or "", diagonal=diagonal)]
+    layers.insert(0, Layer("points", points))
+    notes = [f"Lines are {trend} least-squares fits, with 95% confidence bands."] if trend else []
+    return [Panel(layers, x_label=x, y_label=y, legend=color or "", diagonal=diagonal, notes=notes)]
 
 
 def means(
@@ -41,35 +46,36 @@ def means(
     group: str | None = None,
     trend: Literal["power"] | None = None,
     reference: str | None = None,
+    interval: Interval = "se",
+    *,
+    all_rows: pd.DataFrame | None = None,
 ) -> list[Panel]:
-    """The mean of `y` at each `x`, with one standard error. With `group`, each participant is averaged first.
+    """The mean of `y` at each `x`, with its `interval`. With `group`, each participant is averaged first.
 
     `trend` draws a + b x^c, fitted to the means, in place of lines between them. `reference` is a column whose mean
     over all rows is drawn as a further line, such as the optimal value.
     """
     require_columns(data, [x])
     ticks: list[str] = []
-    if not pd.api.types.is_numeric_dtype(data[x]):
-        codes, levels = pd.factorize(data[x], sort=True)
-        ticks = _ticks(levels, x)
-        data = with_columns(data, {x: np.where(codes < 0, np.nan, codes)})
-    points = _xy(data, x, y, color, group)
+    if data[x].dtype.kind not in "iuf":
+        data, ticks = as_categories(data, x, data if all_rows is None else all_rows)
+    points = plotted_rows(data, x, y, color, group)
     cells = ["series", "x"] if color else ["x"]
     if group:
         points = points.groupby([*cells, "group"], sort=False, as_index=False).y.mean()
-    table = points.groupby(cells, sort=False).y.agg(y="mean", spread="sem").reset_index()
-    table = _with_limits(pd.concat([part.sort_values("x") for _, part in _by_series(table)]))
+    table = mean_table(points, interval)
     if trend and (ticks or table.x.min() <= 0):
         raise RlmemError(f'trend: a power function needs "{x}" to be numbers above 0.')
     lines = pd.concat([_with_series(_power_curve(part), name) for name, part in _by_series(table)]) if trend else table
     layers = [Layer("whiskers", table), Layer("line", lines)]
     if reference:
-        line = _xy(data, x, reference).groupby("x", as_index=False).y.mean().assign(series=reference)
+        line = plotted_rows(data, x, reference).groupby("x", as_index=False).y.mean().assign(series=reference)
         layers = [
             *(layers if color else [Layer(m.mark, m.table.assign(series=y)) for m in layers]),
             Layer("line", line),
         ]
-    return [Panel(layers, x_label=x, y_label=y, legend=color or "", x_ticks=ticks)]
+    note = f"Points are means over {'participants' if group else 'rows'}, with {INTERVALS[interval]}."
+    return [Panel(layers, x_label=x, y_label=y, legend=color or "", x_ticks=ticks, notes=[note])]
 
 
 def trace(
@@ -80,7 +86,7 @@ def trace(
     points, lines = ([column for column in named if data[column].notna().any()] for named in (points, lines))
     if not 0 < len(points) + len(lines) <= MOST_SERIES:
         raise RlmemError(f"points and lines must name from 1 to {MOST_SERIES} columns that are not wholly blank.")
-    drawn = {column: _xy(data, x, column, group=block).sort_values("x") for column in [*points, *lines]}
+    drawn = {column: plotted_rows(data, x, column, group=block).sort_values("x") for column in [*points, *lines]}
     if any(rows.x.duplicated().any() for rows in drawn.values()):
         raise RlmemError(
             f'Several rows have the same "{x}". Select one participant with where, and count x across blocks.'
@@ -103,40 +109,46 @@ def boxes(data: pd.DataFrame, columns: Sequence[str], paired: bool = False) -> l
         raise RlmemError("columns: name at least one.")
     values = np.column_stack([numeric_column(data, column) for column in columns])
     values[np.isinf(values)] = np.nan
-    for empty in np.flatnonzero(np.isnan(values).all(axis=0)).tolist():
-        raise RlmemError(f'No row has "{columns[empty]}", so there is nothing to draw.')
+    if (empty := np.isnan(values).all(axis=0)).any():
+        raise RlmemError(f'No row has "{columns[int(empty.argmax())]}", so there is nothing to draw.')
     q1, median, q3 = np.nanquantile(values, [0.25, 0.5, 0.75], axis=0)
     inside = np.where((values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1)), values, np.nan)
     positions = np.arange(len(columns))
     extents = {"low": np.nanmin(inside, axis=0), "high": np.nanmax(inside, axis=0)}
     layers = [Layer("boxes", pd.DataFrame({"x": positions, "y": median, "q1": q1, "q3": q3, **extents}))]
-    # Steps of the golden ratio spread the points evenly, so that they hide neither each other nor the whiskers.
-    x = positions + 0.3 * (np.arange(len(values))[:, None] * 0.618034 % 1 - 0.5) * paired
+    x = positions + even_spread(np.arange(len(values)))[:, None] * (0.3 if paired else 0)
     dotted = ~np.isnan(values) & (paired | np.isnan(inside))
     layers.append(Layer("points", pd.DataFrame({"x": x[dotted], "y": values[dotted]})))
     if paired:
         ends = {"x": x[:, :-1], "y": values[:, :-1], "x_end": x[:, 1:], "y_end": values[:, 1:]}
         layers.insert(0, Layer("links", pd.DataFrame({name: part.ravel() for name, part in ends.items()}).dropna()))
-    return [Panel(layers, x_ticks=list(columns))]
+    note = "Boxes show the median and quartiles, with whiskers to the last value within 1.5 times their height."
+    return [Panel(layers, x_ticks=list(columns), notes=[note])]
 
 
-def histogram(data: pd.DataFrame, x: str) -> list[Panel]:
+def histogram(data: pd.DataFrame, x: str, *, all_rows: pd.DataFrame | None = None) -> list[Panel]:
     """How many rows fall in each of 20 equal ranges of `x`."""
-    counts, edges = np.histogram(_xy(data, x, x).x, bins=20)
+    edges = np.histogram_bin_edges(plotted_rows(data if all_rows is None else all_rows, x, x).x, bins=20)
+    counts = np.histogram(plotted_rows(data, x, x).x, edges)[0]
     bars = pd.DataFrame({"low": edges[:-1], "high": edges[1:], "y": counts})
     return [Panel([Layer("bars", bars)], x_label=x, y_label="Count")]
 
 
 def spreads(data: pd.DataFrame, x: str, y: str, group: str) -> list[Panel]:
     """Each participant's mean of `y`, with one SD each way, against their mean of `x`."""
-    table = _xy(data, x, y, group=group).groupby("group").agg(x=("x", "mean"), y=("y", "mean"), spread=("y", "std"))
-    return [Panel([Layer("whiskers", _with_limits(table))], x_label=x, y_label=y)]
+    table = (
+        plotted_rows(data, x, y, group=group)
+        .groupby("group")
+        .agg(x=("x", "mean"), y=("y", "mean"), spread=("y", "std"))
+    )
+    note = "Points are participants’ means, with one standard deviation."
+    return [Panel([Layer("whiskers", _with_limits(table))], x_label=x, y_label=y, notes=[note])]
 
 
 def matrix(data: pd.DataFrame) -> list[Panel]:
     """A table of numbers as shaded cells, such as a confusion matrix. Its first column names the rows."""
     names, columns = str(data.columns[0]), data.columns[1:]
-    x_ticks, y_ticks = _ticks(columns, "the table's header"), _ticks(data[names], names)
+    x_ticks, y_ticks = category_ticks(columns, "the table's header"), category_ticks(data[names], names)
     if not x_ticks:
         raise RlmemError("A matrix needs a column of names, then at least one column of numbers.")
     values = np.column_stack([numeric_column(data, column) for column in columns])
@@ -144,6 +156,33 @@ def matrix(data: pd.DataFrame) -> list[Panel]:
     cells = pd.DataFrame({"x": x, "y": y, "value": values.ravel()})
     cells["text"] = ["" if np.isnan(value) else f"{value:.2f}" for value in cells.value]
     return [Panel([Layer("tiles", cells)], y_label=names, x_ticks=x_ticks, y_ticks=y_ticks)]
+
+
+def mean_table(points: pd.DataFrame, interval: Interval) -> pd.DataFrame:
+    """The mean of y at each x of each series, from `low` to `high`."""
+    cells = ["series", "x"] if "series" in points else ["x"]
+    table = points.groupby(cells, sort=False).y.agg(y="mean", spread="sem", n="size").reset_index()
+    if interval == "ci":
+        table["spread"] *= critical_value(np.maximum(table.n.to_numpy() - 1, 1))
+    return _with_limits(pd.concat([part.sort_values("x") for _, part in _by_series(table)]))
+
+
+def as_categories(data: pd.DataFrame, x: str, all_rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The table with `x` as places on an axis, and their names. These are the same in every facet of `all_rows`."""
+    require_columns(data, [x])
+    levels = pd.Index(list(pd.factorize(all_rows[x], sort=True)[1]))
+    places = levels.get_indexer(data[x].astype(object))
+    return with_columns(data, {x: np.where(places < 0, np.nan, places)}), category_ticks(levels, x)
+
+
+def require_order(column: str, present: Collection[str], order: Collection[object]) -> None:
+    if lacking := [level for level in present if level not in map(label, order)]:
+        raise RlmemError(f'order.{column} must list every level, and lacks "{lacking[0]}".')
+
+
+def even_spread(numbers: np.ndarray) -> np.ndarray:
+    """From -0.5 to 0.5. Steps of the golden ratio spread points evenly, so that they hide each other least."""
+    return (0.5 + numbers * 0.618034) % 1 - 0.5
 
 
 def _block_starts(rows: pd.DataFrame) -> pd.DataFrame:
@@ -170,7 +209,9 @@ def _with_limits(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(low=table.y - table.spread, high=table.y + table.spread).drop(columns="spread")
 
 
-def _xy(data: pd.DataFrame, x: str, y: str, color: str | None = None, group: str | None = None) -> pd.DataFrame:
+def plotted_rows(
+    data: pd.DataFrame, x: str, y: str, color: str | None = None, group: str | None = None
+) -> pd.DataFrame:
     """The rows that can be drawn, as x, y, series and group, with the series in their natural order."""
     keep, _ = complete_rows(data, [column for column in (x, y, color, group) if column])
     points = pd.DataFrame({"x": numeric_column(data, x), "y": numeric_column(data, y)})
@@ -188,7 +229,7 @@ def _xy(data: pd.DataFrame, x: str, y: str, color: str | None = None, group: str
     return points[keep].iloc[np.argsort(codes[keep], kind="stable")]
 
 
-def _ticks(levels: pd.Index | pd.Series, column: str) -> list[str]:
+def category_ticks(levels: Collection[object], column: str) -> list[str]:
     if len(levels) > MOST_CATEGORIES:
         raise RlmemError(f'"{column}" has {len(levels)} values; an axis has room for {MOST_CATEGORIES}.')
     return [label(level) for level in levels]

@@ -1,20 +1,20 @@
 """Plots of a finished analysis. Each returns panels, with column and term names as labels."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from rlmem.core.columns import with_columns
-from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.core.wording import format_number, label, p_text
-from rlmem.report.figures.data_plots import GRID_POINTS
+from rlmem.report.figures.data_plots import histogram, matrix
 from rlmem.report.panel import Layer, Panel
 
-Value = bool | int | float | str
+MOST_ROWS_NAMED, MOST_COLUMNS = 30, 4
+AUXILIARY = re.compile(r"df\w*|se|\w*ci_(low|high)")
 
 
 def coefficients(fit: Result) -> list[Panel]:
@@ -32,65 +32,24 @@ def coefficients(fit: Result) -> list[Panel]:
     return [Panel(layers, x_label=x_label, y_ticks=list(table.term), x_reference=float(ratios), log_x=ratios)]
 
 
-def predictions(
-    fit: Result, x: str, lines: Mapping[str, Sequence[Value]] | None = None, at: Mapping[str, Value] | None = None
-) -> list[Panel]:
-    """What the model predicts for a typical participant over the range of `x`, with 95% confidence bands.
-
-    `lines` gives one column and the values to draw a line for; an ordinal model draws one for each response instead.
-    `at` fixes other predictors. The rest are held at their mean or, if they are not numbers, their commonest value.
-    """
-    model: Any = fit
-    if not hasattr(model, "predict"):
-        raise RlmemError("fit: this plot needs a mixed model or a regression.")
-    rows = model.design.data
-    lines, at = dict(lines or {}), dict(at or {})
-    ordinal = bool(getattr(model, "predicted_levels", ()))
-    check_grid(x, lines, at, rows.columns, ordinal)
-    continuous = _is_continuous(rows[x], model)
-    levels = (
-        np.linspace(rows[x].min(), rows[x].max(), GRID_POINTS)
-        if continuous
-        else rows[x].drop_duplicates().sort_values()
-    )
-    grid = pd.MultiIndex.from_product([*lines.values(), levels], names=[*lines, x]).to_frame(index=False)
-    typical = {
-        name: column.mean() if _is_continuous(column, model) else column.mode().iloc[0]
-        for name, column in rows.items()
-        if name not in grid
-    }
-    predicted = model.predict(with_columns(grid, typical | at))
-    grid = grid.loc[grid.index.repeat(len(predicted) // len(grid))]
-    curves = pd.DataFrame({
-        "x": grid[x].to_numpy(dtype=float) if continuous else pd.factorize(grid[x])[0],
-        "y": predicted.estimate.to_numpy(),
-        "low": predicted.ci_low.to_numpy(),
-        "high": predicted.ci_high.to_numpy(),
-    })  # fmt: skip
-    response = str(model.design.formula.response.text)
-    legend = response if ordinal else next(iter(lines), "")
-    if legend:
-        curves["series"] = [label(value) for value in (predicted.level if ordinal else grid[legend])]
-    layers = [Layer("band" if continuous else "whiskers", curves), Layer("line", curves)]
-    ticks = [] if continuous else [label(level) for level in levels]
-    return [Panel(layers, x_label=x, y_label="Probability" if ordinal else response, legend=legend, x_ticks=ticks)]
-
-
-def check_grid(
-    x: str, lines: Mapping[str, Any], at: Mapping[str, Any], columns: Collection[str], ordinal: bool
-) -> None:
-    """Refuse settings of `predictions` that a model of these columns cannot meet."""
-    for column in (x, *lines, *at):
-        require_choice("the model's columns", column, columns)
-    if x in {*lines, *at} or lines.keys() & at.keys() or not all(lines.values()):
-        raise RlmemError("x, lines and at must name different columns, and lines needs at least one value.")
-    if len(lines) > (0 if ordinal else 1):
-        raise RlmemError("lines takes one column, and none for an ordinal model. Fix the others with at.")
-
-
-def _is_continuous(column: pd.Series, model: Any) -> bool:
-    as_factor = rf"(factor|ordered)\(\s*`?{re.escape(str(column.name))}`?\s*[,)]"
-    return column.dtype.kind in "iuf" and not re.search(as_factor, model.design.formula.text)
+def overview(fit: Result) -> list[Panel]:
+    """Any result's table, with a panel for each column of measurements: its rows by name, or how they are spread."""
+    table = fit.table.drop(columns=list(fit.id_columns), errors="ignore").reset_index(drop=True)
+    numbers = table.select_dtypes("number").replace([np.inf, -np.inf], np.nan).dropna(axis=1, how="all")
+    if numbers.empty:
+        raise RlmemError("fit: this result's table has no numbers to draw.")
+    if fit.kind == "model_recovery":
+        return matrix(table)
+    measured = [name for name in numbers.select_dtypes(float) if not AUXILIARY.fullmatch(str(name))] or list(numbers)
+    names = table.select_dtypes(exclude=["number", "bool"]).map(label)
+    enough = [size for size in range(1, names.shape[1] + 1) if not names.iloc[:, :size].duplicated().any()]
+    if len(table) > MOST_ROWS_NAMED or not enough:
+        return [histogram(numbers, name)[0] for name in measured[:MOST_COLUMNS]]
+    ticks = [", ".join(row[: enough[0]]) for row in names.itertuples(index=False)]
+    rows = [pd.DataFrame({"x": numbers[name], "y": table.index}) for name in measured[:MOST_COLUMNS]]
+    return [
+        Panel([Layer("points", each)], x_label=name, y_ticks=ticks) for name, each in zip(measured, rows, strict=False)
+    ]
 
 
 def two_lines(fit: Result) -> list[Panel]:
@@ -105,16 +64,23 @@ def two_lines(fit: Result) -> list[Panel]:
     return [Panel(layers, x_label=str(x), y_label=str(y), x_reference=float(split or 0))]
 
 
-def roc(fit: Result) -> list[Panel]:
-    """The mean ROC curve of each condition. Guessing gives the diagonal."""
+def roc(fit: Result, z: bool = False) -> list[Panel]:
+    """The mean ROC curve of each condition; with `z`, of the rates' normal scores. Guessing gives the diagonal."""
     curve = fit.details["curve"]
     by = list(curve.columns.drop(["rating", "hit_rate", "false_alarm_rate"]))
     points = pd.DataFrame({"x": curve.false_alarm_rate, "y": curve.hit_rate})
     if by:
         points["series"] = [", ".join(map(label, row)) for row in curve[by].itertuples(index=False)]
+    shared: dict[str, Any] = {"legend": ", ".join(by), "diagonal": True, "square": True}
+    if z:
+        inside = points[points.x.between(0, 1, "neither") & points.y.between(0, 1, "neither")]
+        scores = inside.assign(x=special.ndtri(inside.x), y=special.ndtri(inside.y))
+        layers = [Layer("line", scores), Layer("points", scores)]
+        notes = ["Normal scores of the mean rates; rates of 0 or 1 have none."]
+        return [Panel(layers, x_label="z(False-alarm rate)", y_label="z(Hit rate)", notes=notes, **shared)]
     origins = points[points.x.eq(1) & points.y.eq(1)].drop_duplicates().assign(x=0.0, y=0.0)
     layers = [Layer("line", pd.concat([origins, points])), Layer("points", points[(points.x < 1) | (points.y < 1)])]
-    return [Panel(layers, x_label="False-alarm rate", y_label="Hit rate", legend=", ".join(by), diagonal=True)]
+    return [Panel(layers, x_label="False-alarm rate", y_label="Hit rate", y_limits=(0, 1), **shared)]
 
 
 def paths(fit: Result) -> list[Panel]:

@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -115,11 +115,11 @@ def _laid_over(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def described(problem: ErrorDetails) -> str:
+def described(problem: ErrorDetails, part: type[Part] = Study) -> str:
     place = [key for key in problem["loc"] if not re.fullmatch(r"\[key\]|(function-\w+|list|dict)\[.*", str(key))]
     where = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in place).lstrip(".")
     if problem["type"] == "extra_forbidden":
-        return f"{where} is an unknown key. {suggest(place[-1], _keys_at(place[:-1]))}"
+        return f"{where} is an unknown key. {suggest(place[-1], _keys_at(place[:-1], part))}"
     if problem["type"] == "missing":
         return f"{where} is missing."
     if problem["type"] == "string_pattern_mismatch":
@@ -129,11 +129,12 @@ def described(problem: ErrorDetails) -> str:
     return f"{where}: {reason}{found}." if where else f"{reason}."
 
 
-def _keys_at(place: list[int | str]) -> list[str]:
-    part: type[Part] = Study
+def _keys_at(place: list[int | str], part: type[Part]) -> list[str]:
     steps = iter(place)
     for key in steps:
         field = next(field for name, field in part.model_fields.items() if key == (field.alias or name))
-        part = get_args(field.annotation)[-1]
-        next(steps)  # the name or position within that table or list
+        types: list[Any] = [field.annotation, *get_args(field.annotation)]
+        part = types[-1]
+        if get_origin(field.annotation) in (dict, list):
+            next(steps)  # the name or position within that table or list
     return [field.alias or name for name, field in part.model_fields.items()]

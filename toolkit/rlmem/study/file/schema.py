@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints, model_validator
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.specs import Call, Names, Part
 from rlmem.pipeline.table_spec import TableSpec
-from rlmem.report.figures.specs import FigureSpec
+from rlmem.report.figures.specs import FigureSpec, StyleSpec
 
 FORMAT = 1
 DEFAULT_TASK = "task"
@@ -85,6 +85,7 @@ class Study(Part):
     fits: dict[Name, FitSpec] = {}
     analyses: dict[Name, AnalysisSpec] = {}
     figures: dict[Name, FigureSpec] = {}
+    style: StyleSpec = StyleSpec()
     robustness: dict[Name, CurveSpec] = {}
     findings: list[FindingSpec] = []
     sections: list[SectionSpec] = []

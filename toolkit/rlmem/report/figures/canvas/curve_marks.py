@@ -7,15 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 0.8, "linestyle": (0, (4, 3)), "zorder": 0.5}
+GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 0.6, "linestyle": (0, (4, 3)), "zorder": 0.5}
 # Dark against light, so that they stay apart in grey print.
 KINDS = {"p < .05": "#005a8f", "p ≥ .05": "#8f8f8f", "not converged": "#D55E00", "failed": "#000000"}
-DIAMOND: dict[str, Any] = {"marker": "D", "ls": "", "color": "#E69F00", "mec": "black", "mew": 0.7, "ms": 5}
+DIAMOND: dict[str, Any] = {"marker": "D", "ls": "", "color": "#E69F00", "mec": "black", "mew": 0.6, "ms": 4}
+KEY: dict[str, Any] = {"frameon": False, "handlelength": 1, "handletextpad": 0.2, "columnspacing": 0.8}
 MOST_VECTOR_MARKS = 200
 
 
-def round_ticks(most: int) -> MaxNLocator:
-    return MaxNLocator(most, steps=[1, 2, 5, 10])
+def round_ticks(most: int, whole: bool = False) -> MaxNLocator:
+    return MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=3 if most > 4 else 2, integer=whole)
 
 
 def curve(above: Axes, part: pd.DataFrame, _: Any) -> None:
@@ -26,8 +27,10 @@ def curve(above: Axes, part: pd.DataFrame, _: Any) -> None:
             continue
         marker = "x" if kind == "not converged" else "o"
         above.vlines(rows.x, rows.low, rows.high, color=colour, alpha=0.3, linewidth=_width(len(part)))
-        above.plot(rows.x, rows.y, marker, color=colour, ms=2 if many and marker == "o" else 4, mew=int(marker == "x"))
-        keys.append(Line2D([], [], color=colour, marker="|" if kind == "failed" else marker, ls="", label=kind))
+        above.plot(
+            rows.x, rows.y, marker, color=colour, ms=1.6 if many and marker == "o" else 3, mew=int(marker == "x")
+        )
+        keys.append(Line2D([], [], color=colour, marker="|" if kind == "failed" else marker, ls="", ms=4, label=kind))
     first = part[part.reference].dropna(subset="y")
     if len(first):
         keys += above.plot(first.x, first.y, **DIAMOND, label="reference")
@@ -35,7 +38,7 @@ def curve(above: Axes, part: pd.DataFrame, _: Any) -> None:
     above.set_ylabel(part.text.iloc[0])
     above.yaxis.set_major_locator(round_ticks(5))
     above.tick_params(axis="x", bottom=False, labelbottom=False)
-    above.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, handletextpad=0)
+    above.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, **KEY)
 
 
 def ticks(axes: Axes, part: pd.DataFrame, _: Any) -> None:
@@ -57,4 +60,4 @@ def headings(axes: Axes, part: pd.DataFrame, _: Any) -> None:
 
 def _width(specifications: int) -> float:
     """In points: as wide as there is room for."""
-    return min(3.0, max(0.3, 160 / specifications))
+    return min(2.4, max(0.25, 130 / specifications))

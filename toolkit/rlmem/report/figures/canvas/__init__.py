@@ -1,0 +1,1 @@
+"""From panels, which are plain data, to matplotlib figures and their files."""
