@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rlmem
+from pages import text_of
 from rlmem import RlmemError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -122,7 +123,7 @@ def test_a_study_supplies_its_participants(rows, tmp_path, keys):
     report = rlmem.run_study(tmp_path / "study.toml", tmp_path / "out", jobs=1)
     assert report["a"].table["df"].max() < 14 < report["naive"].table["df"].max()
     assert '"code"' in report["a"].method
-    assert "(z = " not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "(z = " not in text_of(tmp_path / "out/report.html")
 
 
 def test_ranks_of_ordered_labels(people):

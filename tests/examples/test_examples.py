@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import rlmem
+from pages import text_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -68,7 +69,7 @@ def test_the_age_groups_differ(bruckner, name, medians, h):
     assert list(groups.n) == [33, 29, 32, 35]
     assert list(groups["median"]) == pytest.approx(medians, abs=5e-5)
     assert report[name].table.statistic[0] == pytest.approx(h, abs=5e-4)
-    assert f"H(3) = {h:.2f}" in (out / "report.html").read_text(encoding="utf-8")
+    assert f"H(3) = {h:.2f}" in text_of(out / "report.html")
 
 
 def test_a_summary_keeps_the_order_of_its_groups(bruckner):

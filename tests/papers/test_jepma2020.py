@@ -84,10 +84,19 @@ def test_the_simulation_has_the_papers_sample_and_pattern(simulated):
     assert set(graded.verdict[graded.analysis == "sample"]) == {"match"}
     # Drift is simulated apart from exploration, and a comparison of models passes no verdict.
     others = dict.fromkeys(["theta_mediation", "c_mediation"], "Not supported")
-    others |= dict.fromkeys(["estimation_models", "choice_models"], "Checked")
+    others |= dict.fromkeys(["estimation_models", "choice_models", "true_models"], "Checked")
     for finding in simulated.findings:
         assert judge(finding, results[finding.analysis]).status == others.get(finding.analysis, "Supported")
     assert all(result.summary.get("converged", True) for result in results.values())
+
+
+def test_the_page_tells_what_dic_missed_and_has_no_empty_item(out, simulated):
+    table = simulated["true_models"].table
+    missed = table[table.best_by_dic != table.generated_by]
+    assert missed[["task", "cell"]].to_numpy().tolist() == [["choices", "adolescents"]]  # as the description says
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert "For the choices of adolescents, it misses “Asymmetric, dynamic softmax” and gives" in page
+    assert 'Not run: <span id="r-estimation_recovery">' in page
 
 
 def test_the_truth_is_recovered(out, simulated):

@@ -10,7 +10,7 @@ import pytest
 import rlmem
 from lab import command, contents
 from loopback import serving
-from pages import opened
+from pages import found, hidden_tests, opened
 from rlmem.papers import catalogue
 
 PAPER = catalogue.FOLDER / "rosenbaum2022"
@@ -100,6 +100,26 @@ def test_the_page_works_on_a_phone_and_finds_a_printed_number(out, browser):
         assert "-3.520" in row.inner_text()
         row.get_by_role("link").click()
         assert page.locator("#r-ai_two_lines table").first.is_visible()
+
+
+@pytest.mark.parametrize("width", [390, 1200, 1400])
+def test_the_outcome_comes_first_and_no_table_hides_its_test(out, browser, width):
+    with opened(browser, out / "report.html", width) as page:
+        assert page.inner_text("#outcome").startswith("6 of the 7 claims are supported; of the paper’s 501 printed")
+        tally = page.locator(".tally").bounding_box()
+        assert tally["y"] + tally["height"] < page.viewport_size["height"]
+        assert hidden_tests(page) == []
+
+
+def test_a_search_finds_the_papers_own_rows(out, browser):
+    published = pd.read_csv(PAPER / "published.csv")
+    verdicts = pd.read_csv(out / "comparison.csv").verdict
+    with opened(browser, out / "report.html") as page:
+        assert len(found(page, "Table 1")) == (published["where"] == "Table 1").sum()
+        assert len(found(page, "close")) == (verdicts == "close").sum()
+        assert len(found(page, "AI × PE")) == published.term.str.contains("AI x PE").sum()
+        assert len(found(page, "z = 3.45")) == ((published.statistic == "z") & (published.printed == 3.45)).sum() > 0
+        assert "is.na" not in page.text_content("main")
 
 
 def test_nothing_is_wider_than_a4_paper(out, browser):

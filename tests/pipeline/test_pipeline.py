@@ -203,8 +203,8 @@ def test_a_study_follows_its_own_joins_and_reports_every_check(tables, drawn, tm
     pd.testing.assert_frame_equal(report["drawn"].table, drawn.table, atol=1e-4)
     assert report["whole"].summary["failed"] == 0
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
-    assert page.count(">Checked<") == 5 and "sub0" not in page
     checks = ["drawn", "permuted", "left_out", "exact", "whole"]
+    assert all(f'<h3><a href="#r-{name}">' in page for name in checks) and "sub0" not in page
     assert {f"{name}.figure" for name in checks} <= set(report.figures)
     assert len(rlmem.make_report({name: report[name] for name in checks}).figures) == 5
 

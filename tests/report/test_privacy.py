@@ -64,7 +64,7 @@ def test_no_id_reaches_the_page_or_a_figure(lab, tmp_path, ids):
     assert sorted(key.index) == sorted(ids)
     assert key.is_unique
     assert not key[ids].is_monotonic_increasing
-    assert re.search(f"found no partner[^<]*{key[ids[3]]}", page)
+    assert re.search(f"No match in[^<]*{key[ids[3]]}", page)
     assert ids[0].encode() in written["tables/rstd.participants.csv"]
 
 

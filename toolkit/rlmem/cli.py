@@ -164,12 +164,19 @@ def _workers(scheduler: str | None) -> AbstractContextManager[None]:
 
 
 def _announce(report: "Report", out: Path) -> None:
+    from rlmem.report.privacy import shareable
+    from rlmem.report.text import overview
+    from rlmem.report.text.exhibits import exhibits_of
     from rlmem.report.text.sentences import judge
 
+    shown = shareable(report)
+    exhibits = exhibits_of(shown)
     print(f"{report.title}{' [simulated data]' if report.simulated else ''}\n")
-    for finding in report.findings:
-        judgement = judge(finding, report[finding.analysis])
-        print(f"{judgement.status}: {finding.claim}\n    {judgement.evidence}")
+    for name, sentences in overview.summary(shown, exhibits).items():
+        print("\n    ".join([exhibits[name].title, *(sentence.text for sentence in sentences)]))
+    for finding in shown.findings:
+        judgement = judge(finding, shown[finding.analysis])
+        print(f"{judgement.status}: {finding.claim}\n    {exhibits[finding.analysis].names.prose(judgement.evidence)}")
     for entry in report.entries.values():
         if entry.result.unconverged:
             print(f"Did not converge: {entry.title}")

@@ -17,7 +17,7 @@ from rlmem.core.numerics.p_values import TAILS, t_noncentrality_limits, term_col
 from rlmem.core.numerics.resampling import bootstrap, redrawn_notes, require_resamples
 from rlmem.core.participants import Participant
 from rlmem.core.registry import analysis
-from rlmem.core.result import TERM_COLUMNS, Mention, Result, Scale
+from rlmem.core.result import TERM_COLUMNS, Mention, Result, Scalar, Scale
 from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count
 from rlmem.formula.variables import with_ranked_labels
@@ -133,6 +133,7 @@ def t_test(
         f"{test} of {samples.description}{_against(samples, mu)}, two-sided. Cohen's d is in units of {unit}, "
         f"with its 95% interval {interval}.",
         Scale(estimate="M difference" if len(samples.values) > 1 else "M", statistic="t"),
+        mu,
     )
 
 
@@ -203,7 +204,7 @@ def signed_rank_test(
         f"Wilcoxon signed-rank test of {samples.description}{_against(samples, mu)}, {_rank_p(exact)}. The estimate "
         f"is the {median}, and the statistic V is the sum of the positive ranks."
     )
-    return _result(samples, row, method, Scale(estimate=symbol, statistic="V"))
+    return _result(samples, row, method, Scale(estimate=symbol, statistic="V"), mu)
 
 
 @analysis(check=check_design, **_SHARED_FACTS)
@@ -264,14 +265,19 @@ def _rank_p(exact: bool) -> str:
     return "with an exact two-sided p" if exact else "with a two-sided normal p, corrected for continuity and ties"
 
 
-def _result(samples: Samples, row: dict, method: str, scale: Scale) -> Result:
+def _result(samples: Samples, row: dict, method: str, scale: Scale, mu: float = 0) -> Result:
     groups = [{"term": name, **summarise(values)} for name, values in zip(samples.names, samples.values, strict=True)]
     spelt: list[tuple[str, ...]] = [("", name) for name in samples.names]
     if len(samples.names) == 2:
         spelt.append(("", samples.names[0], " - ", samples.names[1]))
+    summary: dict[str, Scalar] = {"n": samples.n, "paired": samples.paired, "mu": float(mu)}
+    if samples.group is not None:
+        summary |= {"response": str(samples.measure), "group": str(samples.group)}
+    if samples.participant is not None:
+        summary["participants"] = samples.n
     return Result(
         table=pd.DataFrame(dict.fromkeys(TERM_COLUMNS, np.nan) | {"term": [samples.term]} | row),
-        summary={"n": samples.n, "paired": samples.paired},
+        summary=summary,
         details={"groups": pd.DataFrame(groups)},
         method=method,
         notes=tuple(samples.notes),

@@ -29,6 +29,7 @@ class Samples:
     notes: list[str]
     group: str | None = None
     participant: str | None = None
+    measure: str | None = None  # the column that is compared between the levels of `group`
 
     @property
     def term(self) -> str:
@@ -86,14 +87,13 @@ def take_samples(
     description = f'"{names[0]}" by "{group}"{averaged}'
     if participant is None:
         values = [rows[names[0]].to_numpy()[codes == code] for code in range(len(chosen))]
-        return Samples(chosen, values, False, description, notes, group, participant)
+        return Samples(chosen, values, False, description, notes, group, participant, names[0])
     people, ids = group_codes(rows[participant])
     cells = rows[names[0]].groupby([people, codes]).mean().unstack().to_numpy()
     conditions = np.isfinite(cells).sum(axis=1)
     if conditions.max() == 1:
-        return Samples(
-            chosen, [column[np.isfinite(column)] for column in cells.T], False, description, notes, group, participant
-        )
+        values = [column[np.isfinite(column)] for column in cells.T]
+        return Samples(chosen, values, False, description, notes, group, participant, names[0])
     whole = conditions == len(chosen)
     if whole.mean() < 0.5 or len(chosen) > 2:
         repeated = name_values(participant, (ids[index] for index in np.flatnonzero(conditions > 1)))
@@ -104,7 +104,7 @@ def take_samples(
     if not whole.all():
         lacking = name_values(participant, (ids[index] for index in np.flatnonzero(~whole)))
         notes.append(f'Dropped {count(int((~whole).sum()), "participant")} with one level of "{group}": {lacking}.')
-    return Samples(chosen, list(cells[whole].T), True, description, notes, group, participant)
+    return Samples(chosen, list(cells[whole].T), True, description, notes, group, participant, names[0])
 
 
 def _unstated_repeats(

@@ -140,7 +140,8 @@ def two_lines(
     outcome = design.formula.response.title  # type: ignore[union-attr]
     return Result(
         table=pd.DataFrame(columns | {"n": [line.n for line in lines]}),
-        summary={"breakpoint": breakpoint, "u_shaped": u_shaped, "shape": shape, "n": len(x), "x": name, "y": outcome},
+        summary={"breakpoint": breakpoint, "u_shaped": u_shaped, "shape": shape, "n": len(x), "x": name, "y": outcome}
+        | {"formula": str(design.formula)},
         details={
             "points": pd.DataFrame({"x": x, "y": y}),
             "lines": pd.DataFrame({"term": np.repeat(LINES, 2), "x": ends.ravel(), "y": np.ravel(heights)}),

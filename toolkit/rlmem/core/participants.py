@@ -52,6 +52,20 @@ def with_participants(data: pd.DataFrame, columns: Iterable[str]) -> pd.DataFram
     return marked
 
 
+def people_among(data: pd.DataFrame, used: int) -> int | None:
+    """How many declared participants are behind `used` of the rows, if that can be told without knowing which."""
+    columns = [column for column in data.attrs.get(_DECLARED, ()) if column in data]
+    if not columns:
+        return None
+    sizes = data[columns[0]].value_counts()
+    sizes = sizes[sizes > 0]
+    if sizes.sum() < len(data):
+        return None
+    if len(sizes) == len(data):
+        return used
+    return len(sizes) if len(data) - used < sizes.min() else None
+
+
 def require_participant(participant: Participant) -> None:
     if participant is True or pd.api.types.is_list_like(participant):
         raise RlmemError("participant: name one column, or set it to false if the rows are independent.")

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import numbers
 import re
 import sys
 import typing
@@ -13,7 +14,8 @@ import pandas as pd
 
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import require_choice
-from rlmem.core.result import Result
+from rlmem.core.participants import people_among
+from rlmem.core.result import Result, Scalar
 from rlmem.core.suspects import refuse_codes
 
 Function = TypeVar("Function", bound=Callable[..., Result])
@@ -158,7 +160,8 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
             result = function(*positional, **named)
             fits = [fit for key in RESULT_ARGUMENTS for fit in _results_in(arguments.get(key))]
             ids = [*result.id_columns, *(entry.participant_columns(arguments) or _crowded_groupings(arguments))]
-            return replace(result, kind=kind, id_columns=tuple(dict.fromkeys(ids))).inheriting(fits)
+            summary = result.summary | _participants(result, data, fits)
+            return replace(result, kind=kind, id_columns=tuple(dict.fromkeys(ids)), summary=summary).inheriting(fits)
 
         entry = ANALYSES[kind] = Analysis(function=call, **facts)
         if unknown := {*entry.columns, *entry.participants, *entry.fit_columns}.difference(names):
@@ -203,6 +206,17 @@ def _choices(function: Callable[..., Any]) -> dict[str, list[Any]]:
         if typing.get_origin(declared) is Literal:
             found[name] = [*typing.get_args(declared), *optional]
     return found
+
+
+def _participants(result: Result, data: object, fits: list[Result]) -> dict[str, Scalar]:
+    """For a result that counts only its rows, the people behind them, where that is certain."""
+    rows = result.summary.get("n")
+    if "participants" in result.summary or not isinstance(rows, numbers.Integral):
+        return {}
+    counts = {fit.summary.get("participants") if fit.summary.get("n") == rows else None for fit in fits}
+    if isinstance(data, pd.DataFrame):
+        counts.add(people_among(data, int(rows)))
+    return {"participants": counts.pop()} if len(counts) == 1 and None not in counts else {}
 
 
 def _crowded_groupings(arguments: Mapping[str, Any]) -> list[str]:

@@ -16,6 +16,9 @@ Scalar = bool | int | float | str | None
 
 TERM_COLUMNS = ["term", "estimate", "se", "statistic", "df", "p", "ci_low", "ci_high"]
 MOST_ROWS_SHOWN = 60
+# What a model may state beside its table: a detail with the test of each whole term; one that says, by `term` and
+# `test`, `where` an effect within an interaction holds; and a column for tests that a missing random slope ends.
+ANOVA, SIMPLE_EFFECTS, P_WITH_SLOPE = "anova", "simple_effects", "p_with_slope"
 ANY_COLUMN = "*"
 
 

@@ -2,7 +2,6 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from functools import partial
 from importlib.metadata import version
 
 import pandas as pd
@@ -13,12 +12,11 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.own_result import tidied
 from rlmem.core.result import Result
 from rlmem.report.analyses import facts_of
-from rlmem.report.document import Entry, Finding, Provenance, Section
+from rlmem.report.document import Entry, Provenance, Section
 from rlmem.report.figures.building import labelled_figure, usual_figure, usual_figure_name
 from rlmem.report.privacy import Mask
 from rlmem.report.pseudonyms import evident_id_columns, pseudonyms_of, require_known
 from rlmem.report.report import Report
-from rlmem.report.text.labels import labelled
 
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "statsmodels", "matplotlib")
 
@@ -64,7 +62,7 @@ def make_report(
         description="",
         simulated=False,
         labels=labels,
-        findings=[finding for name, entry in entries.items() for finding in headlines(name, entry, labels)],
+        findings=[],
         sections=[Section("Results", show=shown)],
         entries=entries,
         figures=figures,
@@ -72,12 +70,6 @@ def make_report(
         id_columns=sorted(columns),
         pseudonyms=key,
     )
-
-
-def headlines(name: str, entry: Entry, labels: Mapping[str, str]) -> list[Finding]:
-    """The tests that an analysis is usually run for."""
-    claims = facts_of(entry.result.kind).headline(entry.result, entry.title, partial(labelled, labels=labels))
-    return [Finding(claim.text, name, claim.term) for claim in claims]
 
 
 def library_versions() -> dict[str, str]:

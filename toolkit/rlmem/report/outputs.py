@@ -49,7 +49,7 @@ def write_outputs(
     whole = {f"{name}.{kind}": picture for name, (_, by_kind) in drawn.items() for kind, picture in by_kind.items()}
     folders = {
         "figures": _panel_files(drawn),
-        "manuscript": manuscript_files(report) | whole if manuscript else {},
+        "manuscript": manuscript_files(report, drawn, _file_name) | whole if manuscript else {},
         "tables": {f"{name}.csv": as_csv(table) for name, table in tables.items() if table.size},
     }
     files = {f"{folder}/{_file_name(name)}": held[name] for folder, held in folders.items() for name in held}

@@ -8,7 +8,6 @@ from rlmem.core.problems import Problems
 from rlmem.core.result import Result, same_term
 from rlmem.report.document import Entry, Finding, Section
 from rlmem.report.figures.building import usual_figure_name
-from rlmem.report.make_report import headlines
 from rlmem.report.text.sentences import judge
 from rlmem.study.file.schema import FindingSpec, Study
 from rlmem.study.graph import require_term
@@ -49,9 +48,7 @@ def sections(loaded: LoadedStudy, figures: Collection[str]) -> list[Section]:
 
 
 def findings(study: Study, entries: Mapping[str, Entry], problems: Problems) -> list[Finding]:
-    """The study's claims, less any that cannot be judged. One that states none gets each analysis's headline test."""
-    if not study.findings:
-        return [finding for name in study.analyses for finding in headlines(name, entries[name], study.labels)]
+    """The study's claims, less any that cannot be judged."""
     sound = []
     for number, spec in enumerate(study.findings, 1):
         with problems.at(f"findings[{number}]"):
@@ -70,7 +67,7 @@ def judged(spec: FindingSpec, result: Result) -> Finding:
 def check_labels(labels: Collection[str], study: LoadedStudy, problems: Problems) -> None:
     """A label that names nothing is a slip, and the thing that it was meant for would go unlabelled."""
     tables = [table for made in study.work.made.values() for table in made.tables.values()]
-    unused = set(labels).difference(study.spec.all_calls, *(table.columns for table in tables))
+    unused = set(labels).difference(study.spec.all_calls, study.spec.all_tables, *(table.columns for table in tables))
     known: set[str] = set()
     for table in tables if unused else []:
         known.update(table.columns)

@@ -47,10 +47,7 @@ def _file_label(table: str, source: Source, study: LoadedStudy, ids: Collection[
 def _row_counts(study: LoadedStudy) -> pd.DataFrame:
     rows = []
     for name in filter(study.work.made.__contains__, study.spec.all_tables):
-        made, notes = study.work.made[name], []
-        if made.joins and not any(join.summary["unmatched"] for join in made.joins):
-            joins = "the join" if len(made.joins) == 1 else "the joins"
-            notes.append(f"Each row that went into {joins} found its partner.")
-        text = " ".join([*notes, *made.notes])
+        made = study.work.made[name]
+        text = " ".join(made.notes)
         rows.append((name, len(made.table), without_file_names(text) if study.spec.replace_ids else text))
     return pd.DataFrame(rows, columns=["step", "rows", "note"])

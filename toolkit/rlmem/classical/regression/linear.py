@@ -167,9 +167,10 @@ def regression(
         unique[0] = np.nan
     sizes = dict(zip(F2_COLUMNS, effects.T, strict=True)) | {"f2_unique": unique}
     interval = "; its 95% interval is from the noncentral F distribution" if repeats is None else ""
+    outcome = design.formula.response.title  # type: ignore[union-attr]
     return Regression(
         table=pd.DataFrame(term_columns(design.names, estimate, se, own_df) | sizes),
-        summary=summary | {"formula": str(design.formula)},
+        summary=summary | {"response": outcome, "formula": str(design.formula)},
         details={"sequential": pd.DataFrame(sequential)},
         method=f"Ordinary least squares, {design.formula}, with {robust}two-sided t tests. f2 is Cohen's partial "
         f"f² from sequential (type I) sums of squares, so it depends on the order of the terms{interval}. "

@@ -89,7 +89,7 @@ def repeated_anova(
     corrected = f", with {CORRECTIONS[correction]} for sphericity" if len(sphericity) else ""
     return Result(
         table=table,
-        summary={"participants": cells.people},
+        summary={"participants": cells.people, "response": str(column)},
         details={"means": _means(cells), "sphericity": sphericity.reset_index(drop=True)},
         method=f'{design} ANOVA of "{column}" within "{participant}" (type III sums of squares){corrected}.',
         notes=tuple(cells.notes),

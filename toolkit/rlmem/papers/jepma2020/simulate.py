@@ -190,6 +190,26 @@ def known(pairs: pd.DataFrame, trials: pd.DataFrame, rated: pd.DataFrame) -> pd.
     return pd.DataFrame(rows, columns=["quantity", "age_group", "true", "recovered"])
 
 
+def true_models(fits: dict[str, rlmem.Result]) -> rlmem.Result:
+    """Each cell's generating model, beside the winners by DIC and WAIC."""
+    estimates, choices = (fit.details["winners"] for fit in fits.values())
+    cells = [
+        estimates.assign(task="estimates", generated_by="kalman"),
+        choices.assign(task="choices", generated_by=[f"{CHOICE_MODELS[group]}_dynamic" for group in choices.age_group]),
+    ]
+    table = pd.concat(cells, ignore_index=True).rename(columns={"best": "best_by_dic"})
+    sentences = []
+    for criterion, column in {"DIC": "best_by_dic", "WAIC": "best_by_waic"}.items():
+        missed = table[table[column] != table.generated_by]
+        sentences.append(f"{criterion} finds the generating model in {len(table) - len(missed)} of {len(table)} cells.")
+        sentences += [
+            f'For the {row["task"]} of {row["cell"]}, it misses "{row["generated_by"]}" and gives "{row[column]}".'
+            for _, row in missed.iterrows()
+        ]
+    shown = table[["task", "cell", "generated_by", "best_by_dic", "best_by_waic"]]
+    return rlmem.Result(table=shown, summary={"conclusion": " ".join(sentences)})
+
+
 def _schedule(people: pd.DataFrame, blocks: int, length: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Everyone's trials, with each row's person and block counted from 0 over the whole table."""
     levels = [people.id, range(1, blocks + 1), range(1, length + 1)]

@@ -1,34 +1,31 @@
 """The HTML page: one file with no outside references, drawn from a Document."""
 
 import base64
-import functools
-import re
+import gzip
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import jinja2
-import pandas as pd
 
-from rlmem.core.wording import true_minus
+from rlmem.core.result import ANOVA
 from rlmem.report.analyses import facts_of
-from rlmem.report.document import Document, Entry
+from rlmem.report.document import Document
+from rlmem.report.export.printed_values import VERDICTS, printed_values
 from rlmem.report.figures.pictures import Pictures
 from rlmem.report.panel import Panel
 from rlmem.report.privacy import shareable
-from rlmem.report.text import tables
-from rlmem.report.text.labels import labelled
+from rlmem.report.text import dropped, overview, tables
+from rlmem.report.text.emphasis import runs
+from rlmem.report.text.exhibits import Exhibit, exhibits_of
 from rlmem.report.text.sentences import is_posterior_difference, judge
+from rlmem.report.text.tables import Printed
 
-VERDICTS = {
-    "match": "rounds to the printed value, or satisfies the printed bound",
-    "close": "within one unit of the last printed digit, or within Monte Carlo error",
-    "explained": "differs for a reason that was investigated",
-    "differs": "differs, and no known reason accounts for it",
-    "no_data": "the files at hand cannot give it",
-    "not_computed": "not computed",
-}
 TALL_PANEL_ROWS = 7
+MOST_COLUMNS_ON_A_PHONE = 3
+# On a phone these come first in a table of tests, so that they are in view whatever else it holds.
+TEST_COLUMNS = ("estimate", "se", "odds_ratio", "statistic", "df_term", "df", "df1", "df2", "p")
 
 
 def render(report: Document, pictures: Mapping[str, Pictures]) -> str:
@@ -44,9 +41,8 @@ def render(report: Document, pictures: Mapping[str, Pictures]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    view = _View(report, pictures)
-    environment.filters |= {"named": view.named, "true_minus": true_minus}
-    return environment.get_template("page.html").render(report=report, view=view, verdicts=VERDICTS)
+    environment.globals |= {"runs": runs, "layout": _layout}
+    return environment.get_template("page.html").render(report=report, view=_View(report, pictures), verdicts=VERDICTS)
 
 
 class _View:
@@ -55,31 +51,46 @@ class _View:
     def __init__(self, report: Document, pictures: Mapping[str, Pictures]) -> None:
         self.report = report
         self.pictures = pictures
-        self.name_of = functools.cache(lambda name: labelled(name, report.labels))
+        self.exhibits = exhibits_of(report)
+        self.outcome = overview.outcome(report, self.exhibits)
+        self.summary = overview.summary(report, self.exhibits)
+        self.dropped_title = dropped.TITLE
+        self.dropped = dropped.dropped_table(report)
+        self.remarks = dropped.other_remarks(report)
+        self.values = printed_values(report.comparison)
+        counts = Counter(row["verdict"] for row in self.values)
+        self.tally = {verdict: counts[verdict] for verdict in VERDICTS}
 
     def findings(self) -> list[dict[str, Any]]:
-        return [
-            {"finding": finding, "judgement": judge(finding, self.report[finding.analysis])}
-            for finding in self.report.findings
-        ]
+        shown = []
+        for finding in self.report.findings:
+            exhibit = self.exhibits[finding.analysis]
+            judgement = judge(finding, exhibit.result)
+            shown.append(
+                {"finding": finding, "status": judgement.status, "evidence": exhibit.names.prose(judgement.evidence)}
+            )
+        return shown
 
     def has_posterior_finding(self) -> bool:
-        return any(is_posterior_difference(self.report[finding.analysis]) for finding in self.report.findings)
+        names = [*self.summary, *(finding.analysis for finding in self.report.findings)]
+        return any(is_posterior_difference(self.report[name]) for name in names)
 
-    def named(self, sentence: str) -> str:
-        """With labels for the names that it quotes."""
-        return re.sub(r'"([^"]+)"', lambda name: f"“{self.report.labels.get(name[1], name[1])}”", sentence)
+    def title(self, name: str) -> str:
+        return self.report.figures[name].title if name in self.report.figures else self.exhibits[name].title
 
-    def doubts(self) -> dict[str, str]:
-        """The titles of the fits that did not converge."""
-        return {name: entry.title for name, entry in self.report.entries.items() if entry.result.unconverged}
+    def is_blank(self, name: str) -> bool:
+        return name in self.exhibits and self.exhibits[name].is_blank
 
-    def entry(self, entry: Entry) -> dict[str, Any]:
-        result = entry.result
+    def not_run(self, names: list[str]) -> list[Exhibit]:
+        return [self.exhibits[name] for name in names if self.is_blank(name)]
+
+    def details(self, exhibit: Exhibit) -> dict[str, Any]:
+        """What stands under a result's own tables, in view or folded."""
+        result = exhibit.result
         details = {
-            name: tables.printed(table, self.name_of, result.scale)
+            name: tables.printed(table, exhibit.names, result.scale)
             for name, table in result.details.items()
-            if 0 < len(table) <= tables.MOST_ROWS
+            if 0 < len(table) <= tables.MOST_ROWS and name != ANOVA
         }
         unfolded = facts_of(result.kind).open_details if details else ()
         summary = [
@@ -88,12 +99,15 @@ class _View:
             if not name.endswith(("_name", "conclusion")) and value is not None and value == value and value != ""
         ]
         return {
-            "table": tables.main_table(result, self.name_of),
             "open": {name: table for name, table in details.items() if name in unfolded},
             "folded": {name: table for name, table in details.items() if name not in unfolded},
-            "summary": summary,
-            "method": tables.table_note(result, self.report.labels),
+            "summary": [(name, text if name == "Formula" else exhibit.names(text)) for name, text in summary],
+            "sentences": [each for each in exhibit.sentences if each not in exhibit.brief][: tables.MOST_ROWS],
         }
+
+    def whole_figure(self, name: str) -> str:
+        """What the page saves. It is compressed, since its panels are in the page already."""
+        return base64.b64encode(gzip.compress(self.pictures[name].whole["svg"], 6, mtime=0)).decode()
 
     def panels(self, name: str) -> list[dict[str, Any]]:
         figure = self.report.figures[name]
@@ -106,43 +120,22 @@ class _View:
             for index, panel in enumerate(figure.panels)
         ]
 
-    def tally(self) -> dict[str, int]:
-        counts = self._compared["verdict"].value_counts()
-        return {verdict: int(counts.get(verdict, 0)) for verdict in VERDICTS}
 
-    def known(self) -> list[dict[str, str]]:
-        """The printed values whose counterpart in a simulation is known."""
-        return [row for row in self._rows if row["true"]]
-
-    def compared(self, verdict: str | None = None, analysis: str | None = None) -> list[dict[str, str]]:
-        """Rows of the comparison with the paper: all of them, or those of one verdict or one analysis."""
-        return [row for row in self._rows if verdict in (None, row["verdict"]) and analysis in (None, row["owner"])]
-
-    @property
-    def _compared(self) -> pd.DataFrame:
-        return pd.DataFrame({"verdict": []}) if self.report.comparison is None else self.report.comparison
-
-    @functools.cached_property
-    def _rows(self) -> list[dict[str, str]]:
-        rows = self._compared.to_dict("records")
-        for row in rows:
-            decimals = int(row["decimals"] or len(row["printed"].partition(".")[2]))
-            row["owner"] = row["analysis"].split("|")[0].strip().partition(".")[0]
-            row["printed"] = row["printed"] if row["relation"] == "=" else f"{row['relation']} {row['printed']}"
-            row["true"] = _beside_printed(row.get("true"), decimals)
-            row["computed"] = _beside_printed(row["computed"], decimals)
-        return rows
+def _layout(table: Printed) -> dict[str, Any]:
+    """How a table fits a phone: a wide one sets each row's name on a line of its own, above `cells` columns."""
+    cells = len(table.headings) - table.naming
+    classes = []
+    for place, numeric in enumerate(table.numeric):
+        names = ["n"] if numeric else []
+        if 0 < place < table.naming:
+            names.append("naming")
+        if place >= table.naming and "p" in table.columns and table.columns[place] not in TEST_COLUMNS:
+            names.append("later")
+        classes.append(" ".join(names))
+    is_wide = len(table.headings) > MOST_COLUMNS_ON_A_PHONE
+    return {"cells": cells if is_wide else 0, "classes": classes}
 
 
 def _described(panel: Panel, figure_title: str) -> str:
     axes = " against ".join(filter(None, [panel.y_label, panel.x_label]))
     return ". ".join(filter(None, [figure_title, panel.title, axes]))
-
-
-def _beside_printed(value: float, decimals: int) -> str:
-    """One digit more than the paper prints, so that the rounding can be seen."""
-    if pd.isna(value):
-        return ""
-    if value == round(value):
-        return f"{value:.0f}"
-    return f"{value:.1e}" if abs(value) < 1e-4 else f"{value:.{decimals + 1}f}"

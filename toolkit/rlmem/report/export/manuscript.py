@@ -1,56 +1,42 @@
-"""Tables and sentences for a manuscript, in Word and LaTeX, with the page's labels and pseudonyms."""
+"""The files for a manuscript, in Word and LaTeX, with the page's labels and pseudonyms."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-import pandas as pd
-
-from rlmem.core.numerics.p_values import ALPHA
 from rlmem.report.document import Document
-from rlmem.report.export.latex import latex_table
+from rlmem.report.export.blocks import CONTROL, TableBlock
+from rlmem.report.export.latex import latex_document, latex_table
+from rlmem.report.export.paper import Paper
 from rlmem.report.export.word import word_file
+from rlmem.report.figures.pictures import Pictures
 from rlmem.report.privacy import shareable
-from rlmem.report.text import tables
-from rlmem.report.text.labels import labelled
-from rlmem.report.text.sentences import test_text
-from rlmem.report.text.tables import Exhibit
+from rlmem.report.text.exhibits import exhibits_of
 
-# Word's XML cannot hold these, and LaTeX stops at them.
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]")
+WHOLE = "manuscript"
 
 
-def manuscript_files(report: Document) -> dict[str, bytes]:
-    """Each result's main table as LaTeX, all of them in one Word file, and a sentence for each test."""
-    exhibits = _exhibits(shareable(report))
-    sentences = "\n\n".join("\n".join([exhibit.title, *exhibit.sentences]) for exhibit in exhibits if exhibit.sentences)
-    files = {f"{exhibit.name}.tex": latex_table(exhibit).encode() for exhibit in exhibits}
-    return files | {"tables.docx": word_file(exhibits), "sentences.txt": f"{sentences}\n".encode()}
+def manuscript_files(
+    report: Document, pictures: Mapping[str, Pictures], file_name: Callable[[str], str]
+) -> dict[str, bytes]:
+    """The whole manuscript, and its parts alone: each table as LaTeX, all of them in Word, and every sentence.
 
-
-def _exhibits(report: Document) -> list[Exhibit]:
-    def name_of(name: object) -> str:
-        return _CONTROL.sub(" ", labelled(name, report.labels))
-
-    exhibits = []
-    for name, entry in report.entries.items():
-        result = entry.result
-        table = tables.main_table(result, name_of)
-        if table.omitted or not table.headings:
-            continue
-        title = f"{name_of(entry.title)} (simulated data)" if report.simulated else name_of(entry.title)
-        note = _CONTROL.sub(" ", " ".join([tables.table_note(result, report.labels), *result.notes])).strip()
-        doubt = " The model did not converge." if result.unconverged else ""
-        tests = [row for _, row in tables.without_sides(result.table).iterrows() if pd.notna(row.get("p"))]
-        sentences = [_sentence(_subject(row, name_of), row.p, test_text(result, row)) + doubt for row in tests]
-        exhibits.append(Exhibit(name, title, table, note, sentences))
-    return exhibits
-
-
-def _subject(row: pd.Series, name_of: Callable[[object], str]) -> str:
-    """The row's first cell, and any further text that tells it from its neighbours."""
-    first, others = name_of(row.iloc[0]), [name_of(cell) for cell in row.iloc[1:] if isinstance(cell, str) and cell]
-    return f"{first} ({', '.join(others)})" if any(others) else first
-
-
-def _sentence(subject: str, p: float, statistics: str) -> str:
-    return f"The test of {subject} was {'' if p < ALPHA else 'not '}significant, {statistics}."
+    `file_name` gives the name under which a file will be saved.
+    """
+    report = shareable(report)
+    exhibits, mark = exhibits_of(report), " (simulated data)" if report.simulated else ""
+    tables: list[TableBlock] = []
+    files, sentences = {}, []
+    for exhibit in exhibits.values():
+        for table in (table for table in exhibit.tables if not table.printed.omitted):
+            note = " ".join(filter(None, [exhibit.method, table.note, *exhibit.notes]))
+            tables.append(TableBlock(str(len(tables) + 1), table.title + mark, table.printed, note))
+            stem = f"{table.name}.table" if table.name.casefold() == WHOLE else table.name
+            files[f"{stem}.tex"] = latex_table(table.title + mark, table.printed, note).encode()
+        if exhibit.sentences:
+            sentences.append("\n".join([exhibit.title + mark, *(each.text for each in exhibit.sentences)]))
+    blocks = Paper(report, exhibits, pictures, file_name).blocks()
+    return files | {
+        f"{WHOLE}.docx": word_file(blocks),
+        f"{WHOLE}.tex": latex_document(blocks).encode(),
+        "tables.docx": word_file(tables),
+        "sentences.txt": CONTROL.sub(" ", "\n\n".join(sentences) + "\n").encode(),
+    }

@@ -10,6 +10,12 @@ USUAL = {
     "c_prime": "c′",
 }
 SCALED = re.compile(r"scale\(([\w.]+)\)")
+_CALLS = {"factor": "{}", "log": "{} (log)", "abs": "{} (absolute)"}
+
+
+def term_parts(term: str) -> list[str]:
+    """The sides of an interaction."""
+    return re.findall(r"(?:`[^`]*`|\([^()]*\)|[^:])+", term)
 
 
 def labelled(name: object, labels: Mapping[str, str]) -> str:
@@ -23,9 +29,17 @@ def labelled(name: object, labels: Mapping[str, str]) -> str:
         return f"{labelled(square[1], labels)}²"
     if scaled := SCALED.fullmatch(text):
         return labels.get(scaled[1], text)
-    if len(sides := text.split(" - ")) == 2 and all(side in labels for side in sides):
-        return " − ".join(labels[side] for side in sides)
-    parts = re.findall(r"(?:`[^`]*`|\([^()]*\)|[^:])+", text)
+    if (call := re.fullmatch(r"(factor|log|abs)\(([\w.]+)\)", text)) and (call[2] in labels or call[1] == "factor"):
+        return _CALLS[call[1]].format(labels.get(call[2], call[2]))
+    if len(sides := text.split(" | ")) == 2:
+        return " | ".join(labelled(side, labels) for side in sides)
+    if len(sides := text.split(" - ")) == 2 and any(side in labels for side in sides):
+        return " − ".join(labels.get(side, side) for side in sides)
+    if re.fullmatch(r"[\w.]+ = [^,=]+(, [\w.]+ = [^,=]+)*", text):
+        return ", ".join(" = ".join(labels.get(side, side) for side in cell.split(" = ")) for cell in text.split(", "))
+    if level := re.fullmatch(r'([\w.]+) "([^"]*)"', text):
+        return f"{labels.get(level[1], level[1])}: {labels.get(level[2], level[2])}"
+    parts = term_parts(text)
     if len(parts) > 1 and not re.search(r": |\d:\d", text):
         return " × ".join(labelled(part, labels) for part in parts)
     return labels.get(text.strip("`"), text)

@@ -1,7 +1,10 @@
 """Results in words: a test as a journal reports it, and whether it supports a claim."""
 
+import itertools
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import ALPHA
-from rlmem.core.result import Result
+from rlmem.core.result import ANOVA, P_WITH_SLOPE, SIMPLE_EFFECTS, Result
 from rlmem.core.wording import format_cell, format_number, p_text
 from rlmem.report.document import FAILED, Finding
 
@@ -20,6 +23,7 @@ EFFECT_SIZES = {
     "epsilon_squared": "ε²",
     "partial_eta2": "partial η²",
 }
+PATHS = {"a": "a", "b": "b", "c": "c", "c_prime": "c′", "ab": "ab"}
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,20 @@ def statistic_name(result: Result) -> str:
     return "t" if "df" in result.table and result.table.df.lt(math.inf).any() else "z"
 
 
+def is_rank_sum(result: Result) -> bool:
+    return result.scale.statistic in ("V", "W")
+
+
 def estimate_name(result: Result, term: object) -> str:
     """The symbol of one row's estimate."""
     if result.scale.log_odds_ratios:
         return "OR"
-    if result.kind == "mediation" and term == "ab":
-        return "ab"
-    return result.scale.estimate or ("b" if result.scale.coefficients else "estimate")
+    if result.kind == "mediation" and term in PATHS:
+        return PATHS[str(term)]
+    if result.kind == "marginal_contrasts":
+        return "difference"
+    is_slope = result.scale.coefficients or result.kind in ("mediation", "simple_slopes", "parametric_bootstrap")
+    return result.scale.estimate or ("b" if is_slope else "estimate")
 
 
 def is_posterior_difference(result: Result) -> bool:
@@ -57,22 +68,77 @@ def odds_ratios(log_odds: Any) -> Any:
         return np.exp(log_odds)
 
 
+def alike(values: Sequence[float], decimals: int = 2) -> list[str]:
+    """Numbers that are read together, with the same decimals: two digits of the largest, and the sign of each."""
+    sizes = [abs(value) for value in values if math.isfinite(value) and value != 0]
+    if not sizes or not 1e-5 <= max(sizes) < 1e9:
+        return [format_number(value, decimals) for value in values]
+    decimals = max(decimals, 1 - math.floor(math.log10(max(sizes))))
+    nearest = min([*sizes, *(abs(a - b) for a, b in itertools.combinations(values, 2) if abs(a - b) > 0)])
+    decimals = min(decimals + 2, max(decimals, -math.floor(math.log10(2 * nearest))))
+    return ["" if math.isnan(value) else f"{value + 0.0:.{decimals}f}" for value in values]
+
+
+def posterior_text(row: pd.Series) -> str:
+    """A difference between cells: `0.30, 95% HDI [0.10, 0.50]; 96.0% of the posterior is above zero`."""
+    median, low, high = alike([row[key] for key in ("median", "hdi_low", "hdi_high")])
+    side = "above" if row["median"] > 0 else "below"
+    share = row[f"share_{side}_zero"]
+    return (
+        f"{median}, 95% HDI [{low}, {high}]; "
+        f"{'over 99.9%' if share > 0.999 else f'{share:.1%}'} of the posterior is {side} zero"
+    )
+
+
+def whole_terms(result: Result) -> Result | None:
+    """A model's tests of its whole terms, as a result of their own, if it has them."""
+    if ANOVA not in result.details:
+        return None
+    table = result.details[ANOVA]
+    scale = replace(result.scale, statistic="F" if table.df.lt(math.inf).any() else "χ²", coefficients=False)
+    details = {name: part for name, part in result.details.items() if name == SIMPLE_EFFECTS}
+    return replace(result, table=table, details=details, scale=scale)
+
+
+def where_text(result: Result, row: pd.Series) -> str:
+    """Where the effect of this row holds, if it is no main effect: ` at cue "gain"`."""
+    if SIMPLE_EFFECTS not in result.details:
+        return ""
+    held, test = result.details[SIMPLE_EFFECTS], "anova" if "df_term" in row else "coefficient"
+    return "".join(f" at {where}" for where in held["where"][(held.term == row.get("term")) & (held.test == test)])
+
+
+def slope_text(row: pd.Series) -> str:
+    """A further sentence, for a test that a missing random slope ends."""
+    if pd.isna(row.get(P_WITH_SLOPE)):
+        return ""
+    p = p_text(row[P_WITH_SLOPE])
+    return f" With a random slope that the data support and the model lacks, it is not significant, {p}."
+
+
 def test_text(result: Result, row: pd.Series) -> str:
     """One row of a table of tests: `OR = 1.12, 95% CI [1.05, 1.19], z = 3.45, p < .001`."""
     parts = []
     if pd.notna(row.get("estimate")):
         values = np.array([row.get(key, np.nan) for key in ("estimate", "ci_low", "ci_high")], dtype=float)
         values = odds_ratios(values) if result.scale.log_odds_ratios else values
-        estimate, low, high = (format_number(value, 2) for value in values)
+        estimate, low, high = alike(list(values))
+        if result.scale.estimate in ("r", "rs"):  # it cannot exceed 1
+            estimate, low, high = (re.sub(r"^(-?)0", r"\1", text) for text in (estimate, low, high))
         parts.append(f"{estimate_name(result, row.get('term'))} = {estimate}")
         if low:
             parts.append(f"95% CI [{low}, {high}]")
         if pd.notna(row.get("ci90_low")):
             parts.append(f"90% CI [{format_number(row['ci90_low'], 2)}, {format_number(row['ci90_high'], 2)}]")
     if pd.notna(row.get("statistic")):
-        df = ", ".join(text for key in ("df", "df1", "df2") if key in row and (text := format_cell(key, row[key])))
-        parts.append(f"{statistic_name(result)}{f'({df})' if df else ''} = {row['statistic']:.2f}")
-    sizes = [f"{sign} = {row[key]:.2f}" for key, sign in EFFECT_SIZES.items() if pd.notna(row.get(key))]
+        df = ", ".join(
+            text for key in ("df_term", "df", "df1", "df2") if key in row and (text := format_cell(key, row[key]))
+        )
+        # A chi-square has only its own df, even where its p allows for those of the error.
+        df = df.partition(",")[0] if statistic_name(result) == "χ²" else df
+        value = f"{row['statistic']:z.1f}".removesuffix(".0") if is_rank_sum(result) else f"{row['statistic']:z.2f}"
+        parts.append(f"{statistic_name(result)}{f'({df})' if df else ''} = {value}")
+    sizes = [f"{sign} = {row[key]:z.2f}" for key, sign in EFFECT_SIZES.items() if pd.notna(row.get(key))]
     return ", ".join([*parts, p_text(row["p"]), *sizes])
 
 
@@ -95,7 +161,10 @@ def judge(finding: Finding, result: Result) -> Judgement:
     if not {"term", "p"} <= set(result.table):
         raise RlmemError(f'"{finding.analysis}" has no tests, so it cannot support a claim.')
     term = result.table.term.iloc[0] if finding.term is None and len(result.table) == 1 else finding.term
-    require_choice("term", term, result.table.term)
+    whole = whole_terms(result)
+    require_choice("term", term, dict.fromkeys([*result.table.term, *([] if whole is None else whole.table.term)]))
+    if whole is not None and not (result.table.term == term).any():
+        result = whole
     row = result.table[result.table.term == term].iloc[0]
     if result.unconverged:
         return Judgement("Undecided", "The model did not converge; see its notes.")
@@ -103,7 +172,11 @@ def judge(finding: Finding, result: Result) -> Judgement:
         return Judgement("Undecided", "The data give no test of this term; see the notes.")
     if finding.direction and pd.isna(row.get("estimate")):
         raise RlmemError(f'direction: the test of "{term}" has no estimate, and so no sign. Leave direction out.')
-    return Judgement(_status(row.p < ALPHA, row.get("estimate", math.nan), finding), f"{test_text(result, row)}.")
+    evidence = f"{test_text(result, row)}.{slope_text(row)}"
+    if where := where_text(result, row):
+        evidence += f" This is the effect{where}, and not a main effect."
+    status = "Undecided" if slope_text(row) else _status(row.p < ALPHA, row.get("estimate", math.nan), finding)
+    return Judgement(status, evidence)
 
 
 def _judge_difference(finding: Finding, differences: pd.DataFrame) -> Judgement:
@@ -112,13 +185,7 @@ def _judge_difference(finding: Finding, differences: pd.DataFrame) -> Judgement:
     row = differences[differences.term == finding.term].iloc[0]
     if not row.converged:
         return Judgement("Undecided", "The model did not converge; see its notes.")
-    median, low, high = (format_number(row[key], 2) for key in ("median", "hdi_low", "hdi_high"))
-    side = "above" if row["median"] > 0 else "below"
-    share = row[f"share_{side}_zero"]
-    evidence = (
-        f"{row.contrast.replace(' - ', ' − ')} = {median}, 95% HDI [{low}, {high}]; "
-        f"{'over 99.9%' if share > 0.999 else f'{share:.1%}'} of the posterior is {side} zero."
-    )
+    evidence = f"{row.contrast.replace(' - ', ' − ')} = {posterior_text(row)}."
     return Judgement(_status(row.hdi_low > 0 or row.hdi_high < 0, row["median"], finding), evidence)
 
 

@@ -1,15 +1,18 @@
 """Result tables as a journal prints them: text cells under readable headings."""
 
+import numbers
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from rlmem.core.id_names import names_people
 from rlmem.core.result import Result, Scale
 from rlmem.core.wording import COUNT_COLUMNS, format_cell, format_number, true_minus
-from rlmem.report.text.labels import SCALED
-from rlmem.report.text.sentences import odds_ratios, statistic_name
+from rlmem.report.text.labels import SCALED, labelled
+from rlmem.report.text.sentences import alike, odds_ratios, statistic_name
 
 MOST_ROWS = 100
 YES_OR_NO = {True: "yes", False: "no"}
@@ -19,6 +22,8 @@ LEFT_FOR_CSV = ["dic_difference", "waic_penalty", "share_below_zero"]
 TERM_SPELT_OUT = ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
 # These keep their decimals even where every value happens to be whole.
 MEASURED = ("estimate", "se", "odds_ratio", "ci_low", "ci_high", "mean", "sd", "r")
+# Their `n` counts simulations, or rows that their table counts itself.
+COUNTED_OTHERWISE = ("describe", "parameter_recovery", "model_recovery", "trial_learning_rates")
 HEADINGS = {
     "se": "SE",
     "sd": "SD",
@@ -36,6 +41,12 @@ HEADINGS = {
     "mauchly_w": "Mauchly’s W",
     "p_mauchly": "Mauchly’s p",
     "p_uncorrected": "Uncorrected p",
+    "f2_unique": "Unique f²",
+    "epsilon_squared": "ε²",
+    "rank_biserial": "Rank-biserial r",
+    "d_prime": "d′",
+    "n_old": "Old items",
+    "n_new": "New items",
     "rmse": "RMSE",
     "aic": "AIC",
     "bic": "BIC",
@@ -51,6 +62,9 @@ HEADINGS = {
     "wins_bic": "People fitted best (BIC)",
     "wins_aic": "People fitted best (AIC)",
     "p_model": "Model’s p",
+    "p_with_slope": "p with random slope",
+    "p_of_slope": "The slope’s own p",
+    "df_term": "Term’s df",
     "p_min": "Lowest p",
     "p_max": "Highest p",
     "plug_in": "Plug-in estimate",
@@ -63,23 +77,21 @@ HEADINGS = {
 
 @dataclass(frozen=True)
 class Printed:
-    """A table ready to be set. `numeric` marks the columns to align right; `omitted` counts rows left for the CSV."""
+    """A table ready to be set. `numeric` marks the columns to align right; `omitted` counts rows left out.
+
+    `columns` are the names behind the headings.
+    """
 
     headings: list[str]
     numeric: list[bool]
     rows: list[list[str]]
     omitted: int
+    columns: tuple[str, ...] = ()
 
-
-@dataclass(frozen=True)
-class Exhibit:
-    """A result as a manuscript shows it."""
-
-    name: str
-    title: str
-    table: Printed
-    note: str
-    sentences: list[str]
+    @property
+    def naming(self) -> int:
+        """How many columns, from the left, say what a row is about."""
+        return max(1, self.numeric.index(True)) if any(self.numeric) else 1
 
 
 def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
@@ -100,10 +112,18 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
 
 
 def table_note(result: Result, labels: Mapping[str, str]) -> str:
-    """The method, and what the table leaves unsaid: a model's number of rows, and which labels stand for z scores."""
-    sentences = [result.method]
-    if result.scale.coefficients and "n" in result.summary and "n" not in result.table:
-        sentences.append(f"Observations: {result.summary['n']:,}.")
+    """What the table leaves unsaid: how many people and rows it rests on, and which labels stand for z scores."""
+    people, rows, sentences = result.summary.get("participants"), result.summary.get("n"), []
+    groups = dict(result.details.get("groups", pd.DataFrame()).to_numpy()) if result.kind == "mixed_model" else {}
+    if isinstance(people, numbers.Integral):
+        sentences.append(f"Participants: {people:,}.")
+    for group, levels in groups.items():
+        if not names_people(group):
+            sentences += [] if levels == people else [f"Levels of {labelled(group, labels)}: {levels:,}."]
+        elif people is None:
+            sentences.append(f"Participants: {levels:,}.")
+    if isinstance(rows, numbers.Integral) and rows != people and result.kind not in COUNTED_OTHERWISE:
+        sentences.append(f"Observations: {rows:,}.")
     terms = " ".join(map(str, result.table.get("term", ())))
     if scaled := dict.fromkeys(labels[name] for name in SCALED.findall(terms) if name in labels):
         sentences.append(f"In units of one SD: {', '.join(scaled)}.")
@@ -134,7 +154,8 @@ def printed(
         else:
             continue
         lows, highs = cells.pop(f"{stem}_low"), cells.pop(f"{stem}_high")
-        intervals = [f"[{low}, {high}]" if low else "" for low, high in zip(lows, highs, strict=True)]
+        limits = zip(lows, highs, top[f"{stem}_low"], top[f"{stem}_high"], strict=True)
+        intervals = [_interval(*limit) for limit in limits]
         order = list(cells)
         order.insert(next((order.index(anchor) + 1 for anchor in anchors if anchor in order), len(order)), name)
         cells = {column: cells.get(column, intervals) for column in order}
@@ -145,7 +166,16 @@ def printed(
         numeric=[name in numeric for name in cells],
         rows=[list(row) for row in zip(*cells.values(), strict=True)],
         omitted=len(table) - len(top),
+        columns=tuple(cells),
     )
+
+
+def _interval(low: str, high: str, *values: float) -> str:
+    """Both limits with the same decimals."""
+    decimals = {len(found[1]) if (found := re.fullmatch(r"−?\d+\.(\d{2,})", text)) else 0 for text in (low, high)}
+    if len(decimals) > 1 and all(decimals):
+        low, high = map(true_minus, alike(values, min(decimals)))
+    return f"[{low}, {high}]" if low else ""
 
 
 def _narrowed(table: pd.DataFrame) -> pd.DataFrame:
@@ -175,6 +205,8 @@ def heading(name: str, name_of: Callable[[object], str]) -> str:
 
 
 def single_value(name: str, value: object, scale: Scale) -> str:
+    if isinstance(value, float) and value.is_integer() and name != "p" and name not in scale.p_columns:
+        value = int(value)
     return YES_OR_NO[value] if isinstance(value, bool) else scale.cell(name, value)
 
 
@@ -184,16 +216,16 @@ def _cells(name: str, column: pd.Series, name_of: Callable[[object], str], scale
         return ["" if pd.isna(value) else YES_OR_NO[bool(value)] for value in column]
     if column.dtype.kind not in "iuf":
         return ["" if pd.isna(value) else name_of(format_cell(name, value)) for value in column]
-    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    values = column.to_numpy(dtype=float, na_value=np.nan)
     if name.endswith("statistic"):
-        texts = ["" if np.isnan(number) else f"{number:z.2f}" for number in numbers]
+        texts = ["" if np.isnan(number) else f"{number:z.2f}" for number in values]
     elif name in ("p", *scale.p_columns, *scale.share_columns, *COUNT_COLUMNS):
-        texts = [scale.cell(name, number) for number in numbers]
+        texts = [scale.cell(name, number) for number in values]
     elif (scale.posterior and name.partition("_")[0] in ("ess", "dic", "waic", "pv")) or (
-        name not in MEASURED and (numbers[np.isfinite(numbers)] % 1 == 0).all()
+        name not in MEASURED and (values[np.isfinite(values)] % 1 == 0).all()
     ):
-        texts = ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
+        texts = ["" if np.isnan(number) else f"{number:.0f}" for number in values]
     else:
-        decimals = 2 if np.nanmax(np.abs(numbers), initial=0) >= 100 else 3
-        texts = [format_number(number, decimals) for number in numbers]
+        decimals = 2 if np.nanmax(np.abs(values), initial=0) >= 100 else 3
+        texts = [format_number(number, decimals) for number in values]
     return list(map(true_minus, texts))

@@ -127,8 +127,7 @@ class Robustness:
                 panels = [replace(panel, y_ticks=list(map(mask.text, panel.y_ticks))) for panel in figure.panels]
                 figures[f"{key}.figure"] = replace(figure, panels=panels, style=self.study.spec.style.resolved(str))
             shown = [item for item in (key, f"{key}.figure", f"{key}.choices") if item in entries or item in figures]
-            text = f"{spec.text}\n\nEvery specification has a row in tables/{TABLE_NAME}.csv."
-            sections.append(Section(f"Robustness: {title}", text, shown))
+            sections.append(Section(f"Robustness: {title}", spec.text, shown))
             findings.append(Finding(f"{title}: how does {curve.term} depend on the analyst’s choices?", key))
         return replace(
             report,

@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import NAMES, command, contents, lab_trials
+from lab import NAMES, append, command, contents, lab_trials
+from rlmem.core.result import Scale
+from rlmem.report.export.blocks import TEXT_WIDTH, strips
+from rlmem.report.text import tables
 
 TASK = {"participant": "id", "trial": "trial", "options": ["left", "right"], "choice": "chosen", "outcome": "points"}
 AWKWARD = ["a", r"b \input{x} 50% & $_#", "c [<5 s]\x07", "=d+1"]
@@ -52,11 +55,56 @@ def test_latex_has_no_command_of_the_users(saved):
 def test_each_test_has_an_apa_sentence(saved):
     sentences = (saved[2] / "manuscript/sentences.txt").read_text(encoding="utf-8")
     assert re.search(
-        r"Surprise α was significant, OR = [\d.]+, 95% CI \[[\d.]+, [\d.]+\], z = [\d.]+, p < \.001\.", sentences
+        r"increased significantly with Surprise α, OR = [\d.]+, 95% CI \[[\d.]+, [\d.]+\], z = [\d.]+, p < \.001\.",
+        sentences,
     )
     rt = lab_trials().rt
     assert f"t(959) = {(rt.mean() - 1.05) / rt.sem():.2f}, p = ." in sentences
     assert ", d = " in sentences
+
+
+def test_one_word_file_has_everything_in_the_order_of_a_paper(saved):
+    document = docx.Document(saved[2] / "manuscript/manuscript.docx")
+    parts = [each.text for each in document.paragraphs if each.style.name == "Heading 1"]
+    assert parts == ["Methods", "Results", "Tables", "Figures", "References"]
+    text = "\n".join(each.text for each in document.paragraphs)
+    before, _, floats = text.partition("\nTables\n")
+    mentioned = list(dict.fromkeys(re.findall(r"(?:Table|Figure) \d+", before)))
+    assert sorted(mentioned, key=lambda name: name[0] == "F") == re.findall(r"^(?:Table|Figure) \d+$", floats, re.M)
+    assert "(RSTD) learning model (Niv et al., 2012)" in before and "Niv, Y., Edlund" in floats
+    assert "Simonsohn" not in text
+    assert len(document.inline_shapes) == len(saved[0].figures)
+    (memory,) = (each for each in document.paragraphs if "increased significantly with Surprise" in each.text)
+    assert {"OR", "z", "p"} <= {run.text for run in memory.runs if run.italic}
+
+
+def test_the_latex_twin_says_what_the_word_file_says(saved):
+    document = docx.Document(saved[2] / "manuscript/manuscript.docx")
+    latex = (saved[2] / "manuscript/manuscript.tex").read_text(encoding="utf-8")
+    prose = re.sub(
+        r"\\begin\{longtable\}.*?\\end\{longtable\}", "", latex.partition(r"\section*{Methods}")[2], flags=re.S
+    )
+    number = r"\d*\.\d+(?![\d.]|in\b)"
+    assert re.findall(number, prose) == re.findall(number, " ".join(each.text for each in document.paragraphs))
+    assert latex.count(r"\begin{longtable}") == len(document.tables)
+    assert r"\input" not in latex
+    assert all((saved[2] / "manuscript" / name).exists() for name in re.findall(r"\\fitted\{([\w.]+)\}", latex))
+
+
+def test_a_table_too_wide_for_the_page_continues_with_its_rows_names():
+    columns = {f"measure{number}": [1234.5678] for number in range(20)}
+    table = tables.printed(pd.DataFrame({"term": ["x"], **columns}), str, Scale())
+    parts = strips(table)
+    assert len(parts) > 1
+    assert all(part.columns[0] == 0 and sum(part.widths) <= TEXT_WIDTH + 1e-9 for part in parts)
+    assert [column for part in parts for column in part.columns[1:]] == list(range(1, 21))
+
+
+def test_an_analysis_named_manuscript_keeps_its_table(lab, tmp_path):
+    append(lab / "study.toml", '[analyses.manuscript]\nkind = "describe"\ndata = "memory"\ncolumns = "rt"')
+    rlmem.run_study(lab / "study.toml", tmp_path / "out")
+    assert r"\documentclass" in (tmp_path / "out/manuscript/manuscript.tex").read_text(encoding="utf-8")
+    assert r"\begin{table}" in (tmp_path / "out/manuscript/manuscript.table.tex").read_text(encoding="utf-8")
 
 
 def test_figures_come_as_pdf_and_svg_and_nothing_shared_has_an_id(saved):

@@ -1,0 +1,166 @@
+"""A report in the order of a paper: Methods, Results, tables, figures and references."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from rlmem.report.document import Document
+from rlmem.report.export.blocks import Block, FigureBlock, Heading, Paragraph, TableBlock
+from rlmem.report.figures.pictures import Pictures
+from rlmem.report.text import dropped
+from rlmem.report.text.emphasis import Run, runs
+from rlmem.report.text.exhibits import Exhibit, Table
+from rlmem.report.text.prose.sentence import listed
+from rlmem.report.text.references import Bibliography
+from rlmem.report.text.sentences import judge
+
+SIMULATED = "These data are simulated. No number or figure here describes real people."
+_OWN_NUMBER = re.compile(r"((?:Appendix )?(?:Table|[Ff]igure) \w+)\. (.+)", re.DOTALL)
+_SENTENCE_END = re.compile(r"(?<=[^A-Z]\.)(?<!et al\.)(?<!vs\.) (?=\S)")
+
+
+class Paper:
+    """The blocks of the manuscript of a report that is already `shareable`.
+
+    Tables and figures are numbered as the text first mentions them. Those that the page folds are supplementary.
+    """
+
+    def __init__(
+        self,
+        report: Document,
+        exhibits: Mapping[str, Exhibit],
+        pictures: Mapping[str, Pictures],
+        file_name: Callable[[str], str],
+    ) -> None:
+        self.report, self.exhibits, self.pictures, self.file_name = report, exhibits, pictures, file_name
+        self.bibliography = Bibliography()
+        self.tables: list[TableBlock] = []
+        self.figures: list[FigureBlock] = []
+        self._numbers: Counter[tuple[str, str]] = Counter()
+
+    def blocks(self) -> list[Block]:
+        report = self.report
+        blocks: list[Block] = [Heading(0, report.title)]
+        if report.simulated:
+            blocks.append(Paragraph([], lead=SIMULATED))
+        blocks += [*_paragraphs(report.description), *self._methods(), *self._results()]
+        for heading, floats in (("Tables", self.tables), ("Figures", self.figures)):
+            if floats:
+                blocks.append(Heading(1, heading, new_page=True))
+                blocks += sorted(floats, key=lambda each: each.number.startswith("S"))
+        software = [Run("The rlmem contributors. (n.d.). "), Run("rlmem", italic=True)]
+        software.append(Run(f" (Version {report.provenance.versions.get('rlmem', 'unknown')}) [Computer software]."))
+        works = sorted(
+            [*(each.runs for each in self.bibliography.listed), software], key=lambda work: work[0].text.casefold()
+        )
+        return [*blocks, Heading(1, "References", new_page=True), *(Paragraph(work, hanging=True) for work in works)]
+
+    def _methods(self) -> list[Block]:
+        """What several analyses of one kind share is said once, after them."""
+        blocks: list[Block] = [Heading(1, "Methods")]
+        losses = dropped.dropped_table(self.report)
+        if losses.rows:
+            self.tables.append(TableBlock(self._number("Table", ""), self._marked(dropped.TITLE), losses, ""))
+            text = "Table 1 lists the rows that were left out, and why."
+            blocks += [Heading(2, "Exclusions"), Paragraph(runs(text))]
+        kinds: dict[str, list[Exhibit]] = {}
+        for exhibit in self.exhibits.values():
+            if exhibit.method and not exhibit.is_blank:
+                kinds.setdefault(exhibit.result.kind or exhibit.name, []).append(exhibit)
+        blocks += [Heading(2, "Analyses")] if kinds else []
+        for alike in kinds.values():
+            methods = [_SENTENCE_END.split(exhibit.method) for exhibit in alike]
+            shared = [each for each in methods[0][1:] if len(alike) > 1 and all(each in other for other in methods)]
+            titles: dict[tuple[str, ...], list[str]] = {}
+            for exhibit, method in zip(alike, methods, strict=True):
+                titles.setdefault(tuple(each for each in method if each not in shared), []).append(
+                    _title(exhibit.title)
+                )
+            blocks += [self._cited(list(own), "; ".join(names)) for own, names in titles.items()]
+            blocks += (
+                [self._cited(shared, "Both of these" if len(alike) == 2 else f"All {len(alike)} of these")]
+                if shared
+                else []
+            )
+        return [*blocks, Heading(2, "Software"), Paragraph(runs(self._software()))]
+
+    def _cited(self, sentences: list[str], lead: str) -> Paragraph:
+        return Paragraph(runs(" ".join(map(self.bibliography.citing, sentences))), _closed(lead))
+
+    def _software(self) -> str:
+        origin = self.report.provenance
+        versions = [f"{name} {version}" for name, version in origin.versions.items()]
+        others = f", with {listed(versions[1:])}" if versions[1:] else ""
+        seed = "" if origin.seed is None else f" The random seed was {origin.seed}."
+        return (
+            f"The analyses were run in {''.join(versions[:1])} (The rlmem contributors, n.d.){others}.{seed} "
+            "An effect is called significant if its p value is below .05."
+        )
+
+    def _results(self) -> list[Block]:
+        blocks: list[Block] = [Heading(1, "Results")]
+        for finding in self.report.findings:
+            exhibit = self.exhibits[finding.analysis]
+            judgement = judge(finding, exhibit.result)
+            text = f"{finding.claim} {exhibit.names.prose(judgement.evidence)}"
+            blocks.append(Paragraph(runs(text), f"{judgement.status}:"))
+        for section in self.report.sections:
+            own = [block for name in section.show for block in self._item(name, "")]
+            own += [block for name in section.folded for block in self._item(name, "S")]
+            if own or not (section.show or section.folded):
+                blocks += [] if section.title == "Results" else [Heading(2, section.title)]
+                blocks += [*_paragraphs(section.text), *own]
+        return blocks
+
+    def _item(self, name: str, series: str) -> list[Block]:
+        if name in self.report.figures:
+            return [self._figure(name, series)]
+        exhibit = self.exhibits[name]
+        if exhibit.is_blank:
+            return []
+        lead = _closed(_title(exhibit.title))
+        if name in self.report.failed:
+            return [Paragraph(runs("This could not be computed."), lead)]
+        text = [sentence.text for sentence in exhibit.brief]
+        # One sentence says all that a table of one test would.
+        if text and len(exhibit.result.table) == 1 and exhibit.brief[0].p is not None:
+            text += [*(table.note for table in exhibit.tables), *exhibit.notes]
+        elif numbers := [self._table(table, exhibit, series) for table in exhibit.tables if not table.printed.omitted]:
+            text.append(f"See {listed(numbers)}.")
+        return [Paragraph(runs(" ".join(filter(None, text))), lead)] if text else []
+
+    def _table(self, table: Table, exhibit: Exhibit, series: str) -> str:
+        number = self._number("Table", series)
+        note = " ".join(filter(None, [table.note, *exhibit.notes]))
+        self.tables.append(TableBlock(number, self._marked(_title(table.title)), table.printed, note))
+        return f"Table {number}"
+
+    def _figure(self, name: str, series: str) -> Paragraph:
+        figure = self.report.figures[name]
+        title = _title(figure.title)
+        if name not in self.pictures:
+            return Paragraph(runs("This figure could not be drawn."), _closed(title))
+        number, whole = self._number("Figure", series), self.pictures[name].whole
+        file = self.file_name(f"{name}.{'pdf' if 'pdf' in whole else 'svg'}")
+        self.figures.append(FigureBlock(number, self._marked(title), figure.caption, whole.get("png"), file))
+        return Paragraph(runs(f"See Figure {number}."), _closed(title))
+
+    def _number(self, kind: str, series: str) -> str:
+        self._numbers[kind, series] += 1
+        return f"{series}{self._numbers[kind, series]}"
+
+    def _marked(self, title: str) -> str:
+        return f"{title} (simulated data)" if self.report.simulated else title
+
+
+def _paragraphs(text: str) -> list[Paragraph]:
+    return [Paragraph(runs(" ".join(part.split()))) for part in text.split("\n\n") if part.strip()]
+
+
+def _title(title: str) -> str:
+    """Without a number of the study's own, which would clash with the manuscript's."""
+    return own[2] if (own := _OWN_NUMBER.fullmatch(title)) else title
+
+
+def _closed(lead: str) -> str:
+    return lead if lead.endswith((".", "?", "!")) else f"{lead}."

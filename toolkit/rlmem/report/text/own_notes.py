@@ -1,0 +1,57 @@
+"""What rlmem's own notes state, read back. Stored results of every format hold these facts only as notes.
+
+Each pattern is tested against the code that writes its note. A note that none fits is shown as it is.
+"""
+
+import re
+from typing import NamedTuple
+
+from rlmem.core.result import Result
+from rlmem.core.wording import named_values
+
+_TO_FULL_STOP = r'(?:"(?:[^"\\]|\\.)*"|[^"])*?\.(?= |$)'
+KEPT = re.compile(
+    r"Kept [\d,]+ of (?P<of>[\d,]+) rows?, where (?P<rule>.+?); "
+    r"dropped (?P<rows>[\d,]*\d)(?:, (?P<blank>[\d,]+) of them for a blank)?\.",
+    re.DOTALL,
+)
+INCOMPLETE = re.compile(rf"Dropped (?P<rows>[\d,]+) rows? of (?P<of>[\d,]+): (?P<why>{_TO_FULL_STOP})")
+UNMATCHED = re.compile(
+    r'(?P<rows>[\d,]+) rows? of "(?P<own>[^"]+)" found no partner in "(?P<other>[^"]+)" and '
+    rf"(?P<fate>got blanks|went unused): (?P<who>{_TO_FULL_STOP})"
+)
+WITHHELD_RULE = "a rule that names participants holds"
+LEFT_OUT = re.compile(r"(?:Dropped \d|Left out|No learning rate for )|.*: left out")
+ALL_MATCHED = re.compile(r"Each row that went into the joins? found its partner\.")
+_CODING = re.compile(r'"(?P<name>.+)" has (?P<levels>[\d,]+) levels and (?P<kind>\w+) contrasts(?P<how>.*)', re.DOTALL)
+_EVENT = "The model is for the probability of "
+
+
+class Factor(NamedTuple):
+    """A categorical predictor. Treatment contrasts have a `reference`, and so do sum contrasts of two levels.
+
+    The term of the latter is half the difference between the level `first` and the reference.
+    """
+
+    name: str
+    levels: int
+    reference: str | None = None
+    first: str | None = None
+
+
+def factors_of(result: Result) -> list[Factor]:
+    factors = []
+    for found in filter(None, map(_CODING.fullmatch, result.notes)):
+        factor = Factor(found["name"], int(found["levels"].replace(",", "")))
+        named = [values[0] for _, values in named_values(found["how"])]
+        if found["kind"] == "treatment" and len(named) == 1:
+            factor = factor._replace(reference=named[0])
+        elif found["kind"] == "sum" and factor.levels == len(named) == 2:
+            factor = factor._replace(first=named[0], reference=named[1])
+        factors.append(factor)
+    return factors
+
+
+def modelled_event(result: Result) -> list[str]:
+    """The levels of a two-way outcome whose probability the model gives."""
+    return next((named_values(note)[0][1] for note in result.notes if note.startswith(_EVENT)), [])
