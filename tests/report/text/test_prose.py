@@ -9,9 +9,10 @@ import pytest
 
 import rlmem
 from pages import page_of
+from rlmem.core.wording import alike
+from rlmem.report.privacy import shareable
 from rlmem.report.text import overview
 from rlmem.report.text.exhibits import exhibits_of
-from rlmem.report.text.sentences import alike
 
 LABELS = {"y": "Recall", "cue": "Cue", "load": "Load", "delay": "Delay", "x": "Surprise"}
 
@@ -163,3 +164,21 @@ def test_a_users_own_result_is_told_row_by_row():
 )
 def test_an_estimate_and_its_limits_share_their_decimals(values, texts):
     assert alike(values) == texts
+
+
+@pytest.mark.parametrize("levels", [["ann", "bob"], ["bob", "ann"]])
+def test_pseudonyms_do_not_turn_a_difference_round(levels):
+    rows = pd.DataFrame({"subject": ["ann"] * 20 + ["bob"] * 20, "y": np.r_[np.arange(20), np.arange(20) + 100]})
+    report = rlmem.make_report({"Test": rlmem.t_test(rows, "y", group="subject", levels=levels)}, participant="subject")
+    (sentence,) = exhibits_of(shareable(report))["result1"].brief
+    way, first, second = re.search(
+        r"(higher|lower) for anon\d+ \(M = ([\d.]+).*M = ([\d.]+), SD", sentence.text
+    ).groups()
+    assert (way == "higher") == (float(first) > float(second))
+
+
+def test_a_count_among_measurements_has_no_decimals_and_an_interval_has_one_number_of_them():
+    table = pd.DataFrame({"quantity": ["drift", "people"], "true": [204.9, 13.0], "recovered": [0.5, 4.0]})
+    assert exhibit(rlmem.Result(table=table)).tables[0].printed.rows[1] == ["people", "13", "4"]
+    table = pd.DataFrame({"median": [0.702, 168.8], "hdi_low": [0.682, 38.4], "hdi_high": [0.7204, 483.7]})
+    assert exhibit(rlmem.Result(table=table)).tables[0].printed.rows[0] == ["0.70", "[0.68, 0.72]"]

@@ -1,10 +1,11 @@
 """How numbers and data values are written, the same in console, notes and report."""
 
+import itertools
 import json
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 MOST_VALUES_NAMED = 10
 COUNT_COLUMNS = ("df", "df1", "df2", "n")
@@ -82,6 +83,17 @@ def format_number(value: float, decimals: int = 3) -> str:
         return f"{value:.2e}"
     needed = 1 - math.floor(math.log10(abs(value))) if value else 0
     return f"{value + 0.0:.{max(decimals, needed)}f}"
+
+
+def alike(values: Sequence[float], decimals: int = 2) -> list[str]:
+    """Numbers that are read together, with the same decimals: two digits of the largest, and the sign of each."""
+    sizes = [abs(value) for value in values if math.isfinite(value) and value != 0]
+    if not sizes or not 1e-5 <= max(sizes) < 1e9:
+        return [format_number(value, decimals) for value in values]
+    decimals = max(decimals, 1 - math.floor(math.log10(max(sizes))))
+    nearest = min([*sizes, *(abs(a - b) for a, b in itertools.combinations(values, 2) if abs(a - b) > 0)])
+    decimals = min(decimals + 2, max(decimals, -math.floor(math.log10(2 * nearest))))
+    return ["" if math.isnan(value) else f"{value + 0.0:.{decimals}f}" for value in values]
 
 
 def true_minus(text: str) -> str:

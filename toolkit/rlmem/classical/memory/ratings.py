@@ -14,7 +14,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.p_values import term_columns
 from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.result import Result
-from rlmem.core.wording import format_number, label, name_values
+from rlmem.core.wording import alike, label, name_values
 from rlmem.formula.values import level_numbers
 from rlmem.formula.variables import beside, group_codes, split_rows
 
@@ -205,7 +205,7 @@ def _means(table: pd.DataFrame, by: list[str], terms: dict[str, str]) -> pd.Data
 def _result(test: Trials, table: pd.DataFrame, details: dict[str, pd.DataFrame], method: str, headline: str) -> Result:
     phrases = []
     for _, row in details["means"][details["means"]["term"] == headline].iterrows():
-        estimate, low, high = (format_number(row[name], 2) for name in ("estimate", "ci_low", "ci_high"))
+        estimate, low, high = alike([row[name] for name in ("estimate", "ci_low", "ci_high")])
         interval = f", 95% CI [{low}, {high}]" if low else ""
         condition = " and ".join(name_values(name, [row[name]]) for name in test.by)
         phrases.append(f"{estimate}{interval}" + (f" for {condition}" if condition else ""))

@@ -77,7 +77,7 @@ def strips(table: Printed) -> list[Strip]:
 
 def _width(table: Printed, column: int, points: int) -> float:
     longest = max(len(line) for row in table.rows for line in row[column].split("\n"))
-    letters = max(longest * 0.95 if table.numeric[column] else min(longest * 0.9, LONGEST_LINE), 1)
+    letters = max(longest + 0.3 if table.numeric[column] else min(longest * 0.9, LONGEST_LINE), 1)
     heading = max((len(word) + 0.5 for word in table.headings[column].split()), default=0)
     return max(letters, min(heading, LONGEST_LINE)) * LETTER_WIDTH * points / 72 + CELL_PADDING
 

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -113,12 +114,20 @@ class _View:
         figure = self.report.figures[name]
         return [
             {
-                "source": base64.b64encode(self.pictures[name].panels[index]).decode(),
+                "source": base64.b64encode(_compact(self.pictures[name].panels[index])).decode(),
                 "tall": len(panel.y_ticks) >= TALL_PANEL_ROWS,
                 "alt": _described(panel, figure.title),
             }
             for index, panel in enumerate(figure.panels)
         ]
+
+
+def _compact(svg: bytes) -> bytes:
+    """Without indents, and with places to a hundredth of a point, which is all that a screen can show."""
+    places = re.compile(rb'( d="[^"]*"| x="[\d.]*" y="[\d.]*")')
+    stretches = places.split(re.sub(rb">\n +<", b"><", svg))
+    stretches[1::2] = [re.sub(rb"(?<=\.\d\d)\d+", b"", stretch) for stretch in stretches[1::2]]
+    return b"".join(stretches)
 
 
 def _layout(table: Printed) -> dict[str, Any]:

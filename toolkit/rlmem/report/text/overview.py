@@ -60,7 +60,10 @@ def _statuses(report: Document) -> Counter[str]:
 
 def _has_outcome(exhibit: Exhibit) -> bool:
     is_tested = any(sentence.found is not None or sentence.p is not None for sentence in exhibit.brief)
-    return exhibit.result.kind != TABLE and (is_tested or "conclusion" in exhibit.result.summary)
+    is_weighed = bool(exhibit.brief) and (
+        "conclusion" in exhibit.result.summary or exhibit.result.kind == "equivalence_test"
+    )
+    return exhibit.result.kind != TABLE and (is_tested or is_weighed)
 
 
 def _of_claims(statuses: Counter[str]) -> str:

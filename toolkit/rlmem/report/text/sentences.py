@@ -1,9 +1,7 @@
 """Results in words: a test as a journal reports it, and whether it supports a claim."""
 
-import itertools
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +11,7 @@ import pandas as pd
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.result import ANOVA, P_WITH_SLOPE, SIMPLE_EFFECTS, Result
-from rlmem.core.wording import format_cell, format_number, p_text
+from rlmem.core.wording import alike, format_cell, format_number, p_text
 from rlmem.report.document import FAILED, Finding
 
 EFFECT_SIZES = {
@@ -68,17 +66,6 @@ def odds_ratios(log_odds: Any) -> Any:
         return np.exp(log_odds)
 
 
-def alike(values: Sequence[float], decimals: int = 2) -> list[str]:
-    """Numbers that are read together, with the same decimals: two digits of the largest, and the sign of each."""
-    sizes = [abs(value) for value in values if math.isfinite(value) and value != 0]
-    if not sizes or not 1e-5 <= max(sizes) < 1e9:
-        return [format_number(value, decimals) for value in values]
-    decimals = max(decimals, 1 - math.floor(math.log10(max(sizes))))
-    nearest = min([*sizes, *(abs(a - b) for a, b in itertools.combinations(values, 2) if abs(a - b) > 0)])
-    decimals = min(decimals + 2, max(decimals, -math.floor(math.log10(2 * nearest))))
-    return ["" if math.isnan(value) else f"{value + 0.0:.{decimals}f}" for value in values]
-
-
 def posterior_text(row: pd.Series) -> str:
     """A difference between cells: `0.30, 95% HDI [0.10, 0.50]; 96.0% of the posterior is above zero`."""
     median, low, high = alike([row[key] for key in ("median", "hdi_low", "hdi_high")])
@@ -129,7 +116,7 @@ def test_text(result: Result, row: pd.Series) -> str:
         if low:
             parts.append(f"95% CI [{low}, {high}]")
         if pd.notna(row.get("ci90_low")):
-            parts.append(f"90% CI [{format_number(row['ci90_low'], 2)}, {format_number(row['ci90_high'], 2)}]")
+            parts.append("90% CI [{}, {}]".format(*alike([row["ci90_low"], row["ci90_high"]])))
     if pd.notna(row.get("statistic")):
         df = ", ".join(
             text for key in ("df_term", "df", "df1", "df2") if key in row and (text := format_cell(key, row[key]))

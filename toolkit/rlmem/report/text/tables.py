@@ -10,9 +10,9 @@ import pandas as pd
 
 from rlmem.core.id_names import names_people
 from rlmem.core.result import Result, Scale
-from rlmem.core.wording import COUNT_COLUMNS, format_cell, format_number, true_minus
+from rlmem.core.wording import COUNT_COLUMNS, alike, format_cell, format_number, true_minus
 from rlmem.report.text.labels import SCALED, labelled
-from rlmem.report.text.sentences import alike, odds_ratios, statistic_name
+from rlmem.report.text.sentences import odds_ratios, statistic_name
 
 MOST_ROWS = 100
 YES_OR_NO = {True: "yes", False: "no"}
@@ -47,6 +47,8 @@ HEADINGS = {
     "d_prime": "d′",
     "n_old": "Old items",
     "n_new": "New items",
+    "mu": "μ",
+    "i2": "I²",
     "rmse": "RMSE",
     "aic": "AIC",
     "bic": "BIC",
@@ -143,6 +145,7 @@ def printed(
     if "term" in top and any(pair <= set(top) for pair in TERM_SPELT_OUT):
         top = top.drop(columns="term")
     cells = {str(name): _cells(str(name), column, name_of, scale) for name, column in top.items()}
+    _as_counts(top, cells)
     numeric = {str(name) for name, column in top.items() if column.dtype.kind in "iuf"}
     for stem in [name.removesuffix("_low") for name in cells if name.endswith("_low") and f"{name[:-3]}high" in cells]:
         if stem in ("ci", "ci90"):
@@ -170,11 +173,22 @@ def printed(
     )
 
 
+def _as_counts(table: pd.DataFrame, cells: dict[str, list[str]]) -> None:
+    """Among rows of measurements, one that holds only whole numbers counts something, and loses its decimals."""
+    values = table.select_dtypes("floating").astype(float)
+    if values.columns.isin([*MEASURED, "p", "statistic", "median"]).any() or not values.columns.is_unique:
+        return
+    for row in np.flatnonzero((values.fillna(0) % 1 == 0).all(axis=1) & (values.abs() > 1).any(axis=1)):
+        for name in values:
+            cells[str(name)][row] = re.sub(r"\.0+$", "", cells[str(name)][row])
+
+
 def _interval(low: str, high: str, *values: float) -> str:
     """Both limits with the same decimals."""
-    decimals = {len(found[1]) if (found := re.fullmatch(r"−?\d+\.(\d{2,})", text)) else 0 for text in (low, high)}
-    if len(decimals) > 1 and all(decimals):
-        low, high = map(true_minus, alike(values, min(decimals)))
+    plain = [re.fullmatch(r"−?\d+(?:\.(\d*))?", text) for text in (low, high)]
+    decimals = {len(found[1] or "") for found in plain if found}
+    if len(decimals) > 1:
+        low, high = map(true_minus, alike(values, min(decimals - {0})))
     return f"[{low}, {high}]" if low else ""
 
 

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from rlmem.core.result import Result
-from rlmem.core.wording import count, label
+from rlmem.core.wording import alike, count, format_number, label
 from rlmem.report.text.names import Names
 from rlmem.report.text.prose.sentence import (
     Sentence,
@@ -18,7 +18,7 @@ from rlmem.report.text.prose.sentence import (
     tests_in,
     verdict,
 )
-from rlmem.report.text.sentences import alike, test_text
+from rlmem.report.text.sentences import test_text
 
 MOST_DESCRIBED = 6
 _DESCRIPTION = ("term", "n", "mean", "sd", "se", "median", "min", "max", "sum", "share")
@@ -27,15 +27,18 @@ _DESCRIPTION = ("term", "n", "mean", "sd", "se", "median", "min", "max", "sum", 
 def location_test(result: Result, name: Names) -> list[Sentence]:
     """A t test tells of means, and a test of ranks of medians."""
     row, by_ranks = result.table.iloc[0], result.kind != "t_test"
-    samples = [_sample(group, result, name, by_ranks) for _, group in result.details["groups"].iterrows()]
+    groups = result.details["groups"]
+    if " - ".join(map(str, groups["term"][::-1])) == row["term"]:  # rows that name people are sorted by pseudonym
+        groups = groups[::-1]
+    samples = [_sample(group, result, name, by_ranks) for _, group in groups.iterrows()]
     # The ranks can point one way and the medians the other, or nowhere.
     sign = row.get("rank_biserial", math.nan) if by_ranks else row["statistic"]
     null, grouped = _null_value(result, row), "group" in result.summary
     outcome = name(result.summary.get("response", "the outcome"))
     outcome = f"mean {outcome}" if grouped and not by_ranks else outcome
     if len(samples) > 2:
-        groups = listed(samples) if len(samples) <= MOST_DESCRIBED else f"the {len(samples)} levels of {name(row.term)}"
-        words = f"{outcome} {'differed' if is_significant(row) else 'did not differ'} significantly between {groups}"
+        told = listed(samples) if len(samples) <= MOST_DESCRIBED else f"the {len(samples)} levels of {name(row.term)}"
+        words = f"{outcome} {'differed' if is_significant(row) else 'did not differ'} significantly between {told}"
     elif len(samples) == 1:
         words = _against(samples[0] if by_ranks else f"mean {samples[0]}", _number(null), row, sign)
     elif null:
@@ -187,6 +190,24 @@ def equivalence_test(result: Result, name: Names) -> list[Sentence]:
         words = f"the estimate for {name(row['term'])}{_within(groupings, (), name)} {shown} between {bounds}"
         sentences.append(described(f"{words}, {test_text(result, row)}"))
     return sentences
+
+
+def bayes_factor(result: Result, name: Names) -> list[Sentence]:
+    if len(result.table) > MOST_DESCRIBED:
+        return [Sentence(name.prose(str(result.summary["conclusion"])))]
+    sentences = []
+    for _, row in result.table.iterrows():
+        groupings = row.iloc[1 : list(row.index).index("estimate")]
+        weight = "was inconclusive" if row["evidence"] == "inconclusive" else f"gave {row['evidence']}"
+        subject = name(row["term"]) + _within(groupings, (), name)
+        sentences.append(described(f"the Bayes factor for {subject} {weight}, BF10 = {format_number(row['bf10'], 2)}"))
+    return sentences
+
+
+def meta_analysis(result: Result, name: Names) -> list[Sentence]:
+    row = result.table.iloc[0]
+    words = f"pooled over {result.summary['studies']} studies, the effect of {name(row['term'])} {signed_verdict(row)}"
+    return [tested(words, result, row)]
 
 
 def intraclass_correlation(result: Result, name: Names) -> list[Sentence]:

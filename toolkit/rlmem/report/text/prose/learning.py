@@ -3,10 +3,10 @@
 import pandas as pd
 
 from rlmem.core.result import Result
-from rlmem.core.wording import count
+from rlmem.core.wording import alike, count
 from rlmem.report.text.names import Names
 from rlmem.report.text.prose.sentence import Sentence, described, listed, signed_verdict, tested, tests_in
-from rlmem.report.text.sentences import alike, posterior_text
+from rlmem.report.text.sentences import posterior_text
 
 MOST_CELLS = 4
 

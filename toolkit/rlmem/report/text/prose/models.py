@@ -6,7 +6,7 @@ import re
 import pandas as pd
 
 from rlmem.core.result import Result
-from rlmem.core.wording import label
+from rlmem.core.wording import alike, label
 from rlmem.report.text.labels import term_parts
 from rlmem.report.text.names import Names
 from rlmem.report.text.own_notes import modelled_event
@@ -22,7 +22,7 @@ from rlmem.report.text.prose.sentence import (
     tests_in,
     verdict,
 )
-from rlmem.report.text.sentences import alike, where_text, whole_terms
+from rlmem.report.text.sentences import where_text, whole_terms
 from rlmem.report.text.terms import INTERCEPT, Piece, averaged, pieces_of, variables_of
 
 MOST_MEANS = 8

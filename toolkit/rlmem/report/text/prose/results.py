@@ -26,6 +26,8 @@ WRITERS: dict[str, Callable[[Result, Names], list[Sentence]]] = {
     "two_lines": classical.two_lines,
     "mediation": classical.mediation,
     "d_prime": classical.d_prime,
+    "bayes_factor": classical.bayes_factor,
+    "meta_analysis": classical.meta_analysis,
     "equivalence_test": classical.equivalence_test,
     "intraclass_correlation": classical.intraclass_correlation,
     "regression": models.model,
@@ -64,6 +66,8 @@ def in_brief(sentences: list[Sentence], claimed: Collection[str | None] = ()) ->
     tests = [each for each in sentences if each.found is not None]
     found = [each for each in tests if each.found]
     doubt = NOT_CONVERGED if any(each.text.endswith(NOT_CONVERGED) for each in tests) else ""
+    if not tests:
+        return sentences if len(sentences) <= MOST_FOUND else []
     if len(found) > MOST_FOUND:
         return [Sentence(f"Of the {len(tests):,} tests, {len(found):,} found an effect.{doubt}", found=True)]
     null = [each for each in tests if not each.found and each.term not in claimed]
