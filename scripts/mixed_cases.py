@@ -49,7 +49,7 @@ class Case:
     for_r: dict = field(default_factory=dict)
 
     def fit(self) -> MixedFit:
-        return rlmem.mixed_model(data=self.data, **self.arguments)
+        return rlmem.mixed_model(data=self.data, inference="classic", **self.arguments)
 
 
 def simulate_case(

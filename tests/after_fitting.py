@@ -19,5 +19,5 @@ def table():
 
 @cache
 def fitted(name, **changes):
-    arguments, data = R["models"][name] | changes, table()
+    arguments, data = {"inference": "classic"} | R["models"][name] | changes, table()
     return rlmem.mixed_model(data=data[evaluate(arguments.pop("where", "TRUE"), data)], **arguments)

@@ -20,7 +20,10 @@ def test_a_stored_study_runs_and_its_stored_results_render(folder, tmp_path):
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert all(finding.claim in page for finding in stored.findings)
     assert page.count("<img") == sum(len(figure.panels) for figure in stored.figures.values()) > 0
-    again = rlmem.run_study(shutil.copytree(folder, tmp_path / "study") / "study.toml")
+    study = shutil.copytree(folder, tmp_path / "study") / "study.toml"
+    # The changelog's step for keeping the numbers of 0.1.0.
+    study.write_text(f'inference = "classic"\n{study.read_text(encoding="utf-8")}', encoding="utf-8")
+    again = rlmem.run_study(study)
     assert again.entries.keys() == stored.entries.keys()
     for name in stored.entries:
         pd.testing.assert_frame_equal(

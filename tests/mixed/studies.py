@@ -44,7 +44,7 @@ def r_case(name):
     """Our fit of a stored case, its data, and R's answer."""
     answer = json.loads((R_CASES / f"{name}.json").read_text())
     data = pd.read_csv(R_CASES / f"{name}.csv")
-    return rlmem.mixed_model(data=data, **answer["arguments"]), data, answer
+    return rlmem.mixed_model(data=data, inference="classic", **answer["arguments"]), data, answer
 
 
 def assert_agrees(fit, answer):

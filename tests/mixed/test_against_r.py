@@ -24,7 +24,9 @@ def real_case(shared, name, **changes):
     for column, value in case.get("where", {}).items():
         data = data[data[column] == value]
     arguments = {key: value for key, value in case.items() if key not in ("name", "data", "where")} | changes
-    return rlmem.mixed_model(data=data, **arguments), json.loads((folder / "expected.json").read_text())[name]
+    return rlmem.mixed_model(data=data, inference="classic", **arguments), json.loads(
+        (folder / "expected.json").read_text()
+    )[name]
 
 
 @pytest.mark.parametrize("name", SIMULATED)

@@ -53,8 +53,8 @@ def test_success_may_be_a_list_or_the_lower_value_but_must_occur():
         recall(answers.replace({"remember": "Know "}), success="know")
 
 
-def test_double_bars_on_a_factor_give_variances_and_no_correlations():
-    fit = rlmem.mixed_model("gaussian ~ cond + (cond || id)", study())
+def test_classic_double_bars_on_a_factor_give_variances_and_no_correlations():
+    fit = rlmem.mixed_model("gaussian ~ cond + (cond || id)", study(), inference="classic")
     assert list(fit.details["random"]["term"]) == ["(Intercept)", "condb", "condc", ""]
     assert fit.details["correlations"].empty
     assert said(fit, "lme4 differs")

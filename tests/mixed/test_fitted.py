@@ -146,7 +146,7 @@ def test_refit_checks_its_arguments():
     fit, data, _ = r_case("logit_slope")
     assert (
         fit.refit(link="probit").summary
-        == rlmem.mixed_model(fit.summary["formula"], data, "binomial", link="probit").summary
+        == rlmem.mixed_model(fit.summary["formula"], data, "binomial", link="probit", inference="classic").summary
     )
     for arguments, message in [
         ({"response": [0, 1]}, "one value for each"),

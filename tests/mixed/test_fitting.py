@@ -39,7 +39,7 @@ def test_a_between_participant_test_is_the_t_test_of_the_means(spread):
 def test_quadrature_gives_the_matched_pairs_answer():
     pairs = [(1, 1)] * 30 + [(0, 0)] * 30 + [(0, 1)] * 20 + [(1, 0)] * 10
     data = pd.DataFrame({"id": np.repeat(range(90), 2), "cond": ["a", "b"] * 90, "y": np.ravel(pairs)})
-    laplace = rlmem.mixed_model("y ~ cond + (1 | id)", data, "binomial")
+    laplace = rlmem.mixed_model("y ~ cond + (1 | id)", data, "binomial", inference="classic")
     assert "Laplace" in laplace.method
     assert said(laplace, "quadrature=25")
     for points in (25, 100):
@@ -179,7 +179,7 @@ def test_terms_that_the_data_cannot_identify_are_refused(formula, family, messag
     [
         ("gaussian ~ age + (age | id)", "its random effect is no slope"),
         ("gaussian ~ 1 + (x | id)", "forces its average effect to be 0"),
-        ("gaussian ~ I(x + 20) + (I(x + 20) || id)", "Centre it"),
+        ("gaussian ~ I(x + 20) + (I(x + 20) || id)", "uncorrelated at the centre of I(x + 20)"),
         ("gaussian ~ I(x + 20) + (1 | id) + (0 + I(x + 20) | id)", "Centre it"),
         ("gaussian ~ x + (1 | cond)", "only 3 levels"),
         ("gaussian ~ id + (1 | id)", "takes its labels as amounts"),
@@ -207,7 +207,11 @@ def test_phi_is_per_unit_of_time():
 
 
 def test_z_tests_on_few_participants_are_noted():
-    few, many = (rlmem.mixed_model("binomial ~ group + (1 | id)", study(people), "binomial") for people in (10, 30))
+    few, many = (
+        rlmem.mixed_model("binomial ~ group + (1 | id)", study(people), "binomial", inference="classic")
+        for people in (10, 30)
+    )
+    assert not said(few.refit(inference="small_sample"), "too liberal")
     assert said(few, "too liberal")
     assert not said(many, "too liberal")
 

@@ -14,6 +14,22 @@ from rlmem.mixed.engine.covariance import Parameters
 from rlmem.mixed.native import standardised_problem
 
 LINKS = [("binomial", "logit"), ("binomial", "probit"), ("poisson", "log"), ("ordinal", "logit"), ("ordinal", "probit")]
+DISPERSED = {
+    "gamma": "exp(gaussian / 3)",
+    "beta": "plogis(gaussian)",
+    "negative_binomial": "I(poisson * ordinal)",
+    "beta_binomial": "cbind(poisson * binomial, ordinal)",
+}
+LINKS += [*((family, None) for family in DISPERSED), ("beta_binomial", "probit")]
+
+
+def test_stirlings_remainder_is_precise():
+    x, out = np.geomspace(1e-3, 50, 200), np.empty((4, 200))
+    kernels.stirling_remainder(x, out)
+    first = x * (special.digamma(x) - np.log(x)) + 0.5
+    second, third = x**2 * special.polygamma(1, x) - x - 0.5, x**3 * special.polygamma(2, x) + x + 1
+    value = special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
+    np.testing.assert_allclose(out, [value, first, first + second, first + 3 * second + third], atol=1e-10)
 
 
 def test_the_written_out_logistic_is_precise():
@@ -31,7 +47,8 @@ def test_the_written_out_logistic_is_precise():
     ("random", "points"), [("(x | id) + (w | item)", 1), ("(1 | id:block) + (x || id)", 1), ("(0 + x | id)", 3)]
 )
 def test_the_gradient_is_that_of_the_value(family, link, random, points):
-    model = rlmem.mixed_model(f"{family} ~ x + {random}", study(8, 12), family, link=link).model
+    formula = f"{DISPERSED.get(family, family)} ~ x + {random}"
+    model = rlmem.mixed_model(formula, study(8, 12), family, link=link, inference="classic").model
     arrays, problem = model.arrays, replace(standardised_problem(model)[0], points=points)
     objective = model.family.objective(problem, arrays.order)
     parameters, free = Parameters(arrays.blocks, np.eye(arrays.blocks[-1].stop)), len(objective.start)
@@ -49,7 +66,7 @@ def test_the_gradient_is_that_of_the_value(family, link, random, points):
 
 def test_quadrature_reaches_the_integral():
     data = study(6, 4)
-    fit = rlmem.mixed_model("poisson ~ x + (1 | id)", data, "poisson", quadrature=30)
+    fit = rlmem.mixed_model("poisson ~ x + (1 | id)", data, "poisson", inference="classic", quadrature=30)
     (intercept, slope), sd = fit.table["estimate"], fit.details["random"]["sd"][0]
     assert sd > 0.1
 

@@ -27,7 +27,7 @@ def unaccounted(result):
     mentions = sorted((each.text for each in result.mentions if each.column == "id"), key=len, reverse=True)
     left = []
     for text in texts:
-        text = rename_values(text, "id", lambda value: "")
+        text = rename_values(text, lambda word, values: [""] if word == "id" else values)
         for mention in mentions:
             text = text.replace(mention, "")
         if re.search(r"(?<![.\d])770\d(?![.\d])", text):

@@ -80,7 +80,7 @@ def test_each_row_equals_that_analysis_done_by_hand(study):
         [late, z["rstd", "late", "without"]]
     )
     assert "positive, with p < .05, in every one" in result.notes[0]
-    assert "moves z most is trials (“late”" in result.notes[1]
+    assert "moves t most is trials (“late”" in result.notes[1]
 
 
 def test_the_result_depends_on_neither_the_workers_nor_the_batches(study, monkeypatch):

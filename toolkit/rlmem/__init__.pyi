@@ -33,6 +33,7 @@ from .learning.models.parameter import Parameter as Parameter
 from .learning.task.task import Task as Task
 from .learning.trial_rates import trial_learning_rates as trial_learning_rates
 from .mixed.mixed_model import mixed_model as mixed_model
+from .mixed.post.anova import anova as anova
 from .mixed.post.compare_models import compare_engines as compare_engines
 from .mixed.post.compare_models import compare_models as compare_models
 from .mixed.post.marginal import marginal_contrasts as marginal_contrasts

@@ -46,7 +46,7 @@ def test_reml_fits_with_blanks_are_refitted_by_ml_on_the_same_rows():
     ],
 )
 def test_nesting_is_judged_by_what_the_models_can_fit(smaller, larger, expected):
-    fits = [rlmem.mixed_model(f"y ~ {right}", table(), reml=False) for right in (smaller, larger)]
+    fits = [rlmem.mixed_model(f"y ~ {right}", table(), inference="classic") for right in (smaller, larger)]
     assert is_nested(fits[0].model, fits[1].model) == expected
 
 
@@ -65,7 +65,7 @@ def test_autocorrelation_is_one_more_parameter():
 
 
 def test_likelihoods_that_do_not_compare_are_refused():
-    data, fit = table(), fitted("intercept")
+    data, fit = table(), fitted("intercept", inference="small_sample")
     others = [
         rlmem.mixed_model("log(rt) ~ cond + x + (1 | id)", data),
         rlmem.mixed_model("y ~ cond + x + (1 | id)", data[data["item"] > 2]),
@@ -76,6 +76,8 @@ def test_likelihoods_that_do_not_compare_are_refused():
             rlmem.compare_models([fit, other])
     with pytest.raises(rlmem.RlmemError, match="differ in family"):
         rlmem.compare_models([fitted("logit"), rlmem.mixed_model("hit ~ x + (1 | id)", data)])
+    with pytest.raises(rlmem.RlmemError, match="differ in inference"):
+        rlmem.compare_models([fit, fitted("intercept")])
     with pytest.raises(rlmem.RlmemError, match="differ in quadrature"):
         rlmem.compare_models([fitted("logit"), fitted("logit_small", quadrature=9)])
     for fits in ([fit], [fit, data], fit):
@@ -86,7 +88,9 @@ def test_likelihoods_that_do_not_compare_are_refused():
 def test_a_simulated_p_for_one_variance_is_about_half_the_chi_square_p():
     """The null distribution is close to an equal mixture of 0 and chi-square (Self and Liang, 1987)."""
     data = table().assign(y=fitted("intercept").simulate(seed=3))
-    fits = [rlmem.mixed_model(f"y ~ cond + (1 | id){more}", data) for more in ("", " + (1 | item)")]
+    fits = [
+        rlmem.mixed_model(f"y ~ cond + (1 | id){more}", data, inference="classic") for more in ("", " + (1 | item)")
+    ]
     usual, simulated = rlmem.compare_models(fits), rlmem.compare_models(fits, resamples=200, jobs=1)
     half = usual.table["p"][1] / 2
     assert "too large" in usual.notes[-1]

@@ -55,7 +55,7 @@ def test_latex_has_no_command_of_the_users(saved):
 def test_each_test_has_an_apa_sentence(saved):
     sentences = (saved[2] / "manuscript/sentences.txt").read_text(encoding="utf-8")
     assert re.search(
-        r"increased significantly with Surprise α, OR = [\d.]+, 95% CI \[[\d.]+, [\d.]+\], z = [\d.]+, p < \.001\.",
+        r"increased significantly with Surprise α, OR = [\d.]+, 95% CI \[[\d.]+, [\d.]+\], t\([\d.]+\) = [\d.]+, p <",
         sentences,
     )
     rt = lab_trials().rt

@@ -15,7 +15,7 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import require_choice
 from rlmem.core.participants import people_among
-from rlmem.core.result import Result, Scalar
+from rlmem.core.result import ANOVA, Result, Scalar
 from rlmem.core.suspects import refuse_codes
 
 Function = TypeVar("Function", bound=Callable[..., Result])
@@ -44,7 +44,10 @@ def conclusion_headline(result: Result, title: str, label: Callable[[object], st
 
 def highest_order_headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
     """The headline of a model: its terms of the highest order."""
-    terms = [str(term) for term in result.table.term if term != "(Intercept)" and "|" not in term]
+    whole = result.details.get(ANOVA)
+    # The coefficients of a factor with several are comparisons with its reference level, and no test of it.
+    table = whole if whole is not None and (whole.df_term > 1).any() else result.table
+    terms = [str(term) for term in table.term if term != "(Intercept)" and "|" not in term]
     highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]
     if len(highest) > MOST_HEADLINES:
         return []

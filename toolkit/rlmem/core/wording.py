@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 MOST_VALUES_NAMED = 10
-COUNT_COLUMNS = ("df", "df1", "df2", "n")
+COUNT_COLUMNS = ("df", "df1", "df2", "df_term", "n")
 _QUOTED = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
 _NAMED = re.compile(rf"(?<!\S)(\S+) ({_QUOTED}(?:, {_QUOTED})*)")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlmem.core.arguments import as_list
+from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.core.wording import name_values
@@ -19,7 +19,9 @@ MOST_NUMERALS_AS_LEVELS = 12
 _PRINTED_BLANKS = ("nan", "<na>", "#n/a")
 
 Reference = Mapping[str, object] | None
-Contrasts = str | Mapping[str, str] | None
+# Codes of your own, by the ending of the column's name: a number for each level, in order or by level.
+OwnCodes = Mapping[str, Sequence[float] | Mapping[str, float]]
+Contrasts = str | Mapping[str, str | OwnCodes] | None
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,12 @@ def check_coding(reference: Reference, contrasts: Contrasts) -> None:
         raise RlmemError('contrasts: name the predictor too, as in {"condition": "sum"}.')
     kinds = contrasts.values() if isinstance(contrasts, Mapping) else as_list(contrasts)
     for kind in kinds:
-        require_choice("contrasts", str(kind).removeprefix("contr."), CONTRASTS)
+        if isinstance(kind, str):
+            require_choice("contrasts", kind.removeprefix("contr."), CONTRASTS)
+        elif not (isinstance(kind, Mapping) and kind):
+            raise RlmemError(
+                'contrasts: name each column of codes, as in {"cue": {"_loss": {"gain": -0.5, "loss": 0.5}}}.'
+            )
 
 
 def choose_codings(
@@ -80,6 +87,10 @@ def _coding(variable: Node, value: Value, kind: object, reference: object) -> Co
         raise RlmemError(f'"{name}" has only the level "{levels[0]}" in the rows used. Remove it from the formula.')
     if len(levels) > MOST_COLUMNS:
         raise RlmemError(f'"{name}" has {len(levels):,} levels; the limit for a predictor is {MOST_COLUMNS:,}.')
+    if isinstance(kind, Mapping):
+        if reference is not None:
+            raise RlmemError(f'reference: "{name}" has codes of your own, so it has no reference level.')
+        return _own_coding(variable, levels, kind)
     default = "poly" if value.kind == "ordered" and reference is None else "treatment"
     kind = default if kind is None else str(kind).removeprefix("contr.")
     if reference is not None:
@@ -91,7 +102,7 @@ def _coding(variable: Node, value: Value, kind: object, reference: object) -> Co
         levels.remove(level)
         levels.insert(len(levels) if kind == "sum" else 0, level)
     size = len(levels)
-    column = _column_of(variable)
+    column = column_name(variable)
     endings, listed = [str(index) for index in range(1, size)], name_values(column, levels)
     if kind == "treatment":
         matrix, endings = np.eye(size)[:, 1:], levels[1:]
@@ -115,14 +126,58 @@ def _coding(variable: Node, value: Value, kind: object, reference: object) -> Co
     return Coding(tuple(levels), matrix, tuple(endings), f'"{name}" has {size:,} levels and {how}.')
 
 
-def _column_of(variable: Node) -> str:
+def _own_coding(variable: Node, levels: list[str], columns: Mapping) -> Coding:
+    """As R's `contrasts(x) <- matrix`: too few columns are filled up with orthogonal ones."""
+    name, size = variable.title, len(levels)
+    given = np.column_stack([weights_by_level(f'contrasts "{key}"', codes, levels) for key, codes in columns.items()])
+    with_mean = np.column_stack([np.ones(size), given])
+    if np.linalg.matrix_rank(with_mean / np.abs(with_mean).max(axis=0)) <= len(columns):
+        raise RlmemError(
+            f'contrasts: "{name}" has {size} levels, so it takes up to {size - 1} columns of codes. None may be '
+            "constant or follow from the others."
+        )
+    rest = np.linalg.qr(with_mean, mode="complete")[0][:, len(columns) + 1 :]
+    endings = [*map(str, columns), *map(str, range(len(columns) + 1, size))]
+    if len(set(endings)) < len(endings):
+        raise RlmemError(f'contrasts: give the columns of "{name}" names that are not numbers.')
+    # Codes are not the weights of the comparison that a coefficient makes. Those are the inverse.
+    compared = np.round(np.linalg.inv(np.hstack([with_mean, rest]))[1 : len(columns) + 1], 10) + 0.0
+    meanings = [f"{key} by {', '.join(f'{x:.3g}' for x in row)}" for key, row in zip(columns, compared, strict=True)]
+    note = (
+        f'"{name}" has {size:,} levels and codes of your own. Its coefficients weight the means of '
+        f"{name_values(column_name(variable), levels)}: {'; '.join(meanings)}."
+    )
+    return Coding(tuple(levels), np.hstack([given, rest]), tuple(endings), note)
+
+
+def level_position(argument: str, level: object, levels: list[str]) -> int:
+    """Its place among `levels`. A list stands for a combination, as "gain, child" does."""
+    key = ", ".join(map(level_text, as_list(level)))
+    if key not in levels:
+        raise RlmemError(f'{argument}: "{key}" is not among the levels. {suggest(key, levels)}')
+    return levels.index(key)
+
+
+def weights_by_level(argument: str, given: object, levels: list[str]) -> Floats:
+    """A number for each level, from a list or by level. One that is not named gets 0."""
+    if isinstance(given, Mapping):
+        by_position = {level_position(argument, level, levels): weight for level, weight in given.items()}
+        given = [by_position.get(position, 0) for position in range(len(levels))]
+    weights = as_floats(given).ravel()
+    if len(weights) != len(levels) or not weights.any():
+        listed = ", ".join(f'"{level}"' for level in levels)
+        raise RlmemError(f"{argument} needs a weight for each of {listed}, in a list or by level.")
+    return weights
+
+
+def column_name(variable: Node) -> str:
     """What `name_values` calls it: its column if it has one, since participant IDs can be a predictor too."""
     return variable.columns[0] if len(variable.columns) == 1 else variable.title
 
 
 def check_lookalikes(variable: Node, value: Value) -> list[str]:
     """Refuse levels that are probably blanks, or one level in several spellings."""
-    levels, column = value.used_levels(), _column_of(variable)
+    levels, column = value.used_levels(), column_name(variable)
     stand_ins = [level for level in levels if level.strip().casefold() in _PRINTED_BLANKS]
     if value.kind == "text" and stand_ins:
         raise RlmemError(

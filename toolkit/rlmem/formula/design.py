@@ -1,5 +1,6 @@
 """A formula applied to a table: the rows that are kept, and the matrices of the fixed and random effects."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -14,7 +15,15 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.result import Mention
 from rlmem.formula.coding import Coding, Contrasts, Reference, check_lookalikes, check_numerals, choose_codings
 from rlmem.formula.evaluation import check_spelling, value_of
-from rlmem.formula.groups import RandomBlock, check_blocks, group_values, match_block, random_block
+from rlmem.formula.groups import (
+    RandomBlock,
+    check_blocks,
+    classic_notes,
+    group_values,
+    match_block,
+    random_block,
+    with_centred_sets,
+)
 from rlmem.formula.matrices import model_matrix
 from rlmem.formula.mentions import formula_mentions
 from rlmem.formula.operators import by_row
@@ -44,6 +53,7 @@ class Design:
         rows: The positions of the kept rows in the table.
         notes: Rows dropped by cause, and the coding of each factor.
         codings: The levels and contrasts of each categorical variable, by its text.
+        widths: The number of columns of each variable, such as 2 for `poly(x, 2)`.
     """
 
     formula: Formula
@@ -56,6 +66,7 @@ class Design:
     rows: Integers
     notes: tuple[str, ...]
     codings: dict[str, Coding]
+    widths: dict[str, int]
     _columns: dict[str, Any] = field(default_factory=dict)
     _learnt: dict[str, Any] = field(default_factory=dict)
 
@@ -101,6 +112,7 @@ def build_design(
     reference: Reference = None,
     contrasts: Contrasts = None,
     also_needed: Iterable[str] = (),
+    centre_uncorrelated: bool = False,
 ) -> Design:
     """Apply a formula to a table, as R's `model.frame` and `model.matrix` do.
 
@@ -112,6 +124,7 @@ def build_design(
         contrasts: "treatment", "sum", "helmert" or "poly", for all factors or by predictor. The default is R's:
             polynomial for ordered factors, else treatment.
         also_needed: Further columns that a row must have to be kept.
+        centre_uncorrelated: Read `||` in a way that does not depend on reference levels.
     """
     formula = formula if isinstance(formula, Formula) else parse_formula(formula)
     scope = Scope(data)
@@ -143,11 +156,16 @@ def build_design(
     if isinstance(contrasts, str) and not codings:
         notes.append(f'contrasts="{contrasts}" changes nothing, since all predictors are numeric. See factor().')
     fixed = model_matrix(formula.fixed, values, codings, len(rows))
-    blocks = tuple(
-        random_block(term, groups, scope, rows, model_matrix(term.effects, values, codings, len(rows)))
-        for term in formula.random
-    )
-    notes += check_blocks(formula, blocks, groups, codings)
+    blocks, on_bars = [], []
+    for term in formula.random:
+        block = random_block(term, groups, scope, rows, model_matrix(term.effects, values, codings, len(rows)))
+        if not term.correlated and centre_uncorrelated:
+            block, said = with_centred_sets(block, term.effects, values, codings)
+            on_bars += said
+        elif not term.correlated:
+            on_bars += classic_notes(block, term.effects, codings)
+        blocks.append(block)
+    notes += check_blocks(formula, blocks, groups) + on_bars
     response = None if formula.response is None else _response(formula.response, values, scope, rows)
     return Design(
         formula=formula,
@@ -156,10 +174,11 @@ def build_design(
         names=fixed.names,
         terms=fixed.terms,
         offset=_offset(formula, values),
-        random=blocks,
+        random=tuple(blocks),
         rows=rows,
         notes=tuple(dict.fromkeys(notes + scope.notes)),
         codings=codings,
+        widths={text: math.prod(value.data.shape[1:]) for text, value in values.items()},
         _columns={name: column.array.copy() for name, column in scope.columns.items()},
         _learnt=scope.learnt,
     )

@@ -15,6 +15,7 @@ from rlmem.formula.functions import ACROSS_ROWS, FALSE, ROWWISE, TRUE
 from rlmem.formula.operators import binary, by_row, unary
 from rlmem.formula.scope import Scope
 from rlmem.formula.sequences import ALONG_ROWS, KEY_ARGUMENTS
+from rlmem.formula.splines import natural_spline
 from rlmem.formula.syntax import Node, parse, unquoted_text
 from rlmem.formula.values import Value, as_series, as_truth, number
 
@@ -25,7 +26,8 @@ def _choose(scope: Scope, test: Value, yes: Value, no: Value) -> Value:
     return replace(yes, data=np.where(np.isnan(truth), np.nan, np.where(truth == 1, yes.data, no.data)))
 
 
-FUNCTIONS = {**ROWWISE, **ACROSS_ROWS, **ALONG_ROWS, **CATEGORICAL, "where": _choose, "ifelse": _choose}
+FUNCTIONS = {**ROWWISE, **ACROSS_ROWS, **ALONG_ROWS, **CATEGORICAL}
+FUNCTIONS |= {"ns": natural_spline, "where": _choose, "ifelse": _choose}
 _CONSTANTS = {"TRUE": TRUE, "FALSE": FALSE, "NA": Value("logical", np.array(np.nan)), "Inf": number(np.inf)}
 # R lets a column hide these.
 _DEFAULT_NAMES = {"T": TRUE, "F": FALSE, "pi": number(np.pi)}
@@ -34,6 +36,9 @@ _INSTEAD = {
     "offset": "offset() must be a term of its own among the fixed effects.",
     "center": "Write scale(x, scale = FALSE).",
     "Error": "Write a random term instead, such as (1 | id).",
+    **dict.fromkeys(["s", "te", "bs", "rcs"], "For a smooth curve, write a natural spline such as ns(x, 4)."),
+    **dict.fromkeys(["diag", "us"], "It must be a term of its own around a random term, as in diag(1 + x | id)."),
+    **dict.fromkeys(["ar1", "corAR1"], 'For autocorrelated errors, set ar1=("trial", "id").'),
 }
 
 
@@ -154,7 +159,7 @@ def _key(node: Node, call: Node, scope: Scope) -> Value:
 def require_functions(tree: Node) -> None:
     """Refuse, without any data, a call of a function that does not exist or does not take those arguments."""
     for node in tree.walk():
-        is_term = tree.is_operator("~") and node.is_call("offset")
+        is_term = tree.is_operator("~") and node.is_call("offset", "diag", "us")
         if node.kind == "call" and not is_term:
             _require_call(node)
 

@@ -1,6 +1,6 @@
 """Random terms: which group each row is in, and the effects that vary over the groups."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -11,12 +11,15 @@ from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
 from rlmem.formula.coding import Coding, check_lookalikes
 from rlmem.formula.evaluation import value_of
-from rlmem.formula.matrices import INTERCEPT, Columns
+from rlmem.formula.matrices import INTERCEPT, Columns, model_matrix
 from rlmem.formula.operators import by_row
 from rlmem.formula.scope import Scope
 from rlmem.formula.syntax import Node
-from rlmem.formula.terms import Formula, RandomTerm
-from rlmem.formula.values import Value, as_categories, read_categories
+from rlmem.formula.terms import Formula, RandomTerm, Terms
+from rlmem.formula.values import Value, as_categories, has_two_values, read_categories
+
+# In standard deviations of a predictor.
+FAR_FROM_ZERO = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class RandomBlock:
         codes: Each row's index into `levels`.
         keys: For each column that makes the grouping, its own value at each level.
         matrix, names: The effects that vary by group (rows x effects).
-        correlated: False for `||`.
+        sets: The sets of effects that correlate, each as the map (names x its effects) from the matrix to its columns.
         parts: For each level, its label in each factor of the grouping.
     """
 
@@ -38,13 +41,18 @@ class RandomBlock:
     keys: dict[str, np.ndarray]
     matrix: Floats
     names: tuple[str, ...]
-    correlated: bool
+    sets: tuple[Floats, ...]
     parts: tuple[tuple[str, ...], ...]
+
+    @property
+    def correlated(self) -> bool:
+        return len(self.sets) == 1
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
         """The pairs of effects that may correlate."""
-        return list(combinations(range(len(self.names)), 2)) if self.correlated else []
+        reached = [np.count_nonzero(each, axis=1) for each in self.sets]
+        return [(i, j) for i, j in combinations(range(len(self.names)), 2) if any(has[i] and has[j] for has in reached)]
 
 
 def _key_column(factor: Node) -> str | None:
@@ -82,7 +90,60 @@ def random_block(
         column = _key_column(factor)
         keys[column or factor.text] = np.asarray(scope.series(column).array.take(rows[example]) if column else own)
     levels = tuple(":".join(part) for part in parts)
-    return RandomBlock(term.group, codes, levels, keys, effects.matrix, effects.names, term.correlated, parts)
+    unit = np.eye(len(effects.names))
+    sets = (unit,) if term.correlated else tuple(np.hsplit(unit, len(unit)))
+    return RandomBlock(term.group, codes, levels, keys, effects.matrix, effects.names, sets, parts)
+
+
+def with_centred_sets(
+    block: RandomBlock, side: Terms, values: Mapping[str, Value], codings: Mapping[str, Coding]
+) -> tuple[RandomBlock, list[str]]:
+    """A `||` term that does not depend on an arbitrary zero, with a note if that changes it.
+
+    Effects that are uncorrelated at a reference level force the other levels to vary more than it does. Where they do
+    not, the slope's variance is estimated as too small, and its test is significant far too often. So factors, numbers
+    with two values and numbers far from zero are centred, and the columns of one term may correlate.
+    """
+    values, codings, moved = dict(values), dict(codings), []
+    for variable in side.variables:
+        text, data = variable.text, values[variable.text].data
+        if text in codings:
+            contrasts = codings[text].contrasts
+            codings[text] = replace(codings[text], contrasts=contrasts - contrasts.mean(axis=0))
+            moved.append(variable.title)
+        elif data.ndim == 1 and has_two_values(data) and data.min() != -data.max():
+            values[text] = replace(values[text], data=data - (data.min() + data.max()) / 2)
+            moved.append(variable.title)
+        elif data.ndim == 1 and abs(data.mean()) > FAR_FROM_ZERO * data.std():
+            values[text] = replace(values[text], data=data - data.mean())
+            moved.append(variable.title)
+    if not moved:
+        return block, []
+    centred = model_matrix(side, values, codings, len(block.matrix))
+    sizes = np.maximum(np.abs(block.matrix).max(axis=0), 1e-300)
+    recipe, _, rank, _ = np.linalg.lstsq(block.matrix / sizes, centred.matrix, rcond=1e-10)
+    recipe = np.where(np.abs(recipe) < 1e-9 * np.abs(recipe).max(axis=0), 0, recipe) / sizes[:, None]
+    # Without the intercept or a lower term, centring would give another model.
+    missed = np.abs(block.matrix @ recipe - centred.matrix).max(axis=0)
+    is_centred = rank == len(recipe) and (missed <= 1e-6 * np.abs(centred.matrix).max(axis=0)).all()
+    recipe = recipe if is_centred else np.eye(len(recipe))
+    where = f" at the centre of {', '.join(moved)}" if is_centred else ""
+    note = (
+        f'With ||, the terms that vary by "{block.group}" are uncorrelated{where}, so that the model depends on no '
+        "arbitrary zero or reference level. The columns of one factor may correlate."
+    )
+    return replace(block, sets=tuple(recipe[:, columns] for columns in centred.terms.values())), [note]
+
+
+def classic_notes(block: RandomBlock, side: Terms, codings: Mapping[str, Coding]) -> list[str]:
+    """On a `||` term that is taken column by column."""
+    if not any(variable.text in codings for variable in side.variables):
+        return []
+    return [
+        f'With ||, each of {", ".join(block.names)} has its own variance by "{block.group}" and none are '
+        "correlated, so the model depends on the contrasts. Classic lme4 differs: there, || leaves the levels "
+        "of a factor correlated."
+    ]
 
 
 def match_block(block: RandomBlock, term: RandomTerm, scope: Scope, effects: Columns) -> RandomBlock:
@@ -93,9 +154,7 @@ def match_block(block: RandomBlock, term: RandomTerm, scope: Scope, effects: Col
     return replace(block, codes=codes, matrix=effects.matrix)
 
 
-def check_blocks(
-    formula: Formula, blocks: tuple[RandomBlock, ...], groups: Mapping[str, Value], codings: Mapping[str, Coding]
-) -> list[str]:
+def check_blocks(formula: Formula, blocks: Sequence[RandomBlock], groups: Mapping[str, Value]) -> list[str]:
     """Refuse an effect that is listed twice for a group, and note what may surprise."""
     notes, seen = [], set()
     for term, block in zip(formula.random, blocks, strict=True):
@@ -112,10 +171,4 @@ def check_blocks(
                 notes.append(
                     f'The grouping column "{column}" holds fractions; each distinct value is taken as a group.'
                 )
-        if not term.correlated and any(variable.text in codings for variable in term.effects.variables):
-            notes.append(
-                f'With ||, each of {", ".join(block.names)} has its own variance by "{block.group}" and none are '
-                "correlated, so the model depends on the contrasts. Classic lme4 differs: there, || leaves the levels "
-                "of a factor correlated."
-            )
     return notes

@@ -29,7 +29,7 @@ class Columns:
 
 
 def model_matrix(side: Terms, values: Mapping[str, Value], codings: Mapping[str, Coding], rows: int) -> Columns:
-    plans = _plans(side, codings)
+    plans = term_plans(side, codings)
     endings = [[_endings(variable, values, codings, full) for variable, full in plan] for plan in plans]
     width = int(side.intercept) + sum(math.prod(map(len, parts)) for parts in endings)
     if width > MOST_COLUMNS or width * rows > MOST_CELLS:
@@ -58,7 +58,7 @@ def model_matrix(side: Terms, values: Mapping[str, Value], codings: Mapping[str,
     return Columns(transposed.T, tuple(names), terms)
 
 
-def _plans(side: Terms, codings: Mapping[str, Coding]) -> list[list[tuple[Node, bool]]]:
+def term_plans(side: Terms, codings: Mapping[str, Coding]) -> list[list[tuple[Node, bool]]]:
     """Each term's variables, and whether each gets a column for every level in place of its contrasts.
 
     It does when the rest of the term is not part of an earlier term. Without an intercept, so does the first factor.

@@ -1,7 +1,7 @@
 """R's formula algebra: from the tree to lists of terms, with the random terms split off."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from rlmem.core.errors import RlmemError
@@ -43,6 +43,10 @@ class RandomTerm:
     @property
     def group(self) -> str:
         return ":".join(factor.title for factor in self.factors)
+
+    def __str__(self) -> str:
+        effects = " + ".join(["1" if self.effects.intercept else "0", *self.effects.labels])
+        return f"({effects} {'|' if self.correlated else '||'} {':'.join(factor.text for factor in self.factors)})"
 
 
 @dataclass(frozen=True)
@@ -190,6 +194,9 @@ class _Expansion:
                 raise RlmemError(f'The random term ({node.text}) must be joined to the formula with "+".')
             self.bars.append(node)
             return []
+        if node.is_call("diag", "us") and len(node.parts) == 1 and node.parts[0].is_operator("|"):
+            bar = node.parts[0] if node.value == "us" else replace(node.parts[0], value="||")
+            return self.single(bar, added, alone, bracketed=True)
         if node.is_call("offset"):
             if not (added and alone) or node.keywords != ("",):
                 raise RlmemError(f'{node.text} must have one argument and be joined to the formula with "+".')

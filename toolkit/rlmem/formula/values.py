@@ -110,6 +110,11 @@ def holds_numbers(column: pd.Series) -> bool:
     return column.dtype.kind in "biuf" or (column.dtype == np.dtype(object) and _objects_in(column) in _NUMERIC_OBJECTS)
 
 
+def has_two_values(values: Floats) -> bool:
+    """Whether the values are binary, in any coding."""
+    return bool(np.ptp(values) > 0 and ((values == values.min()) | (values == values.max())).all())
+
+
 def _objects_in(column: pd.Series) -> str:
     # Empty text among numbers is a blank, and must not turn them into levels.
     found = pd.api.types.infer_dtype(column)

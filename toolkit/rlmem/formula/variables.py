@@ -15,7 +15,7 @@ from rlmem.formula.coding import check_spellings
 from rlmem.formula.design import Design
 from rlmem.formula.evaluation import require_functions
 from rlmem.formula.terms import Formula, parse_formula
-from rlmem.formula.values import alphabetical, holds_numbers, level_numbers
+from rlmem.formula.values import alphabetical, has_two_values, holds_numbers, level_numbers
 
 MOST_DUMMIES = 500
 
@@ -93,11 +93,6 @@ def linear_outcome(design: Design) -> tuple[Floats, list[str]]:
     if has_two_values(y):
         notes.append(f"{outcome.text} has only two values: coefficients are changes in its mean, not in log odds.")
     return y - (0 if design.offset is None else design.offset), notes
-
-
-def has_two_values(values: Floats) -> bool:
-    """Whether the values are binary, in any coding."""
-    return bool(np.ptp(values) > 0 and ((values == values.min()) | (values == values.max())).all())
 
 
 def group_codes(values: pd.Series) -> tuple[Integers, list]:

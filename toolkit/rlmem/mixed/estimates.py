@@ -49,9 +49,12 @@ class Estimates:
         random: One for each of `design.random`.
         loglik: For REML, the REML criterion over -2.
         extras: The family's dispersions, such as `sigma`, and the `phi` of AR(1) errors.
-        variation: For a linear model, matrices V (k, names, names) such that the sampling variance of the estimated
+        uncorrected: The classic covariance, if `covariance` is one that allows for a small sample.
+        variation: For t tests, matrices V (k, names, names) such that the sampling variance of the estimated
             c'·covariance·c is Σ (c'Vc)². They are the covariance's derivatives in uncorrelated, standardised
             variance parameters.
+        most_df: The observations less the coefficients, where no estimated variance keeps the df below that.
+        kenward_roger: `variation` is that of the uncorrected covariance, as their df need it.
         doubts: The evidence against convergence, and `notes` whatever else the engine has to say.
     """
 
@@ -61,7 +64,10 @@ class Estimates:
     loglik: float
     singular: bool
     extras: dict[str, float]
+    uncorrected: Floats | None = None
     variation: Floats | None = None
+    most_df: float = np.inf
+    kenward_roger: bool = False
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -84,13 +90,19 @@ class Estimates:
         """The variance of each combination of coefficients (k, names)."""
         return np.maximum(np.einsum("ki,ki->k", weights @ self.covariance, weights), 0)
 
+    @property
+    def varying_covariance(self) -> Floats:
+        """The covariance that `variation` describes."""
+        return self.uncorrected if self.kenward_roger and self.uncorrected is not None else self.covariance
+
     def df(self, weights: Floats) -> Floats:
-        """Satterthwaite's degrees of freedom for each combination (k, names); infinite unless the model is linear."""
+        """The degrees of freedom of each combination (k, names); infinite for a z test."""
         if self.variation is None:
             return np.full(len(weights), np.inf)
         spread = sum(np.einsum("ki,ki->k", weights @ change, weights) ** 2 for change in self.variation)
+        variances = np.einsum("ki,ki->k", weights @ self.varying_covariance, weights)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return 2 * self.variances(weights) ** 2 / spread
+            return np.minimum(2 * variances**2 / spread, self.most_df)
 
     def tests(self, terms: Sequence[str], weights: Floats, lost: Flags | bool = False) -> dict:
         """The `TERM_COLUMNS` of each combination (k, names), blank for those that are `lost`."""

@@ -9,8 +9,8 @@ import numpy as np
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.parallel.worker_state import one_blas_thread
-from rlmem.mixed.engine.optimiser import Optimum, maximise
-from rlmem.mixed.engine.problem import Problem, UnboundedError
+from rlmem.mixed.engine.optimiser import Optimum
+from rlmem.mixed.engine.problem import Correction, Problem, UnboundedError
 from rlmem.mixed.estimates import Estimates, RandomEstimates
 from rlmem.mixed.model.arrays import Arrays, standardised
 from rlmem.mixed.model.model import Model
@@ -36,8 +36,12 @@ def estimate(model: Model) -> Estimates:
     problem, transform, far = standardised_problem(model)
     objective = model.family.objective(problem, arrays.order)
     try:
-        optimum = maximise(objective, arrays.blocks, _may_have_several_peaks(model, objective.second_peak_is_rare))
+        optimum = objective.optimum(arrays.blocks, _may_have_several_peaks(model, objective.second_peak_is_rare))
         solution = objective.solution(optimum)
+        covariance, variation, most_df = Correction(solution.covariance, solution.variation)
+        if model.is_corrected:
+            inference = model.settings.inference
+            covariance, variation, most_df = objective.corrected(optimum, solution, arrays.blocks, inference)
     except UnboundedError as error:
         raise RlmemError(_unbounded(model, transform @ error.directions)) from None
     except np.linalg.LinAlgError:
@@ -47,12 +51,15 @@ def estimate(model: Model) -> Estimates:
         ) from None
     return Estimates(
         coefficients=transform @ solution.coefficients + far,
-        covariance=transform @ solution.covariance @ transform.T,
+        covariance=transform @ covariance @ transform.T,
         random=_random(arrays, optimum, solution.information, solution.unit),
         loglik=-optimum.point.value + (arrays.basis.logdet if model.reml else 0),
         singular=optimum.singular,
         extras=solution.extras,
-        variation=None if solution.variation is None else transform @ solution.variation @ transform.T,
+        uncorrected=transform @ solution.covariance @ transform.T if model.is_corrected else None,
+        variation=None if variation is None else transform @ variation @ transform.T,
+        most_df=most_df,
+        kenward_roger=model.settings.inference == "kenward_roger",
         doubts=solution.doubts,
     )
 
@@ -62,7 +69,13 @@ def standardised_problem(model: Model) -> tuple[Problem, Floats, Floats]:
     arrays, matrix, separation = model.arrays, model.design.matrix, model.separation
     x, transform, far = arrays.x, arrays.basis.transform, np.zeros(matrix.shape[1])
     problem = Problem(
-        x=x, z=arrays.z, offset=arrays.offset, gaps=arrays.gaps, reml=model.reml, points=model.settings.quadrature
+        x=x,
+        z=arrays.z,
+        offset=arrays.offset,
+        gaps=arrays.gaps,
+        reml=model.reml,
+        points=model.points,
+        from_laplace=model.settings.quadrature is None,
     )
     if separation:
         transform, far = separation.basis.transform, separation.far

@@ -13,7 +13,7 @@ from rlmem.learning.learning_fit import LearningFit
 from rlmem.mixed.fit.mixed_fit import MixedFit
 from rlmem.mixed.mixed_model import mixed_model
 from rlmem.mixed.model.autocorrelation import read_ar1
-from rlmem.mixed.model.model import Settings
+from rlmem.mixed.model.settings import Settings
 from rlmem.mixed.refit.refits import sound_fit
 from rlmem.pipeline.dependence import held_columns, learnt_columns, refuse_old_values
 from rlmem.pipeline.recipe import LEARNT_TABLES, Recipe
@@ -64,6 +64,8 @@ def pipeline_model(
     if settings.get("ar1") is not None:
         time, groups = read_ar1(settings["ar1"])
         last += [time, *groups]
+    if isinstance(settings.get("weights"), str):
+        last.append(settings["weights"])
     wanted = dict.fromkeys(last)
     for name, expression in reversed(list(columns.items())):
         wanted.pop(name, None)

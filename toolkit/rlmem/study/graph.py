@@ -127,6 +127,8 @@ class _Builder:
         stated, where = spec.arguments, spec.where if isinstance(spec, AnalysisSpec) else None
         if isinstance(spec, FitSpec):
             stated["task"] = spec.task
+        if self.study.inference and "inference" in parameters_of(analysis.function):
+            stated.setdefault("inference", self.study.inference)
         # Both are checked, so that a mistake in `full` does not wait for the long run.
         usual = self._arguments(kind, analysis, stated)
         longer = self._arguments(kind, analysis, stated | spec.full) if spec.full else usual
@@ -140,7 +142,7 @@ class _Builder:
             name=name,
             place=place,
             reads=(*named_tables(arguments).values(), *named_results(arguments)),
-            settings=repr([spec.model_dump(exclude={"title"}), task]),
+            settings=repr([spec.model_dump(exclude={"title"}), task, self.study.inference]),
             kind=kind,
             analysis=analysis,
             arguments=arguments,

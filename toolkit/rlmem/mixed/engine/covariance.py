@@ -86,11 +86,25 @@ def scoring_step(layout: Layout, blocks: list[slice], point: Point) -> Floats:
     return covariance
 
 
-def total_information(point: Point) -> Floats:
-    total = np.zeros_like(point.slope)
-    for span, blocks in zip(point.system.layout.spans, point.information, strict=True):
+def principal_root(blocks: list[slice], covariance: Floats) -> Floats:
+    """Λ as `Parameters` starts it: the principal axes, largest first, each times its SD."""
+    factor = np.zeros(covariance.shape)
+    for block in blocks:
+        variances, axes = eigen(covariance[block, block])
+        factor[block, block] = (axes * np.sqrt(np.maximum(variances, 0)))[:, ::-1]
+    return factor
+
+
+def summed_over_levels(layout: Layout, by_factor: list[Floats]) -> Floats:
+    """Each factor's blocks (terms, terms, levels), added up into one matrix like Σ."""
+    total = np.zeros((layout.spans[-1].stop,) * 2)
+    for span, blocks in zip(layout.spans, by_factor, strict=True):
         total[span, span] = blocks.sum(axis=2)
     return total
+
+
+def total_information(point: Point) -> Floats:
+    return summed_over_levels(point.system.layout, point.information)
 
 
 def without_negligible(blocks: list[slice], point: Point) -> tuple[Floats, Floats]:

@@ -137,3 +137,47 @@ def logistic_rows(eta: Floats, successes: Floats, trials: Floats, out: Floats) -
         out[1, row] = sign * (trials[row] * unlikely - surprises)
         out[2, row] = weight
         out[3, row] = sign * weight * (unlikely - likely)
+
+
+# Stirling's series for log Γ: the coefficient of 1/x^k. From `_LARGE` up it reaches double precision.
+_POWERS = np.array([1.0, 3.0, 5.0, 7.0, 9.0, 11.0])
+_STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
+_LARGE = 10
+
+
+@compiled
+def stirling_remainder(x: Floats, out: Floats) -> None:
+    """s(x) = log Γ(x) - (x - 1/2) log x + x - log(2π)/2 and three derivatives in log x, into `out` (4, n).
+
+    SciPy's polygamma takes a microsecond for each value, and differences of log Γ itself lose their digits as x grows.
+    """
+    for row in range(len(x)):
+        at = x[row]
+        far = at if at >= _LARGE else at + _LARGE
+        power, shrink, ratio = 1 / far, 1 / (far * far), at / far
+        value = first = second = third = 0.0
+        for k in range(len(_POWERS)):
+            term = _STIRLING[k] * power
+            value += term
+            first -= term * _POWERS[k]
+            second += term * _POWERS[k] * (_POWERS[k] + 1)
+            third -= term * _POWERS[k] * (_POWERS[k] + 1) * (_POWERS[k] + 2)
+            power *= shrink
+        # These three are x^k times the kth derivative in x.
+        first, second, third = first * ratio, second * ratio**2, third * ratio**3
+        if at < _LARGE:
+            # Step back down, by Γ(x + 1) = x Γ(x).
+            product, ones, squares, cubes = 1.0, 0.0, 0.0, 0.0
+            for k in range(_LARGE):
+                share = at / (at + k)
+                product *= (at + k) / far
+                ones += share
+                squares += share * share
+                cubes += share * share * share
+            log_ratio = math.log(ratio)
+            value -= (at - 0.5) * log_ratio + math.log(product) + _LARGE
+            first += (1 - ratio) / 2 - at * log_ratio - ones
+            second += at * (ratio - 1) + (ratio**2 - 1) / 2 + squares
+            third += at * (1 - ratio**2) + 1 - ratio**3 - 2 * cubes
+        out[0, row], out[1, row] = value, first
+        out[2, row], out[3, row] = first + second, first + 3 * second + third

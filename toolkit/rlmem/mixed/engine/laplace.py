@@ -9,15 +9,17 @@ this for all parameters at once, so the gradient costs about as much as the valu
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from rlmem.core.array_types import Floats
 from rlmem.mixed.engine.objective import Point, covariance_slope
-from rlmem.mixed.engine.optimiser import FLAT, Optimum, inverse_root
+from rlmem.mixed.engine.optimiser import FLAT, Optimum, inverse_root, maximise
 from rlmem.mixed.engine.penalised_system import System
-from rlmem.mixed.engine.problem import Problem, Solution, UnboundedError
+from rlmem.mixed.engine.problem import Correction, Inference, Problem, Solution, UnboundedError
+from rlmem.mixed.engine.restricted import Variances, WorkingModel, stretch
 from rlmem.mixed.engine.rows import RowLikelihood, Rows
 
 MOST_NEWTON_STEPS = 100
@@ -51,9 +53,12 @@ class Laplace:
 
     def __init__(self, likelihood: RowLikelihood, problem: Problem) -> None:
         self.likelihood, self.x, self.z, self.layout = likelihood, problem.x, problem.z, problem.z.layout
-        self.offset = problem.offset + problem.limit
+        self.problem, self.offset = problem, problem.offset + problem.limit
         self.start = likelihood.start(problem.x * problem.open_rows, problem.offset)
         self.extras = len(self.start) - len(self.x)
+
+    def optimum(self, blocks: list[slice], thorough: bool) -> Optimum:
+        return maximise(self, blocks, thorough)
 
     def solution(self, optimum: Optimum) -> Solution:
         """The covariance is the coefficients' block of the inverse Hessian, so it allows for the other parameters."""
@@ -78,12 +83,32 @@ class Laplace:
             doubts=doubts,
         )
 
+    def corrected(self, optimum: Optimum, solution: Solution, blocks: list[slice], inference: Inference) -> Correction:
+        """The covariance, stretched as far as the variances of REML stretch that of the working model."""
+        point, own = optimum.point, slice(len(self.likelihood.dispersions), None)
+        assert isinstance(point, LaplacePoint)
+        direct, coupling = self.second_derivatives(point.rows)
+        working = WorkingModel(
+            direct=direct[own, own],
+            coupling=coupling[own],
+            gram=point.system.gram,
+            blocks=blocks,
+            observations=float(np.sum(self.likelihood.observations * self.problem.open_rows)),
+            has_dispersion=bool(self.likelihood.dispersions),
+        )
+        fitted = Variances(working, point.system.factor @ point.system.factor.T)
+        restricted, factor = fitted.restricted(point.slope)
+        wider = stretch(fitted.covariance, factor * restricted.covariance)
+        covariance = wider @ solution.covariance @ wider.T
+        onto = stretch(restricted.covariance, covariance)
+        return Correction(covariance, onto @ restricted.variation(hold_zeros=True) @ onto.T, restricted.freedom)
+
     def given_data(
         self, factor: Floats, eta: Floats, coefficients: Floats, extras: Mapping[str, float]
     ) -> tuple[System, Floats, float]:
         """H at these estimates, the cross-derivatives of coefficients and random effects, and the variance's unit."""
         logs = np.log([extras[name] for name in self.likelihood.dispersions])
-        rows = self.likelihood.rows(eta, np.concatenate([logs, coefficients])[: self.extras])
+        rows = self.likelihood.counted_rows(eta, np.concatenate([logs, coefficients])[: self.extras])
         return System(self.z.gram(rows.weight), factor), self.second_derivatives(rows)[1][len(logs) :], 1.0
 
     def evaluate(self, free: Floats, factor: Floats, near: LaplacePoint | None, tolerance: float) -> LaplacePoint:
@@ -136,7 +161,7 @@ class Laplace:
 
         def at(u: Floats) -> Modes:
             eta = z.expand(layout.transform(factor, u), fixed)
-            rows = self.likelihood.rows(eta, free[: self.extras])
+            rows = self.likelihood.counted_rows(eta, free[: self.extras])
             return Modes(u, eta, rows, float(u @ u / 2 - rows.loglik.sum()))
 
         def descend(modes: Modes, step: Floats) -> Modes:
@@ -155,14 +180,22 @@ class Laplace:
             modes = descend(modes, near.system.solve(layout.transform(factor.T, z.collect(modes.rows.score)) - modes.u))
         previous = np.inf
         for _ in range(MOST_NEWTON_STEPS):
-            system = System(z.gram(modes.rows.weight), factor)
+            system, is_concave = self._newton_system(modes.rows.weight, factor)
             scores = z.collect(modes.rows.score)
             step = system.solve(layout.transform(factor.T, scores) - modes.u)
             length = np.abs(layout.transform(factor, step)).max()
-            if length <= tolerance or previous / 2 < length < SHORT_STEP:
+            if is_concave and (length <= tolerance or previous / 2 < length < SHORT_STEP):
                 return modes, system, scores, step
             modes, previous = descend(modes, step), length
         raise np.linalg.LinAlgError("The random effects did not settle.")
+
+    def _newton_system(self, weight: Floats, factor: Floats) -> tuple[System, bool]:
+        """H, and whether it is positive. Where a long tail makes it not so, a positive stand-in still leads uphill."""
+        with suppress(np.linalg.LinAlgError):
+            system = System(self.z.gram(weight), factor)
+            if np.isfinite(system.logdet):
+                return system, True
+        return System(self.z.gram(np.abs(weight)), factor), False
 
     def curvature(self, point: LaplacePoint) -> Floats:
         """X'V⁻¹X and its like for the extras: the Hessian, were the determinant constant."""

@@ -4,15 +4,15 @@ With V = R + ZΛΛ'Z' in units of σ², r² = min (y - Xβ)'V⁻¹(y - Xβ) and 
 
     -2 log L = log det V + ν (1 + log(2π r² / ν))   [+ log det X'V⁻¹X for REML].
 
-It needs only the cross-products of Z, X and y. R is the identity, or AR(1) within each series; then the rows are
-first transformed to have independent errors.
+It needs only the cross-products of Z, X and y. R is the identity, or the inverse of the rows' weights, or AR(1) within
+each series; then the rows are first transformed to have independent errors of one size.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,10 +20,11 @@ import numpy as np
 from rlmem.core.array_types import Floats
 from rlmem.mixed.engine.factorise import cholesky, invert_triangle
 from rlmem.mixed.engine.objective import Point, covariance_slope
-from rlmem.mixed.engine.optimiser import Optimum, inverse_root
+from rlmem.mixed.engine.optimiser import Optimum, inverse_root, maximise
 from rlmem.mixed.engine.penalised_system import System
-from rlmem.mixed.engine.problem import Problem, Solution, UnboundedError
+from rlmem.mixed.engine.problem import Correction, Inference, Problem, Solution, UnboundedError
 from rlmem.mixed.engine.random_matrix import Gram, RandomMatrix
+from rlmem.mixed.engine.restricted import Variances, WorkingModel
 
 AUTOCORRELATION_STEP = 1e-4
 # Past this ratio of a random effect's SD to the residual SD, rounding takes over.
@@ -66,7 +67,10 @@ class Linear:
 
     central = True
 
-    def __init__(self, outcome: Floats, problem: Problem) -> None:
+    def __init__(self, outcome: Floats, weights: Floats | None, problem: Problem) -> None:
+        self.outcome, self.weights, self.problem = outcome, weights, problem
+        # Only the weights' ratios matter. Their unit goes into σ.
+        self.weight_unit = 1.0 if weights is None else float(weights.mean())
         y, x, gaps = outcome - problem.offset, problem.x, problem.gaps
         self.z, self.layout, self.reml = problem.z, problem.z.layout, problem.reml
         self.second_peak_is_rare = gaps is None
@@ -77,6 +81,9 @@ class Linear:
         self.gaps = None if gaps is None else np.unique(gaps, return_inverse=True)
         self.start = np.empty(0) if self.gaps is None else np.arctanh([0.2 ** (1 / self.gaps[0][1])])
 
+    def optimum(self, blocks: list[slice], thorough: bool) -> Optimum:
+        return maximise(self, blocks, thorough)
+
     def solution(self, optimum: Optimum) -> Solution:
         point = optimum.point
         assert isinstance(point, LinearPoint)
@@ -84,7 +91,7 @@ class Linear:
             raise UnboundedError(np.empty((len(point.coefficients), 0)))
         # With σ² profiled out, what is left of its uncertainty is independent of θ, with relative variance 2/ν.
         through_theta = np.tensordot(inverse_root(optimum.hessian), optimum.jacobian, axes=1)
-        extras = {"sigma": math.sqrt(point.variance)}
+        extras = {"sigma": math.sqrt(point.variance * self.weight_unit)}
         if self.gaps is not None:
             extras["phi"] = math.tanh(point.free[0])
         return Solution(
@@ -93,16 +100,35 @@ class Linear:
             extras=extras,
             information=point.system.information(),
             doubts=optimum.doubts(slice(None)),
-            unit=extras["sigma"],
+            unit=math.sqrt(point.variance),
             variation=np.concatenate([through_theta, [point.tracked * math.sqrt(2 / self.freedom)]]),
         )
+
+    def corrected(self, optimum: Optimum, solution: Solution, blocks: list[slice], inference: Inference) -> Correction:
+        """That of REML, or Kenward and Roger's."""
+        if not self.reml:
+            restricted = Linear(self.outcome, self.weights, replace(self.problem, reml=True))
+            solution = restricted.solution(restricted.optimum(blocks, thorough=False))
+        if inference != "kenward_roger":
+            return Correction(solution.covariance, solution.variation)
+        products = self._independent
+        working = WorkingModel(
+            direct=products.fixed[:-1, :-1],
+            coupling=products.mixed[:-1],
+            gram=products.gram,
+            blocks=blocks,
+            observations=len(self.outcome),
+            has_dispersion=True,
+        )
+        fitted, variance = Variances(working, optimum.factor @ optimum.factor.T), solution.unit**2
+        return Correction(variance * fitted.kenward_roger(), variance * fitted.variation(hold_zeros=False))
 
     def given_data(
         self, factor: Floats, eta: Floats, coefficients: Floats, extras: Mapping[str, float]
     ) -> tuple[System, Floats, float]:
         """As `Laplace.given_data`."""
-        products = self._products_at(extras.get("phi", 0))
-        return System(products.gram, factor / extras["sigma"]), products.mixed[:-1], extras["sigma"] ** 2
+        products, unit = self._products_at(extras.get("phi", 0)), extras["sigma"] / math.sqrt(self.weight_unit)
+        return System(products.gram, factor / unit), products.mixed[:-1], unit**2
 
     def evaluate(self, free: Floats, factor: Floats, near: Point | None, tolerance: float) -> LinearPoint:
         layout, profile = self.layout, self._profile(free, factor)
@@ -167,7 +193,11 @@ class Linear:
 
     @cached_property
     def _independent(self) -> CrossProducts:
-        return self._cross_products(self.z, self.columns, 0.0)
+        if self.weights is None:
+            return self._cross_products(self.z, self.columns, 0.0)
+        weights = self.weights / self.weight_unit
+        weighted, logdet = self.columns * weights, -float(np.log(weights).sum())
+        return CrossProducts(self.z.gram(weights), self.z.collect(weighted), weighted @ self.columns.T, logdet)
 
     @staticmethod
     def _cross_products(z: RandomMatrix, columns: Floats, logdet: float) -> CrossProducts:

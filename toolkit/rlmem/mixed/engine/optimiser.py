@@ -12,7 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmem.core.array_types import Floats
-from rlmem.mixed.engine.covariance import Parameters, scoring_step, total_information, without_negligible
+from rlmem.mixed.engine.covariance import (
+    Parameters,
+    principal_root,
+    scoring_step,
+    total_information,
+    without_negligible,
+)
 from rlmem.mixed.engine.factorise import eigen
 from rlmem.mixed.engine.objective import Objective, Point
 
@@ -106,13 +112,13 @@ def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optim
 
 
 def _scored_start(objective: Objective, blocks: list[slice], covariance: Floats) -> tuple[Floats, Floats, Point]:
-    point = objective.evaluate(objective.start, _root(blocks, covariance), None, 0.1)
+    point = objective.evaluate(objective.start, principal_root(blocks, covariance), None, 0.1)
     for _ in range(MOST_SCORING_STEPS):
         try:
             proposed = scoring_step(objective.layout, blocks, point)
             step = np.linalg.solve(objective.curvature(point), point.gradient)
             step /= max(1, np.abs(step).max(initial=0))
-            moved = objective.evaluate(point.free - step, _root(blocks, proposed), point, 0.01)
+            moved = objective.evaluate(point.free - step, principal_root(blocks, proposed), point, 0.01)
         except np.linalg.LinAlgError:
             break
         gain = point.value - moved.value
@@ -121,15 +127,6 @@ def _scored_start(objective: Objective, blocks: list[slice], covariance: Floats)
         if not gain > 3:
             break
     return point.free, covariance, point
-
-
-def _root(blocks: list[slice], covariance: Floats) -> Floats:
-    """Λ as `Parameters` starts it: the principal axes, largest first, each times its SD."""
-    factor = np.zeros(covariance.shape)
-    for block in blocks:
-        variances, axes = eigen(covariance[block, block])
-        factor[block, block] = (axes * np.sqrt(np.maximum(variances, 0)))[:, ::-1]
-    return factor
 
 
 class Search:

@@ -1,9 +1,13 @@
 """What goes into the engine besides the outcome, and what comes out. Both are in standardised units."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.mixed.engine.random_matrix import RandomMatrix
+
+Inference = Literal["small_sample", "classic", "kenward_roger"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +18,7 @@ class Problem:
         x: The fixed effects (p, n).
         gaps: With AR(1) errors, each row's distance in time from the row before; 0 where a series begins.
         points: The number of quadrature points; 1 is the Laplace approximation.
+        from_laplace: Quadrature only refines the optimum of that approximation, which is several times quicker.
         limit: Under separation, a further offset that makes all but the `open_rows` certain.
     """
 
@@ -23,6 +28,7 @@ class Problem:
     gaps: Integers | None = None
     reml: bool = False
     points: int = 1
+    from_laplace: bool = False
     limit: Floats | float = 0.0
     open_rows: Flags | bool = True
 
@@ -38,6 +44,14 @@ class Solution:
     doubts: tuple[str, ...]
     unit: float = 1.0
     variation: Floats | None = None
+
+
+class Correction(NamedTuple):
+    """The coefficients' covariance with further fields of `Estimates`, allowing for variances that are estimated."""
+
+    covariance: Floats
+    variation: Floats | None
+    most_df: float = math.inf
 
 
 class UnboundedError(ArithmeticError):

@@ -1,17 +1,29 @@
 """Adaptive Gauss-Hermite quadrature, for a model with one random effect per level."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy import special
 
 from rlmem.core.array_types import Floats
 from rlmem.mixed.engine.laplace import Laplace, LaplacePoint
+from rlmem.mixed.engine.optimiser import ACCEPTED_GAIN, Optimum, Search, inverse_root
 from rlmem.mixed.engine.problem import Problem
 from rlmem.mixed.engine.rows import RowLikelihood
 
 # Below this SD the Laplace approximation is exact to rounding.
 NEGLIGIBLE_SD = 1e-4
+# Within this distance of its optimum, the Laplace approximation's Hessian serves for that of the sum.
+NEAR = 0.02
+MOST_REFINEMENTS = 4
+
+
+@cache
+def _rule(points: int) -> tuple[Floats, Floats]:
+    """The nodes, and the logs of their weights over the normal density."""
+    nodes, weights = special.roots_hermitenorm(points)
+    return nodes, np.log(weights / weights.sum()) + nodes**2 / 2
 
 
 class Quadrature(Laplace):
@@ -22,8 +34,35 @@ class Quadrature(Laplace):
 
     def __init__(self, likelihood: RowLikelihood, problem: Problem) -> None:
         super().__init__(likelihood, problem)
-        self.nodes, weights = special.roots_hermitenorm(problem.points)
-        self.log_weights = np.log(weights / weights.sum()) + self.nodes**2 / 2
+        self.nodes, self.log_weights = _rule(problem.points)
+
+    def optimum(self, blocks: list[slice], thorough: bool) -> Optimum:
+        if not self.problem.from_laplace:
+            return super().optimum(blocks, thorough)
+        rough = Laplace(self.likelihood, self.problem).optimum(blocks, thorough)
+        if rough.converged:
+            refined = self._refined(rough)
+            refined = refined or Search(self, blocks, rough.point.free, rough.factor**2, None).run()
+            if refined.converged:
+                return refined
+        return super().optimum(blocks, thorough)
+
+    def _refined(self, rough: Optimum) -> Optimum | None:
+        """Newton steps with the Hessian of `rough`, if they end near it."""
+        if rough.singular:
+            return rough
+        point, spread = rough.point, inverse_root(rough.hessian) * rough.scale
+        position = np.append(point.free, point.system.factor)
+        for _ in range(MOST_REFINEMENTS):
+            assert isinstance(point, LaplacePoint)
+            point = self.evaluate(position[:-1], position[-1:, None], point, 1e-9)
+            pull = spread @ np.append(point.gradient, 2 * point.slope * position[-1])
+            if pull @ pull / 2 < ACCEPTED_GAIN:
+                return replace(rough, point=point, factor=point.system.factor)
+            if not np.abs(pull @ spread / rough.scale).max() < NEAR:
+                return None
+            position = position - pull @ spread
+        return None
 
     def evaluate(self, free: Floats, factor: Floats, near: LaplacePoint | None, tolerance: float) -> LaplacePoint:
         point = super().evaluate(free, factor, near, min(tolerance, 1e-9))
@@ -35,19 +74,21 @@ class Quadrature(Laplace):
         spread = 1 / np.sqrt(1 + sd**2 * information)
         places = mode + spread * self.nodes[:, None]
 
-        # The rows are visited twice, because keeping their terms for every node would take too much memory.
-        logliks = [np.bincount(z.slot, self.likelihood.rows(z.expand(sd * u, fixed), extras).loglik) for u in places]
-        terms = np.array(logliks) - places**2 / 2 + self.log_weights[:, None]
-        totals = special.logsumexp(terms, axis=0)
-        shares = np.exp(terms - totals)
-        by_row, by_extra, scores = np.zeros(len(fixed)), np.zeros(len(fixed)), np.empty_like(places)
+        # Each level's integrand is measured from its peak, so that it can neither overflow nor vanish.
+        peaks = np.bincount(z.slot, rows.loglik) - mode**2 / 2
+        by_row, by_extra = np.zeros(len(fixed)), np.zeros(len(fixed))
+        masses, scores = np.empty_like(places), np.empty_like(places)
         for node, u in enumerate(places):
-            at_node, share = self.likelihood.rows(z.expand(sd * u, fixed), extras), shares[node].take(z.slot)
-            score = np.where(share > 0, at_node.score, 0)
-            by_row -= share * score
+            at_node = self.likelihood.counted_rows(z.expand(sd * u, fixed), extras)
+            masses[node] = np.exp(np.bincount(z.slot, at_node.loglik) - u**2 / 2 + self.log_weights[node] - peaks)
+            mass = masses[node].take(z.slot)
+            score = np.where(mass > 0, at_node.score, 0)
+            by_row -= mass * score
             scores[node] = z.collect(score)
             if at_node.by_extra:
-                by_extra = by_extra - share * np.where(share > 0, at_node.by_extra.loglik, 0)
+                by_extra -= mass * np.where(mass > 0, at_node.by_extra.loglik, 0)
+        totals = masses.sum(axis=0)
+        shares, by_row, by_extra = masses / totals, by_row / totals.take(z.slot), by_extra / totals.take(z.slot)
 
         # How the sum depends on each level's H, and through both H and the nodes on its mode.
         rises = shares * (sd * scores - places)
@@ -64,5 +105,5 @@ class Quadrature(Laplace):
         if extra := rows.by_extra:
             by_extra += by_weight * extra.laplace_weight + extra.score * shift
             gradient = np.concatenate([self.likelihood.extra_gradient(by_extra, by_row), gradient])
-        value = -float(np.sum(totals + np.log(spread))) - self.likelihood.constant
+        value = -float(np.sum(peaks + np.log(totals * spread))) - self.likelihood.constant
         return replace(point, value=value, gradient=gradient, slope=np.array([[by_sd / (2 * sd)]]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -34,11 +34,19 @@ class Rows:
     laplace_slope: Floats
     by_extra: ByExtra | None = None
 
+    def times(self, counts: Floats) -> "Rows":
+        weight = self.weight * counts
+        in_determinant = weight if self.laplace_weight is self.weight else self.laplace_weight * counts
+        extra = self.by_extra and ByExtra(*(part * counts for part in self.by_extra))
+        return Rows(
+            self.loglik * counts, self.score * counts, weight, in_determinant, self.laplace_slope * counts, extra
+        )
+
 
 class RowLikelihood:
     """Rows that are independent given η and the `extras`: the logs of the `dispersions`, then any thresholds."""
 
-    dispersions: tuple[str, ...] = ()
+    dispersions: ClassVar[tuple[str, ...]] = ()
 
     @property
     def constant(self) -> float:
@@ -47,6 +55,24 @@ class RowLikelihood:
 
     def rows(self, eta: Floats, extras: Floats) -> Rows:
         raise NotImplementedError
+
+    @property
+    def frequencies(self) -> Floats | None:
+        """How many times each row counts, if not once."""
+        return None
+
+    @property
+    def observations(self) -> Floats:
+        """How many independent ones each row holds."""
+        raise NotImplementedError
+
+    def counted_rows(self, eta: Floats, extras: Floats) -> Rows:
+        rows = self.rows(eta, extras)
+        return rows if self.frequencies is None else rows.times(self.frequencies)
+
+    def per_count(self, values: Floats) -> Floats:
+        """A product of two of the `counted_rows`, counted once and not twice."""
+        return values if self.frequencies is None else values / self.frequencies
 
     def start(self, x: Floats, offset: Floats) -> Floats:
         """Rough extras and coefficients, given uncorrelated predictors (p, n) of unit mean square."""
@@ -59,4 +85,4 @@ class RowLikelihood:
     def extra_curvature(self, rows: Rows, by_extra: ByExtra) -> tuple[Floats, Iterable[Floats]]:
         """The information on the extras, and for each of them every row's mixed derivative of -loglik with η."""
         slopes = np.atleast_2d(by_extra.loglik)
-        return slopes @ slopes.T, -np.atleast_2d(by_extra.score)
+        return self.per_count(slopes) @ slopes.T, -np.atleast_2d(by_extra.score)

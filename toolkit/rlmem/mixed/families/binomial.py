@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,37 +13,48 @@ from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.wording import count, name_values
-from rlmem.formula.values import level_text, read_categories
+from rlmem.formula.values import holds_numbers, level_text, read_categories
 from rlmem.mixed.engine import kernels
 from rlmem.mixed.engine.rows import Rows
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.families.base.family import Ends, Lme4Call, Noise
 from rlmem.mixed.families.base.generalised import Generalised
 from rlmem.mixed.families.base.links import LOGIT, NORMAL_PEAK, PROBIT
-from rlmem.mixed.families.base.outcome import Outcome, Response, as_counts
+from rlmem.mixed.families.base.outcome import Outcome, Response, as_counts, require_values
 
 _TRUTHS = {"1": True, "true": True, "0": False, "false": False}
 _TRUTH_CODINGS = ({"0", "1"}, {"false", "true"})
 
 
 class Binomial(Generalised):
-    name = lme4_name = "binomial"
+    name = "binomial"
+    lme4_name: ClassVar[str | None] = "binomial"
     title = "Binomial"
     links = (LOGIT, PROBIT)
-    options = ("quadrature", "success")
+    options: ClassVar[tuple[str, ...]] = ("quadrature", "success")
     mean_name = "probability"
+    other_names: ClassVar[tuple[str, ...]] = (
+        "logistic",
+        "logit",
+        "bernoulli",
+        "binary",
+        "binom",
+        "binomal",
+        "binominal",
+    )
+    wider: ClassVar[str | None] = "beta_binomial"
 
     @classmethod
     def read(cls, response: Response) -> Outcome:
         name, table = response.name, response.design.response
         if not (isinstance(table, pd.DataFrame) and table.shape[1] == 2):
-            return _single_trials(response)
+            return _shares(response) or _single_trials(response)
         if response.success is not None:
             raise RlmemError("success: this applies only with one column as the outcome.")
         hits, misses = (as_counts(str(part), column.to_numpy(), response.design.rows) for part, column in table.items())
         empty = int(np.sum(hits + misses == 0))
         note = f"{name} has no trials in {count(empty, 'row')}, which add nothing."
-        return Outcome(name, hits, hits + misses, notes=(note,) if empty else ())
+        return Outcome(name, hits, hits + misses, response.weights, notes=(note,) if empty else ())
 
     def with_values(self, values: Floats, rows: Integers) -> Self:
         family = super().with_values(values, rows)
@@ -69,7 +80,7 @@ class Binomial(Generalised):
         successes, trials = self.outcome.values, self.outcome.trials
         if trials.max() <= 1:
             return 0.0
-        return -float(np.sum(special.betaln(successes + 1, trials - successes + 1) + np.log1p(trials)))
+        return -self.total(special.betaln(successes + 1, trials - successes + 1) + np.log1p(trials))
 
     def rows(self, eta: Floats, extras: Floats) -> Rows:
         if self.link.name == "probit":
@@ -91,6 +102,12 @@ class Binomial(Generalised):
 
     def variance(self, eta: Floats, estimates: Estimates) -> Floats:
         return self.outcome.trials * self.link.inverse(eta) * self.link.inverse(-eta)
+
+    def excess_variance(self, eta: Floats, leverage: Floats) -> float:
+        trials, share = self.outcome.trials, self.link.inverse(eta)
+        missed, variance = self.outcome.values - trials * share, trials * share * (1 - share) * (trials > 1)
+        excess = (missed**2 - (1 - 2 * share) * missed) * (trials > 1) - (1 - leverage) * variance
+        return self.total(excess) / math.sqrt(2 * self.total(variance**2 * (1 - 1 / np.maximum(trials, 1))) + 1e-12)
 
     def draw(self, eta: Floats, estimates: Estimates, generator: np.random.Generator) -> Floats:
         return generator.binomial(self.outcome.trials.astype(np.int64), self.link.inverse(eta)).astype(float)
@@ -117,6 +134,21 @@ def _probit_rows(eta: Floats, successes: Floats, trials: Floats) -> Rows:
     )
 
 
+def _shares(response: Response) -> Outcome | None:
+    """Proportions whose weights are their numbers of trials, as R takes them."""
+    trials = response.weights
+    if trials is None or response.success is not None or not holds_numbers(response.column):
+        return None
+    shares, rows = response.numbers(), response.design.rows
+    if np.isin(shares, (0, 1)).all() or not ((shares >= 0) & (shares <= 1)).all():
+        return None
+    successes = np.round(shares * trials)
+    # Proportions are often stored rounded.
+    is_share = (trials == np.round(trials)) & (np.abs(shares - successes / trials) <= 0.00501)
+    require_values(response.name, shares, rows, is_share, "proportions of the whole numbers of trials in weights")
+    return Outcome(response.name, successes, trials, notes=("The weights are the number of trials in each row.",))
+
+
 def _single_trials(response: Response) -> Outcome:
     name, value = response.name, read_categories(response.column, response.name)
     levels = list(value.used_levels())
@@ -124,7 +156,7 @@ def _single_trials(response: Response) -> Outcome:
     others = [level for level in levels if level not in chosen]
     note = f"The model is for the probability of {name_values(name, chosen)}, against {name_values(name, others)}."
     values = value.per_level([level in chosen for level in value.levels])
-    return Outcome(name, values, np.ones(len(values)), notes=(note,))
+    return Outcome(name, values, np.ones(len(values)), response.weights, notes=(note,))
 
 
 def _successes(name: str, levels: list[str], success: object) -> list[str]:
@@ -134,7 +166,8 @@ def _successes(name: str, levels: list[str], success: object) -> list[str]:
         if not is_truth:
             raise RlmemError(
                 f"A binomial outcome must be 0/1 or true/false, but the data hold {name_values(name, levels)}. Name "
-                "the value that counts as a success with success=..., or give counts as cbind(successes, failures)."
+                "the value that counts as a success with success=..., or give counts as cbind(successes, failures). "
+                "Proportions need their numbers of trials, in weights=...."
             )
         return [level for level in levels if _TRUTHS[folded[level]]]
     chosen = []

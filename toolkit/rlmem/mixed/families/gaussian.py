@@ -7,7 +7,7 @@ import numpy as np
 
 from rlmem.core.array_types import Floats, Integers
 from rlmem.formula.syntax import Node
-from rlmem.formula.variables import has_two_values
+from rlmem.formula.values import has_two_values
 from rlmem.mixed.engine.linear import Linear
 from rlmem.mixed.engine.problem import Problem
 from rlmem.mixed.estimates import Estimates
@@ -19,6 +19,7 @@ from rlmem.mixed.families.base.response_scale import ResponseScale
 
 class Gaussian(Family):
     name = "gaussian"
+    other_names = ("normal", "linear", "gausian", "guassian")
     links = (IDENTITY,)
     options = ("reml", "ar1")
     dispersions = ("sigma",)
@@ -33,7 +34,8 @@ class Gaussian(Family):
         return outcome
 
     def objective(self, problem: Problem, order: Integers) -> Linear:
-        return Linear(self.outcome.values[order], problem)
+        outcome = self.outcome.take(order)
+        return Linear(outcome.values, outcome.weights, problem)
 
     def lme4_call(self, reml: bool, points: int) -> Lme4Call:
         return Lme4Call("lmer", {"REML": "TRUE" if reml else "FALSE"}, [self.outcome.values])
@@ -42,10 +44,14 @@ class Gaussian(Family):
         return {"sigma": sigma}
 
     def variance(self, eta: Floats, estimates: Estimates) -> Floats:
-        return np.full(len(eta), self.additive_sd(estimates) ** 2)
+        return np.full(len(eta), self.additive_sd(estimates) ** 2) / self.precisions
 
     def draw(self, eta: Floats, estimates: Estimates, generator: np.random.Generator) -> Floats:
-        return eta + self.additive_sd(estimates) * generator.standard_normal(len(eta))
+        return eta + self.additive_sd(estimates) * generator.standard_normal(len(eta)) / np.sqrt(self.precisions)
+
+    def scores(self, eta: Floats, estimates: Estimates) -> tuple[Floats, Floats]:
+        weight = 1 / self.variance(eta, estimates)
+        return (self.outcome.values - eta) * weight, weight
 
     def response_scale(self, response: Node) -> ResponseScale | None:
         """The log in `log(y) ~ x` counts. That in `log(y + 1)` does not: undoing it gives means that are 1 too high."""
@@ -58,12 +64,10 @@ class Gaussian(Family):
         return estimates.extras["sigma"]
 
     def noise(self, estimates: Estimates, overall_mean: Callable[[], float]) -> Noise:
-        return Noise("Residual", self.additive_sd(estimates) ** 2)
+        return Noise("Residual", self.additive_sd(estimates) ** 2 * float(np.mean(1 / self.precisions)))
 
-    def method(self, model: str, fitted: str, points: int) -> str:
-        return (
-            f"Linear mixed model {model}, {fitted}; t tests and 95% intervals use Satterthwaite's degrees of freedom."
-        )
+    def method(self, model: str, fitted: str, points: int, tests: str) -> str:
+        return f"Linear mixed model {model}, {fitted}; {tests} and 95% intervals."
 
 
 FAMILY = Gaussian

@@ -35,6 +35,7 @@ class Ordinal(Generalised):
 
     name = "ordinal"
     title = "Cumulative-link ordinal"
+    other_names = ("cumulative", "ordered", "clmm")
     links = (LOGIT, PROBIT)
     options = ("quadrature", "order")
     has_row_noise = True
@@ -59,7 +60,7 @@ class Ordinal(Generalised):
             notes.append(f"No row has {name_values(name, unused)}, so there is no threshold for it.")
         phrases = [in_order, *(("", low, "|", high) for low, high in pairwise(levels))]
         mentions = tuple(Mention(column, parts) for column in response.node.columns for parts in phrases)
-        return Outcome(name, ranks, np.ones(len(ranks)), levels, cells, tuple(notes), mentions)
+        return Outcome(name, ranks, np.ones(len(ranks)), response.weights, levels, cells, tuple(notes), mentions)
 
     def with_values(self, values: Floats, rows: Integers) -> Self:
         family = super().with_values(values, rows)
@@ -143,7 +144,7 @@ class Ordinal(Generalised):
 
     def extra_curvature(self, rows: Rows, by_extra: ByExtra) -> tuple[Floats, Iterable[Floats]]:
         categories, upper, lower = self._categories, by_extra.score, rows.weight - by_extra.score
-        both = -by_extra.loglik * (rows.score + by_extra.loglik)
+        both = -self.per_count(by_extra.loglik * (rows.score + by_extra.loglik))
         neighbours = np.diag(np.bincount(categories, both)[1:-1], 1)
         own = np.diag(self._by_threshold(upper - both, lower - both)) + neighbours + neighbours.T
         return own, (-upper * (categories == k) - lower * (categories == k + 1) for k in range(self._thresholds))
@@ -153,7 +154,7 @@ class Ordinal(Generalised):
         return np.add(np.bincount(self._categories, upper)[:-1], np.bincount(self._categories, lower)[1:], dtype=float)
 
     def start(self, x: Floats, offset: Floats) -> Floats:
-        below = np.cumsum(np.bincount(self._categories))[:-1] / len(offset)
+        below = np.cumsum(np.bincount(self._categories, self.frequencies))[:-1] / self.sizes.sum()
         return np.concatenate([self.link.apply(below) + offset.mean(), -x @ offset / len(offset)])
 
     def _above(self, eta: Floats, estimates: Estimates) -> Floats:
@@ -180,7 +181,7 @@ class Ordinal(Generalised):
         probability, variance = (np.ravel(part, order="F") for part in zip(*parts, strict=True))
         columns = {
             "level": list(self.outcome.cells) * len(predictor.eta),
-            **probability_columns(probability, np.sqrt(variance)),
+            **probability_columns(probability, np.sqrt(variance), predictor.df.repeat(len(parts))),
         }
         return pd.DataFrame(columns, index=predictor.index.repeat(len(parts)))
 

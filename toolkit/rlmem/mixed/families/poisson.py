@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -18,10 +19,13 @@ from rlmem.mixed.families.base.outcome import as_counts
 
 
 class Poisson(Generalised):
-    name = lme4_name = "poisson"
+    name = "poisson"
+    lme4_name: ClassVar[str | None] = "poisson"
     title = "Poisson"
+    other_names: ClassVar[tuple[str, ...]] = ("poison", "possion")
     links = (replace(LOG, ratio="rate_ratio"),)
     mean_name = "rate"
+    wider: ClassVar[str | None] = "negative_binomial"
 
     @classmethod
     def allowed(cls, name: str, values: Floats, rows: Integers) -> Floats:
@@ -39,7 +43,7 @@ class Poisson(Generalised):
     @cached_property
     def constant(self) -> float:
         counts = self.outcome.values
-        return float(np.sum(counts * (self._log_counts - 1) - special.gammaln(counts + 1)))
+        return self.total(counts * (self._log_counts - 1) - special.gammaln(counts + 1))
 
     def rows(self, eta: Floats, extras: Floats) -> Rows:
         counts, mean = self.outcome.values, np.exp(eta)
@@ -52,6 +56,10 @@ class Poisson(Generalised):
 
     def variance(self, eta: Floats, estimates: Estimates) -> Floats:
         return np.exp(eta)
+
+    def excess_variance(self, eta: Floats, leverage: Floats) -> float:
+        counts, mean = self.outcome.values, np.exp(eta)
+        return self.total((counts - mean) ** 2 - counts + leverage * mean) / math.sqrt(2 * self.total(mean**2))
 
     def draw(self, eta: Floats, estimates: Estimates, generator: np.random.Generator) -> Floats:
         return generator.poisson(np.minimum(np.exp(eta), 1e18)).astype(float)

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.result import Scalar
-from rlmem.formula import RandomBlock
+from rlmem.formula import Design, RandomBlock
 from rlmem.formula.matrices import INTERCEPT
 from rlmem.formula.mentions import literal_mentions
+from rlmem.formula.reference_levels import is_off_centre
 from rlmem.mixed.estimates import Estimates, RandomEstimates
 from rlmem.mixed.model.model import Model
 
@@ -61,10 +62,13 @@ def _level_table(terms: list[tuple[RandomBlock, RandomEstimates]], fixed: dict[s
     return pd.DataFrame(table | {f"{name}_" if name in keys else name: column for name, column in columns.items()})
 
 
-def summary_of(model: Model, estimates: Estimates) -> dict[str, Scalar]:
+def parameter_count(model: Model, estimates: Estimates) -> int:
     sizes = [block.stop - block.start for block in model.arrays.blocks]
-    parameters = int(model.estimated.sum()) + sum(size * (size + 1) // 2 for size in sizes) + len(estimates.extras)
-    loglik, n = float(estimates.loglik), model.design.n
+    return int(model.estimated.sum()) + sum(size * (size + 1) // 2 for size in sizes) + len(estimates.extras)
+
+
+def summary_of(model: Model, estimates: Estimates) -> dict[str, Scalar]:
+    loglik, n, parameters = float(estimates.loglik), model.design.n, parameter_count(model, estimates)
     return {
         "loglik": loglik,
         "aic": 2 * parameters - 2 * loglik,
@@ -77,7 +81,8 @@ def summary_of(model: Model, estimates: Estimates) -> dict[str, Scalar]:
         "family": model.family.name,
         "link": model.link,
         "reml": model.reml,
-        **({"quadrature": int(model.settings.quadrature)} if "quadrature" in model.family.options else {}),
+        **({"quadrature": model.points} if "quadrature" in model.family.options else {}),
+        "inference": model.settings.inference,
         "engine": model.settings.engine,
         "response": model.outcome.name,
         "formula": _formula_text(model),
@@ -95,7 +100,9 @@ def method_of(model: Model) -> str:
     criterion = "REML" if model.reml else "maximum likelihood"
     engine = " in R" if model.settings.engine == "lme4" else ""
     errors = f" with AR(1) errors over {model.ar1[0]} within {' and '.join(model.ar1[1])}" if model.ar1 else ""
-    return model.family.method(f"({formula}){errors}", f"fitted{engine} by {criterion}", model.settings.quadrature)
+    weights = f" weighted by {model.settings.weights}" if model.settings.weights else ""
+    fitted = f"fitted{engine} by {criterion}"
+    return model.family.method(f"({formula}){errors}{weights}", fitted, model.points, model.tests)
 
 
 def fit_notes(model: Model, estimates: Estimates) -> list[str]:
@@ -108,7 +115,34 @@ def fit_notes(model: Model, estimates: Estimates) -> list[str]:
             f'phi is the correlation of errors 1 unit of "{model.ar1[0]}" apart, but the closest rows are {closest:,} '
             f"apart, where it is {estimates.extras['phi'] ** closest:.2f}."
         )
-    return notes + model.family.cautions(model.design, estimates, int(model.estimated.sum()), model.settings.quadrature)
+    if model.is_classic:
+        notes += model.family.classic_cautions(model.design, estimates, int(model.estimated.sum()))
+    return notes + model.family.cautions(model.design, estimates, model.points)
+
+
+def has_whole_terms(design: Design) -> bool:
+    """Whether the coefficients' tests are not already those of the terms."""
+    return any(each.text in design.codings or design.widths[each.text] > 1 for each in design.formula.fixed.variables)
+
+
+def anova_notes(design: Design, table: pd.DataFrame) -> list[str]:
+    notes, sizes = [], {label: columns.stop - columns.start for label, columns in design.terms.items()}
+    if short := [term for term, size in zip(table["term"], table["df_term"], strict=True) if size < sizes[term]]:
+        notes.append(
+            f"Because of empty cells or aliased terms, the test of {', '.join(short)} covers only the comparisons that "
+            'the data can make, if any. For others, use marginal_contrasts with weights="cells".'
+        )
+    if lost := table["term"][table["p"].isna() & (table["df_term"] > 0)].tolist():
+        notes.append(f'Separation leaves no Wald test of {", ".join(lost)}. Use anova with test="lrt".')
+    moved = {
+        each for term in design.formula.fixed.terms if len(term) > 1 for each in term if is_off_centre(design, each)
+    }
+    if moved:
+        notes.append(
+            f"A term that interacts with {' or '.join(sorted(each.text for each in moved))} is tested where that is 0, "
+            "which is not its mean. Centre it for a test of the average effect."
+        )
+    return notes
 
 
 def _singular_note(model: Model, estimates: Estimates) -> str:
@@ -120,7 +154,7 @@ def _singular_note(model: Model, estimates: Estimates) -> str:
                 remedies.append("fewer slopes")
         elif np.linalg.eigvalsh(term.correlations)[0] < 1e-8:
             causes.append(f'the effects by "{block.group}" are perfectly correlated, singly or in combination')
-            remedies += ["|| in place of |", "fewer slopes"]
+            remedies += ["|| in place of |", "fewer slopes"] if block.correlated else []
     advice = f" A simpler random term ({', or '.join(dict.fromkeys(remedies))}) may fit as well." if remedies else ""
     return (
         f"The fit is singular: {'; '.join(causes) or 'a variance is about 0, or a correlation about ±1'}. The data "

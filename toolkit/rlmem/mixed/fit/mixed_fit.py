@@ -13,15 +13,19 @@ from numpy.typing import ArrayLike
 from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.result import Result, Scale
+from rlmem.core.result import ANOVA, SIMPLE_EFFECTS, Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.formula import Design
-from rlmem.mixed import native
+from rlmem.formula.reference_levels import simple_effects
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit import fit_tables as tables
 from rlmem.mixed.fit import prediction
-from rlmem.mixed.lme4.bridge import estimate_with_lme4
-from rlmem.mixed.model.model import Model, Settings, specify
+from rlmem.mixed.fit.estimation import allowing_overdispersion, estimate
+from rlmem.mixed.fit.missing_slopes import SlopeFindings, slope_columns, try_missing_slopes
+from rlmem.mixed.inference.joint_tests import anova_table
+from rlmem.mixed.model.model import Model, specify
+from rlmem.mixed.model.settings import Settings
+from rlmem.mixed.native import quiet_arithmetic
 
 # Settings that change how a model is fitted, but nothing that was prepared from the data.
 _FITTING_ONLY = {"reml", "link", "engine"}
@@ -34,10 +38,12 @@ class MixedFit(Result):
     Attributes:
         model: The settings, design and coded outcome.
         estimates: The raw numbers: coefficients and their covariance, and each random term's covariance and effects.
+        with_slopes: The fits with a random slope that this one lacks and the data support, where one was tried.
     """
 
     model: Model
     estimates: Estimates
+    with_slopes: tuple[tuple[Model, Estimates], ...] = ()
 
     @property
     def design(self) -> Design:
@@ -122,27 +128,34 @@ class MixedFit(Result):
 
         Without `data`, only the columns that this fit read are at hand.
         """
+        if self.model.widened_from:
+            changes = {"family": self.model.widened_from} | changes
+        model = self.changed_model(data, changes, keep_response=response is None)
+        return checked_fit(model if response is None else model.with_response(_coded(model, response)))
+
+    def changed_model(self, data: pd.DataFrame | None, changes: dict[str, Any], keep_response: bool = True) -> Model:
+        """The model of `refit`."""
         for name in changes:
             require_choice("refit", name, [setting.name for setting in fields(Settings)])
         settings = replace(self.model.settings, **changes)
         if data is None and set(changes) <= _FITTING_ONLY:
-            model = replace(self.model, settings=settings, family=replace(self.model.family, link=settings.chosen_link))
-        else:
-            model = specify(settings, self.design.source.set_axis(self.model.index) if data is None else data)
-            # A simulated outcome is not in the data, and must not turn back into the real one.
-            if response is None and data is None and self.model.has_new_response:
-                if model.outcome.name != self.model.outcome.name or "success" in changes:
-                    raise RlmemError("refit: this fit is to a given response, so its outcome cannot be redefined.")
-                response = self._as_response(self.model.outcome.values)
-        return fit_model(model if response is None else model.with_response(_coded(model, response)))
+            return replace(self.model, settings=settings, family=replace(self.model.family, link=settings.chosen_link))
+        model = specify(settings, self.design.source.set_axis(self.model.index) if data is None else data)
+        if not (keep_response and data is None and self.model.has_new_response):
+            return model
+        # A simulated outcome is not in the data, and must not turn back into the real one.
+        if model.outcome.name != self.model.outcome.name or "success" in changes:
+            raise RlmemError("refit: this fit is to a given response, so its outcome cannot be redefined.")
+        return model.with_response(_coded(model, self._as_response(self.model.outcome.values)))
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         random = self.details["random"].merge(self.details["groups"].astype({"levels": "Int64"}), how="left")
-        shown = {"Fixed effects": self.table, "Random effects": random, "Correlations": self.details["correlations"]}
+        shown = {"Terms (type III)": self.details[ANOVA]} if ANOVA in self.details else {}
+        shown |= {"Fixed effects": self.table, "Random effects": random, "Correlations": self.details["correlations"]}
         return {heading: table for heading, table in shown.items() if len(table)}
 
     def _summary_line(self) -> str:
-        told = ("family", "link", "reml", "quadrature", "engine", "response", "formula", "sigma")
+        told = ("family", "link", "reml", "quadrature", "inference", "engine", "response", "formula", "sigma")
         summary = {name: value for name, value in self.summary.items() if name not in told}
         return Result(table=self.table, summary=summary)._summary_line()
 
@@ -167,27 +180,43 @@ def _coded(model: Model, response: ArrayLike) -> Floats:
     return model.family.coded(pd.Series(response).reset_index(drop=True))[model.design.rows]
 
 
-def estimate(model: Model) -> Estimates:
-    """The raw estimates, from the engine that the model names. A bootstrap needs no more than this."""
-    return native.estimate(model) if model.settings.engine == "native" else estimate_with_lme4(model)
+def checked_fit(model: Model) -> MixedFit:
+    """The fit that a user asks for, which under the default inference tries a wider family and missing slopes."""
+    with quiet_arithmetic():
+        model, estimates = allowing_overdispersion(model, estimate(model))
+        return _finished(model, estimates, try_slopes=True)
 
 
 def fit_model(model: Model) -> MixedFit:
-    estimates = estimate(model)
+    """The fit of exactly this model."""
+    return _finished(model, estimate(model), try_slopes=False)
+
+
+def _finished(model: Model, estimates: Estimates, try_slopes: bool) -> MixedFit:
     coefficients = tables.coefficient_columns(model, estimates)
+    anova = anova_table(model, estimates) if tables.has_whole_terms(model.design) else None
+    slopes = try_missing_slopes(model, estimates, coefficients, anova) if try_slopes else SlopeFindings()
+    details = {} if anova is None else {ANOVA: slopes.marked(anova, "anova")}
+    if slopes.lost:
+        details["slopes"] = pd.DataFrame(slopes.lost)
+    notes = [*slopes.caveats, *model.notes, *tables.fit_notes(model, estimates), *slopes.notes]
+    notes += [] if anova is None else tables.anova_notes(model.design, anova)
+    if held := simple_effects(model.design):
+        details[SIMPLE_EFFECTS] = pd.DataFrame(held)
     return MixedFit(
-        table=pd.DataFrame(coefficients),
+        table=slopes.marked(pd.DataFrame(coefficients), "coefficient"),
         summary=tables.summary_of(model, estimates),
-        details=tables.detail_tables(model, estimates, coefficients),
+        details=details | tables.detail_tables(model, estimates, coefficients),
         method=tables.method_of(model),
-        notes=(*model.notes, *tables.fit_notes(model, estimates)),
+        notes=tuple(notes),
         kind="mixed_model",
         id_columns=tuple(dict.fromkeys(column for block in model.design.random for column in block.keys)),
-        scale=Scale(link=model.link, estimate="b", coefficients=True),
-        caveats=estimates.doubts,
+        scale=Scale(link=model.link, estimate="b", coefficients=True, p_columns=slope_columns(*details.values())),
+        caveats=(*estimates.doubts, *slopes.caveats),
         mentions=(*model.design.mentions, *model.outcome.mentions),
         model=model,
         estimates=estimates,
+        with_slopes=tuple(slopes.fits),
     )
 
 

@@ -26,6 +26,11 @@ def draw(
     model: Model, estimates: Estimates, generator: np.random.Generator, conditional: bool | Sequence[str] = False
 ) -> Floats:
     """A simulated coded outcome for the rows kept, with new random effects but for the `conditional` groups."""
+    if not np.array_equal(model.family.sizes, model.outcome.trials):
+        raise RlmemError(
+            "Rows that count several times cannot be simulated, since each would need several outcomes. Repeat the "
+            "rows in the data, and leave out weights."
+        )
     effects, kept = {}, _chosen_terms(model.design, conditional)
     for number, term in enumerate(estimates.random):
         noise = generator.standard_normal(term.effects.shape)
@@ -53,7 +58,7 @@ def predict(
     eta[model.is_lost(model.gradients(rows.matrix))] = np.nan
 
     gradients = np.hstack([np.zeros((len(eta), len(model.family.own_coefficients))), rows.matrix])
-    df, variance = estimates.df(gradients), np.zeros(len(eta))
+    df, variance = estimates.df(model.gradients(rows.matrix)), np.zeros(len(eta))
     if chosen:
         variance, carried = conditional_parts(model, estimates, rows, chosen)
         gradients = gradients - carried

@@ -25,7 +25,7 @@ HOW_TO_GET_R = (
 
 
 def estimate_with_lme4(model: Model) -> Estimates:
-    points = int(model.settings.quadrature)
+    points = model.points
     call = model.family.lme4_call(model.reml, points)
     if model.ar1 or points > MOST_QUADRATURE_POINTS:
         feature = "AR(1) errors" if model.ar1 else f"more than {MOST_QUADRATURE_POINTS} quadrature points"
@@ -62,12 +62,8 @@ def estimate_with_lme4(model: Model) -> Estimates:
 
 def _random_parts(model: Model) -> list[tuple[int, Floats]]:
     """lme4's random terms: the block that each belongs to, and the map from that block's columns to its own."""
-    parts = []
-    for number, block in enumerate(model.design.random):
-        unit = np.eye(len(block.names))
-        for chosen in [unit] if block.correlated else np.hsplit(unit, len(unit)):
-            parts.append((number, chosen @ basis_of(block.matrix @ chosen).transform))
-    return parts
+    blocks = enumerate(model.design.random)
+    return [(number, each @ basis_of(block.matrix @ each).transform) for number, block in blocks for each in block.sets]
 
 
 def _formula(model: Model, call: Lme4Call, parts: list[tuple[int, Floats]]) -> tuple[str, dict[str, np.ndarray]]:
@@ -83,6 +79,8 @@ def _formula(model: Model, call: Lme4Call, parts: list[tuple[int, Floats]]) -> t
     if design.offset is not None:
         columns["shift"] = design.offset
         terms.append("offset(shift)")
+    if model.outcome.weights is not None:
+        columns["weights"] = model.outcome.weights
     outcome = {f"y{index}": column for index, column in enumerate(call.outcome)}
     left = f"cbind({', '.join(outcome)})" if len(outcome) > 1 else "y0"
     return f"{left} ~ {' + '.join(terms)}", columns | outcome

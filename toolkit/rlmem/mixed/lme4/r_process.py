@@ -113,8 +113,11 @@ def fit_in_r(
     # rlmem has checked that the model is identified. lme4 2.0 skips the Hessian of a large fit unless asked for it.
     usual = 'optimizer = "bobyqa", optCtrl = list(maxfun = 1e6), calc.derivs = TRUE, check.nobs.vs.nRE = "ignore"'
     code = arguments | {"control": f"lme4::{function}Control({', '.join(filter(None, [usual, control]))})"}
+    weights = {"weights": robjects.FloatVector(vectors["weights"])} if "weights" in vectors else {}
     try:
-        model = getattr(tidystats, function)(formula, frame, **{name: r(text) for name, text in code.items()})
+        model = getattr(tidystats, function)(
+            formula, frame, **weights, **{name: r(text) for name, text in code.items()}
+        )
         answer = r(_READ_FIT)(model, robjects.StrVector(groups))
     except robjects.rinterface.embedded.RRuntimeError as error:
         return {"failed": str(error).rpartition(" : ")[2].strip()}

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -85,9 +86,9 @@ def build_arrays(design: Design, series: Series | None) -> Arrays:
         values, start = [np.empty((0, design.n))], first
         for number, levels in grouping.members.items():
             block = design.random[number]
-            transform, span = _standardiser(block), slice(first, first + len(block.names))
+            transform, span = standardiser(block), slice(first, first + len(block.names))
             values.append(transform.T @ block.matrix.T)
-            blocks += [span] if block.correlated else [slice(term, term + 1) for term in range(first, span.stop)]
+            blocks += set_slices(block, first)
             placements[number] = Placement(
                 len(factors), span, slice(first - start, span.stop - start), levels, transform
             )
@@ -140,16 +141,24 @@ def _groupings(design: Design, series: Series | None) -> list[_Grouping]:
     return [_Grouping(series.codes, series.count), *found]
 
 
-def _standardiser(block: RandomBlock) -> Floats:
-    sizes = np.sqrt(np.einsum("ij,ij->j", block.matrix, block.matrix) / len(block.matrix))
-    basis = basis_of(block.matrix) if block.correlated else None
-    kept = sizes > 0 if basis is None else basis.kept
+def set_slices(block: RandomBlock, first: int = 0) -> list[slice]:
+    """Where its sets of correlated effects stand, once they are standardised."""
+    ends = list(accumulate((each.shape[1] for each in block.sets), initial=first))
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def standardiser(block: RandomBlock) -> Floats:
+    """The map from the block's columns to those of its sets, each set made uncorrelated and of unit size."""
+    bases = [basis_of(block.matrix if block.correlated else block.matrix @ each) for each in block.sets]
+    kept = np.concatenate([basis.kept for basis in bases])
     if not kept.all():
         raise RlmemError(
             f'The random effect {block.names[kept.argmin()]} by "{block.group}" cannot be estimated: its column is '
             "zero or a combination of the others. Remove it from the random term."
         )
-    return np.diag(1 / sizes) if basis is None else basis.transform
+    if block.correlated:
+        return bases[0].transform
+    return np.hstack([each @ basis.transform for each, basis in zip(block.sets, bases, strict=True)])
 
 
 def _require_memory(design: Design, layout: Layout) -> None:

@@ -6,14 +6,13 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
 from rlmem.formula import Design, RandomBlock
+from rlmem.formula.groups import FAR_FROM_ZERO
 from rlmem.formula.matrices import INTERCEPT
 from rlmem.mixed.engine.covariance import entries, traces
 from rlmem.mixed.families.base.family import Family
 from rlmem.mixed.model.arrays import Arrays, level_values
 
 FEW_LEVELS = 5
-# In standard deviations of the predictor.
-FAR_FROM_ZERO = 3
 
 
 def check_design(design: Design, arrays: Arrays, has_row_noise: bool) -> list[str]:
@@ -85,7 +84,7 @@ def _doubts(design: Design, block: RandomBlock, arrays: Arrays) -> list[str]:
                 f'{name} does not vary within any level of "{group}", so its random effect is no slope: it only lets '
                 f"the spread between levels depend on {name}. Unless that is meant, remove it from the random term."
             )
-        elif _is_apart_from_intercept(design, block) and abs(column.mean()) > FAR_FROM_ZERO * column.std():
+        elif _is_apart_from_intercept(design, block, name) and abs(column.mean()) > FAR_FROM_ZERO * column.std():
             notes.append(
                 f'The slope of {name} by "{group}" is uncorrelated with the intercept, which is the level where {name} '
                 "is 0, far outside the data. That can hide the slopes' variance and overstate the effect. Centre it."
@@ -100,9 +99,9 @@ def _doubts(design: Design, block: RandomBlock, arrays: Arrays) -> list[str]:
     return notes
 
 
-def _is_apart_from_intercept(design: Design, block: RandomBlock) -> bool:
+def _is_apart_from_intercept(design: Design, block: RandomBlock, name: str) -> bool:
     if INTERCEPT in block.names:
-        return not block.correlated
+        return (0, block.names.index(name)) not in block.pairs
     return any(other.group == block.group and INTERCEPT in other.names for other in design.random)
 
 
@@ -127,7 +126,7 @@ def _refuse_confounded(design: Design, arrays: Arrays, number: int, has_row_nois
         elif " and " in groups:
             remedy = "They split the rows in the same way: keep one of them."
         else:
-            bars = "|| or " if any(block.pairs for block in members) else ""
+            bars = "|| or " if any(block.correlated and block.pairs for block in members) else ""
             remedy = f"Centre the predictors in the random term, or use {bars}fewer slopes."
         raise RlmemError(f"The data cannot tell apart the random effects by {groups}. {remedy}")
     diagonal = np.einsum("kij,ij->k", changes[:, span, span], sums.sum(axis=2))[:, None]

@@ -2,111 +2,40 @@
 
 from __future__ import annotations
 
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats
-from rlmem.core.errors import RlmemError, require_choice, require_columns
-from rlmem.formula import Design, build_design, parse_formula
+from rlmem.core.errors import RlmemError, require_columns
+from rlmem.formula import Design, build_design
 from rlmem.formula.syntax import Node
 from rlmem.formula.terms import Formula
-from rlmem.formula.values import level_text
 from rlmem.mixed.families import FAMILIES
 from rlmem.mixed.families.base.family import Family
-from rlmem.mixed.families.base.links import Link
-from rlmem.mixed.families.base.outcome import Outcome, Response
+from rlmem.mixed.families.base.outcome import Outcome, Response, read_weights
 from rlmem.mixed.model.arrays import Arrays, build_arrays
 from rlmem.mixed.model.autocorrelation import read_ar1, series_of
 from rlmem.mixed.model.identifiability import check_design, check_outcome
 from rlmem.mixed.model.separation import Separation, find_separation
+from rlmem.mixed.model.settings import Settings
 from rlmem.mixed.model.standardising import depends_on
 
-Engine = Literal["native", "lme4"]
-MOST_QUADRATURE_POINTS = 200
-# The arguments that only some families take.
-_PURPOSES = {
-    "ar1": "correlates the errors of a linear model",
-    "quadrature": "improves a likelihood that is not exact",
-    "success": "names the value that counts as a success",
-    "order": "lists the levels of an ordinal outcome",
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The arguments of `mixed_model`, as they were given."""
-
-    formula: str
-    family: str
-    link: str | None
-    reml: bool | None
-    ar1: Sequence | Mapping | None
-    quadrature: int
-    success: object
-    order: Sequence[object] | None
-    reference: Mapping[str, object] | None
-    contrasts: str | Mapping[str, str] | None
-    engine: Engine
-
-    def __post_init__(self) -> None:
-        require_choice("family", self.family, FAMILIES)
-        require_choice("engine", self.engine, get_args(Engine))
-        if self.link is not None:
-            require_choice(f"link (for the {self.family} family)", self.link, self._links)
-        if not isinstance(self.reml, bool | np.bool_ | None):
-            raise RlmemError(f"reml: {self.reml!r} must be True or False.")
-        points = self.quadrature
-        is_count = isinstance(points, numbers.Integral) and not isinstance(points, bool)
-        if not (is_count and 0 < points <= MOST_QUADRATURE_POINTS):
-            raise RlmemError(f"quadrature: {points!r} must be a number of points from 1 to {MOST_QUADRATURE_POINTS}.")
-        given = {
-            "ar1": self.ar1,
-            "quadrature": points if points > 1 else None,
-            "success": self.success,
-            "order": self.order,
-        }
-        for option, value in given.items():
-            if value is not None and option not in FAMILIES[self.family].options:
-                takers = " or ".join(f'"{name}"' for name, family in FAMILIES.items() if option in family.options)
-                raise RlmemError(f"{option}: this {_PURPOSES[option]}. Leave it out, or set family={takers}.")
-        if self.order is not None:
-            if not isinstance(self.order, list | tuple | np.ndarray | pd.Index | range):
-                raise RlmemError('order: list the levels from lowest to highest, as in ["low", "medium", "high"].')
-            if len(set(map(level_text, self.order))) < len(self.order):
-                raise RlmemError("order: a level is listed twice.")
-        if self.ar1 is not None:
-            read_ar1(self.ar1)
-        formula = parse_formula(self.formula)
-        if not formula.random:
-            raise RlmemError("The formula has no random term. Add one such as (1 | subject), or use rlmem.regression.")
-        if formula.response is None:
-            raise RlmemError('The formula needs an outcome on the left of "~".')
-
-    @property
-    def _links(self) -> dict[str, Link]:
-        return {link.name: link for link in FAMILIES[self.family].links}
-
-    @property
-    def chosen_link(self) -> Link:
-        return FAMILIES[self.family].links[0] if self.link is None else self._links[self.link]
-
-    @property
-    def series_columns(self) -> list[str]:
-        """The columns that `ar1` names."""
-        if self.ar1 is None:
-            return []
-        time, groups = read_ar1(self.ar1)
-        return [time, *groups]
+# Enough for the logit of single choices up to an SD of about 5.
+USUAL_POINTS = 11
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Settings applied to data. `index` is that of the caller's table."""
+    """Settings applied to data.
+
+    Attributes:
+        index: That of the caller's table.
+        widened_from: The family that was asked for, if the counts vary too much for it.
+        likelihood_only: No tests are needed, so the standard errors are left uncorrected.
+    """
 
     settings: Settings
     design: Design
@@ -116,6 +45,8 @@ class Model:
     family: Family
     separation: Separation | None = None
     has_new_response: bool = False
+    widened_from: str | None = None
+    likelihood_only: bool = False
 
     @property
     def outcome(self) -> Outcome:
@@ -136,6 +67,34 @@ class Model:
         return "reml" in self.family.options and (self.settings.reml is None or bool(self.settings.reml))
 
     @property
+    def is_classic(self) -> bool:
+        return self.settings.inference == "classic"
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether its standard errors are other than the classic ones. Those of REML need no correction."""
+        return not (
+            self.is_classic or self.likelihood_only or (self.reml and self.settings.inference == "small_sample")
+        )
+
+    @property
+    def points(self) -> int:
+        """The number of quadrature points."""
+        if self.settings.quadrature is not None:
+            return int(self.settings.quadrature)
+        is_possible = "quadrature" in self.family.options and self.arrays.blocks[-1].stop == 1
+        return USUAL_POINTS if is_possible and not self.is_classic else 1
+
+    @property
+    def tests(self) -> str:
+        """What its tests are called."""
+        if self.settings.inference == "kenward_roger":
+            return "t tests (Kenward and Roger's standard errors and degrees of freedom)"
+        if self.is_classic or self.reml:
+            return self.family.tests
+        return "t tests (standard errors from REML variances, Satterthwaite's degrees of freedom)"
+
+    @property
     def ar1(self) -> tuple[str, tuple[str, ...]] | None:
         """The time column and the columns that mark a series."""
         return None if self.settings.ar1 is None else read_ar1(self.settings.ar1)
@@ -149,6 +108,11 @@ class Model:
     def estimated(self) -> Flags:
         """Which of `names` are estimated. The others, such as aliased columns, are fixed at 0."""
         return self.family.estimated(self.arrays.basis.kept)
+
+    @property
+    def undetermined(self) -> Floats:
+        """The directions (columns, d) in which aliasing or separation leave the design's coefficients open."""
+        return self.separation.basis.null if self.separation else self.arrays.basis.null
 
     def is_lost(self, weights: Floats, aliased: bool = True) -> Flags:
         """Which combinations of coefficients (k, names) have no estimate, through separation or (if asked) aliasing."""
@@ -164,6 +128,13 @@ class Model:
     @property
     def notes(self) -> tuple[str, ...]:
         notes = [*self.design.notes, *self.outcome.notes, *self.design_notes]
+        if self.widened_from:
+            notes.append(
+                f"The counts vary more than the {self.widened_from} family allows (overdispersion), which would make "
+                f'its tests too liberal. So the model has family="{self.family.name}".'
+            )
+        if self.outcome.weights is not None:
+            notes.append(f'With a weight w in "{self.settings.weights}", {self.family.weight_meaning}.')
         if self.settings.reml and not self.reml:
             notes.append("REML exists only for linear models; this one was fitted by maximum likelihood.")
         return (*notes, self.separation.note) if self.separation else tuple(notes)
@@ -183,22 +154,24 @@ def specify(
 ) -> Model:
     """The model for `data`. A rehearsal gives a part of the `formula`, and the other columns that a row must have."""
     ar1 = None if settings.ar1 is None else read_ar1(settings.ar1)
-    require_columns(data, settings.series_columns)
+    require_columns(data, settings.further_columns)
     design = build_design(
         formula or settings.formula,
         data,
         reference=settings.reference,
         contrasts=settings.contrasts,
-        also_needed=[*settings.series_columns, *also_needed],
+        also_needed=[*settings.further_columns, *also_needed],
+        centre_uncorrelated=settings.inference != "classic",
     )
     assert design.formula.response is not None
     kind = FAMILIES[settings.family]
-    outcome = kind.read(Response(design.formula.response, design, settings.success, settings.order))
-    family = kind(outcome, settings.chosen_link)
+    weights = None if settings.weights is None else read_weights(design, settings.weights)
+    response = Response(design.formula.response, design, settings.success, settings.order, weights)
+    family = kind(kind.read(response), settings.chosen_link)
     if not design.matrix.any():
         raise RlmemError("The formula has no fixed effect. Keep at least the intercept.")
     arrays = build_arrays(design, None if ar1 is None else series_of(design, *ar1))
-    if settings.quadrature > 1 and arrays.blocks[-1].stop > 1:
+    if (settings.quadrature or 1) > 1 and arrays.blocks[-1].stop > 1:
         raise RlmemError("quadrature: this needs a single random effect, as in (1 | subject). Leave it out otherwise.")
     notes = check_design(design, arrays, family.has_row_noise)
     return Model(settings, design, data.index, arrays, tuple(notes), family).with_family(family)

@@ -6,6 +6,7 @@ import pandas as pd
 from rlmem.core.array_types import Floats
 from rlmem.formula import RandomBlock
 from rlmem.mixed.engine.covariance import entries
+from rlmem.mixed.model.arrays import set_slices, standardiser
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.model.standardising import basis_of
 
@@ -45,9 +46,8 @@ class _Patterns:
 
     def __init__(self, block: RandomBlock) -> None:
         self.codes = block.codes
-        self.matrix = block.matrix @ basis_of(block.matrix).transform if block.correlated else block.matrix
-        size = self.matrix.shape[1]
-        self.entries = entries([slice(0, size)] if block.correlated else [slice(i, i + 1) for i in range(size)], size)
+        self.matrix = block.matrix @ standardiser(block)
+        self.entries = entries(set_slices(block), len(block.names))
 
     def products(self, other: "_Patterns") -> Floats:
         """tr(PQ) for each pattern P of this term and Q of the other, summed over the cells of both groupings."""

@@ -24,12 +24,17 @@ def combinations_of(columns: Sequence[np.ndarray], rows: int) -> Integers:
     return np.unique([np.zeros(rows), *columns], axis=1, return_inverse=True)[1].ravel()
 
 
+def outermost_blocks(design: Design) -> list[RandomBlock]:
+    """A block for each grouping, not counting such as `id:session` beside `id`."""
+    blocks = {block.group: block for block in design.random}.values()
+    return [block for block in blocks if not any(set(other.keys) < set(block.keys) for other in blocks)]
+
+
 def participant_block(design: Design, participant: str | None) -> RandomBlock:
-    """The grouping that is named; by default the only one, not counting such as `id:session` beside `id`."""
+    """The grouping that is named; by default the only one of the `outermost_blocks`."""
     blocks = {block.group: block for block in design.random}
     if participant is None:
-        parts = {group: set(block.keys) for group, block in blocks.items()}
-        plain = [group for group in blocks if not any(other < parts[group] for other in parts.values())]
+        plain = [block.group for block in outermost_blocks(design)]
         if len(plain) > 1:
             raise RlmemError(f"participant: say which of the model's groups is the participant: {', '.join(plain)}.")
         participant = plain[0]

@@ -9,7 +9,8 @@ from rlmem.core.registry import Rehearsal
 from rlmem.formula.design import build_design
 from rlmem.formula.syntax import Node
 from rlmem.formula.terms import Formula, Terms, parse_formula
-from rlmem.mixed.model.model import Settings, specify
+from rlmem.mixed.model.model import specify
+from rlmem.mixed.model.settings import Settings
 
 
 def rehearse_model(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
@@ -17,12 +18,12 @@ def rehearse_model(arguments: dict[str, Any], pending: Collection[str]) -> Rehea
     data = arguments["data"]
     settings = Settings(**{name: value for name, value in arguments.items() if name != "data"})
     formula = parse_formula(settings.formula)
-    awaited = [column for column in (*formula.columns, *settings.series_columns) if column in pending]
+    awaited = [column for column in (*formula.columns, *settings.further_columns) if column in pending]
     if not awaited:
         specify(settings, data)
         return Rehearsal()
 
-    require_columns(data, [*formula.columns, *settings.series_columns])
+    require_columns(data, [*formula.columns, *settings.further_columns])
     known = [variable for variable in formula.predictors if _is_known([variable], pending)]
     main_effects = Terms(intercept=True, terms=tuple((variable,) for variable in known))
     predictors = replace(formula, response=None, fixed=main_effects, random=())
@@ -30,8 +31,9 @@ def rehearse_model(arguments: dict[str, Any], pending: Collection[str]) -> Rehea
 
     part = _known_part(formula, pending)
     if part is not None:
-        ar1 = None if set(settings.series_columns) & set(pending) else settings.ar1
-        specify(replace(settings, ar1=ar1, **_codings(settings, formula, part)), data, part, also_needed=awaited)
+        if set(settings.further_columns) & set(pending):
+            settings = replace(settings, ar1=None, weights=None)
+        specify(replace(settings, **_codings(settings, formula, part)), data, part, also_needed=awaited)
     return Rehearsal()
 
 

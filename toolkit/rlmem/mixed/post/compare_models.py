@@ -1,22 +1,28 @@
 """Fits side by side: different models by their likelihoods, and one model from both engines."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from rlmem.core.arguments import named_fits
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.registry import analysis
-from rlmem.core.result import Result, Scale
+from rlmem.core.result import P_WITH_SLOPE, Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.formula.design import shared_rows
-from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
+from rlmem.mixed.fit.estimation import widened
+from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
+from rlmem.mixed.fit.mixed_fit import MixedFit, fit_model, require_fit
+from rlmem.mixed.inference.hypotheses import estimable_part, left_out
+from rlmem.mixed.inference.joint_tests import likelihood_ratio_test, variance_p, wald_test
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.model.nesting import is_nested, random_inside
+from rlmem.mixed.model.settings import Engine
 from rlmem.mixed.native import quiet_arithmetic
 from rlmem.mixed.refit.bootstrap import check_resamples, simulate_and_measure
 from rlmem.mixed.refit.refits import converged_estimates
@@ -45,7 +51,8 @@ def compare_models(
 
     REML fits are refitted by maximum likelihood, and fits that blanks gave different rows are refitted to the rows
     that they share. Every figure comes from those refits. Each model is tested against the largest one that is nested
-    in it; where none is, there is no test and only AIC and BIC compare.
+    in it; where none is, there is no test and only AIC and BIC compare. Unless the fits' inference is classic, p allows
+    for a small sample, and for a variance that cannot be negative.
 
     Args:
         resamples: Take p from this many simulations of the smaller model, in place of the chi-square distribution.
@@ -55,7 +62,8 @@ def compare_models(
         `loglik`, `aic`, `bic`, the model that it was tested `against`, the chi-square `statistic`, `df` and `p`.
         `summary` has `n`, `best_by_aic` and `best_by_bic`.
     """
-    named, notes = _comparable(named_fits(fits, MixedFit, "mixed_model"))
+    given = dict(named_fits(fits, MixedFit, "mixed_model"))
+    named, notes = _comparable(list(given.items()))
     named.sort(key=lambda pair: _parameters(pair[1]))
     rows = []
     for place, (name, fit) in enumerate(named):
@@ -74,8 +82,8 @@ def compare_models(
             continue
         statistic = 2 * max(gain, 0)
         if resamples is None:
-            p = special.chdtrc(df, statistic)
-            if not random_inside(fit.model, null.model):
+            p, is_too_large = _p_value(statistic, df, null, fit)
+            if is_too_large:
                 notes.append(
                     f'"{name}" adds random effects. A variance cannot fall below 0, so a chi-square p for one is too '
                     "large, by a factor of up to about 2. Set resamples for a simulated p."
@@ -87,16 +95,44 @@ def compare_models(
             p = (1 + np.sum(simulated >= statistic - 1e-4)) / (1 + len(simulated))
             notes += [f'For "{name}", {failure}' for failure in failures]
         row |= {"against": against, "statistic": statistic, "df": df, "p": p}
-    table = pd.DataFrame(rows).reindex(columns=[*rows[0], "statistic", "df", "p"])
+        row[P_WITH_SLOPE] = _p_with_slopes(null, fit, given[name])
+    table = pd.DataFrame(rows).reindex(columns=[*rows[0], "statistic", "df", "p", P_WITH_SLOPE])
+    table = with_slope_column(table.drop(columns=P_WITH_SLOPE), table[P_WITH_SLOPE].to_numpy())
     best = {f"best_by_{key}": table["term"][table[key].idxmin()] for key in ("aic", "bic")}
-    source = "the chi-square distribution" if resamples is None else f"{resamples:,} simulations (seed {seed})"
+    if resamples is not None:
+        source = f"{resamples:,} simulations (seed {seed})"
+    elif named[-1][1].model.is_classic:
+        source = "the chi-square distribution"
+    else:
+        source = "F on Satterthwaite's df for fixed effects, and a mixture of chi-squares for a variance"
     return Result(
         table=table,
         summary={"n": named[0][1].design.n, **best},
         method=f"Likelihood-ratio tests of nested mixed models, fitted by maximum likelihood; p from {source}.",
         notes=tuple(notes),
-        scale=Scale(statistic="χ²"),
+        scale=Scale(statistic="χ²", p_columns=slope_columns(table)),
     )
+
+
+def _p_value(statistic: float, df: int, smaller: MixedFit, larger: MixedFit) -> tuple[float, bool]:
+    """p, and whether it is too large because it ignores that variances cannot be negative."""
+    model, hypothesis = larger.model, left_out(smaller.design, larger.model)
+    variances = [sum(len(block.names) for block in fit.design.random) for fit in (smaller, larger)]
+    if not model.is_classic and not len(hypothesis) and variances[1] == variances[0] + 1:
+        return variance_p(statistic, df), False
+    finite = estimable_part(model, hypothesis, model.undetermined)
+    p = likelihood_ratio_test(statistic, df, larger.estimates, finite).p
+    return p, not random_inside(model, smaller.model) and (model.is_classic or variances[1] > variances[0])
+
+
+def _p_with_slopes(smaller: MixedFit, larger: MixedFit, given: MixedFit) -> float:
+    """The largest p of the added fixed effects, in the fits with a slope that the larger model was `given` without."""
+    tests = []
+    for model, estimates in given.with_slopes:
+        if model.names == larger.model.names:
+            weights = estimable_part(model, left_out(smaller.design, larger.model), model.undetermined)
+            tests += [wald_test(estimates, weights).p] if len(weights) else []
+    return max(tests, default=np.nan)
 
 
 def _convergence_notes(fit: MixedFit, name: str) -> list[str]:
@@ -108,19 +144,26 @@ def _parameters(fit: MixedFit) -> int:
 
 
 def _likelihood_ratio(smaller: Model, larger: Model, outcome: Floats) -> Floats:
-    low, high = (converged_estimates(model.with_response(outcome)).loglik for model in (smaller, larger))
+    models = (replace(model, likelihood_only=True).with_response(outcome) for model in (smaller, larger))
+    low, high = (converged_estimates(model).loglik for model in models)
     return np.array([2 * max(high - low, 0)])
 
 
 def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, MixedFit]], list[str]]:
     """Maximum-likelihood fits to the same observations, and notes on what was refitted."""
     (first_name, first), notes = named[0], []
+    wider = {fit.model.family.name for _, fit in named if fit.model.widened_from}
     for name, fit in named:
-        for setting in ("family", "quadrature"):
-            if fit.summary.get(setting) != first.summary.get(setting):
+        for setting, value in _likelihood_of(fit, wider).items():
+            if value != _likelihood_of(first, wider)[setting]:
                 raise RlmemError(
                     f'fits: "{first_name}" and "{name}" differ in {setting}, so their likelihoods cannot be compared.'
                 )
+    if any(fit.model.family.wider in wider for _, fit in named):
+        notes.append(f'The counts are overdispersed for one model, so all were fitted with family="{min(wider)}".')
+    needs_laplace = len({fit.model.points for _, fit in named}) > 1
+    if needs_laplace:
+        notes.append("Quadrature serves only a single random effect, so all were fitted by the Laplace approximation.")
     if any(fit.model.reml for _, fit in named):
         notes.append("REML fits were refitted by maximum likelihood, on which the tests, AIC and BIC all rest.")
     shared = shared_rows(fit.design for _, fit in named)
@@ -130,21 +173,34 @@ def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, Mixe
         notes.append(f"Blanks gave the fits different rows ({counts}), so all now use the {len(shared):,} they share.")
     refits = []
     for name, fit in named:
-        changes = {"reml": False} if fit.model.reml else {}
         try:
-            if trim:
-                fit = fit.refit(data=fit.design.source.iloc[shared], **changes)
-            elif changes:
-                fit = fit.refit(reml=False)
+            model = fit.changed_model(fit.design.source.iloc[shared], {}) if trim else fit.model
+            if model.family.wider in wider:
+                model = widened(model)
+            if model.reml:
+                model = replace(model, settings=model.settings.by_maximum_likelihood())
+            if needs_laplace and model.points > 1:
+                model = replace(model, settings=replace(model.settings, quadrature=1))
+            fit = fit if model is fit.model else fit_model(model)
         except RlmemError as error:
             raise RlmemError(f'fits: "{name}" cannot be refitted for the comparison. {error}') from None
         refits.append((name, fit))
         if not _same_outcome(refits[0][1].model, fit.model):
             raise RlmemError(
                 f'fits: "{first_name}" and "{name}" do not model the same values of the same outcome, so their '
-                "likelihoods cannot be compared. Fit both to one table, with its rows in one order."
+                "likelihoods cannot be compared. Fit both to one table, in one order and with the same weights."
             )
     return refits, notes
+
+
+def _likelihood_of(fit: MixedFit, wider: set[str]) -> dict[str, object]:
+    """The settings that fits must share. Some may still have to be refitted in one of the `wider` families."""
+    family, points = fit.model.family, fit.model.settings.quadrature
+    return {
+        "family": family.wider if family.wider in wider else family.name,
+        "inference": fit.model.is_classic,
+        "quadrature": points if points != 1 else None,
+    }
 
 
 def _same_table(first: MixedFit, second: MixedFit) -> bool:
@@ -159,7 +215,7 @@ def _same_table(first: MixedFit, second: MixedFit) -> bool:
 
 def _same_outcome(first: Model, second: Model) -> bool:
     a, b = first.outcome, second.outcome
-    if len(a.values) != len(b.values) or not np.array_equal(a.trials, b.trials):
+    if not (np.array_equal(a.trials, b.trials) and np.array_equal(np.asarray(a.weights), np.asarray(b.weights))):
         return False
     return bool(np.abs(a.values - b.values).max() <= 1e-10 * np.ptp(a.values))
 
@@ -168,13 +224,16 @@ def _same_outcome(first: Model, second: Model) -> bool:
 def compare_engines(fit: MixedFit) -> Result:
     """The same model from rlmem's own engine and from R's lme4, side by side. It needs R and pymer4.
 
+    Both have classic inference, since that is what lme4 gives.
+
     Returns:
         A row for each term with `estimate_native`, `estimate_lme4`, their `difference` in native standard errors, and
         `se_` and `p_` for each engine. `details["random"]` has both engines' SDs. `summary` has both log-likelihoods,
         and `agree`: these are within 0.01, the estimates within 0.02 standard errors and the standard errors within 1%.
     """
-    own = require_fit(fit).model.settings.engine
-    native, lme4 = (fit if engine == own else fit.refit(engine=engine) for engine in ("native", "lme4"))
+    model = require_fit(fit).model
+    plain = replace(model.settings, inference="classic", quadrature=model.points)
+    native, lme4 = (fit_model(replace(model, settings=replace(plain, engine=engine))) for engine in get_args(Engine))
     table = native.table[["term"]].copy()
     for column in ("estimate", "se", "p"):
         table[f"{column}_native"], table[f"{column}_lme4"] = native.table[column], lme4.table[column]

@@ -7,10 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
-from rlmem.core.errors import RlmemError, require_choice, suggest
-from rlmem.formula.values import level_text
+from rlmem.core.errors import RlmemError, require_choice
+from rlmem.formula.coding import level_position, weights_by_level
 from rlmem.mixed.inference.multiplicity import Adjustment
 from rlmem.mixed.post.reference_grid import Grid, explains_itself
 
@@ -71,7 +70,7 @@ def choose_contrasts(grid: Grid, factors: list[str], method: Method, reference: 
     elif method == "consecutive":
         pairs = [(later, earlier) for earlier, later in pairwise(range(len(cells)))]
     else:
-        base = 0 if reference is None else _position("reference", reference, keys)
+        base = 0 if reference is None else level_position("reference", reference, keys)
         pairs = [(other, base) for other in range(len(cells)) if other != base]
     names = [f"{labels[first]} - {labels[second]}" for first, second in pairs]
     weights = np.array([unit[first] - unit[second] for first, second in pairs])
@@ -100,21 +99,8 @@ def _label(grid: Grid, cell: dict[str, int]) -> str:
     return f"({label})" if " " in label or "-" in label else label
 
 
-def _position(argument: str, level: object, keys: list[str]) -> int:
-    key = ", ".join(map(level_text, as_list(level)))
-    if key not in keys:
-        raise RlmemError(f'{argument}: "{key}" is not among the means. {suggest(key, keys)}')
-    return keys.index(key)
-
-
 def _custom(name: str, given: object, keys: list[str]) -> Floats:
-    if isinstance(given, Mapping):
-        by_position = {_position(f'method "{name}"', level, keys): weight for level, weight in given.items()}
-        given = [by_position.get(position, 0) for position in range(len(keys))]
-    weights = as_floats(given).ravel()
-    if len(weights) != len(keys) or not weights.any():
-        listed = ", ".join(f'"{key}"' for key in keys)
-        raise RlmemError(f'method: "{name}" needs a weight for each of {listed}, in a list or by level.')
+    weights = weights_by_level(f'method "{name}"', given, keys)
     # Rounded thirds would leak a share of the overall mean into the contrast.
     if 1e-9 < abs(weights.sum()) / np.abs(weights).max() < 0.05:
         raise RlmemError(f'method: the weights of "{name}" add up to {weights.sum():g}, not 0. Use whole numbers.')

@@ -2,22 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from functools import wraps
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.arguments import Names
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.registry import analysis
+from rlmem.core.registry import Function, analysis
 from rlmem.core.result import Result, Scale
 from rlmem.core.wording import count
 from rlmem.formula.values import as_numbers, read_column
 from rlmem.mixed.families.base.links import LOG, Link
 from rlmem.mixed.families.base.response_scale import ResponseScale, probability_columns
+from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
 from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
 from rlmem.mixed.fit.prediction import ScaleName
-from rlmem.mixed.inference.delta_method import (
+from rlmem.mixed.inference.multiplicity import ADJUSTMENTS, Adjustment
+from rlmem.mixed.native import quiet_arithmetic
+from rlmem.mixed.post.contrasts import Contrasts, Method, check_method, choose_contrasts
+from rlmem.mixed.post.delta_method import (
     Quantities,
     converted,
     known_table,
@@ -25,15 +30,28 @@ from rlmem.mixed.inference.delta_method import (
     slopes_in_cells,
     tested,
 )
-from rlmem.mixed.inference.multiplicity import ADJUSTMENTS, Adjustment
-from rlmem.mixed.native import quiet_arithmetic
-from rlmem.mixed.post.contrasts import Contrasts, Method, check_method, choose_contrasts
 from rlmem.mixed.post.reference_grid import Grid, Weights, build_grid, interaction_notes, named_columns
 
 MOST_SLOPES_COMPARED = 30
 _CONVERTED = ["estimate", "ci_low", "ci_high"]
 
 At = Mapping[str, object] | None
+
+
+def _trying_slopes(function: Function) -> Function:
+    """Repeat an analysis with each random slope that the fit was found to lack, and mark the tests that it ends."""
+
+    @wraps(function)
+    def repeated(fit: MixedFit, *arguments: Any, **named: Any) -> Result:
+        result = function(fit, *arguments, **named)
+        if not fit.with_slopes:
+            return result
+        richer = (replace(fit, model=model, estimates=estimates) for model, estimates in fit.with_slopes)
+        again = [function(each, *arguments, **named).table["p"] for each in richer]
+        table = with_slope_column(result.table, np.max(again, axis=0))
+        return replace(result, table=table, scale=replace(result.scale, p_columns=slope_columns(table)))
+
+    return cast(Function, repeated)
 
 
 def _check_means(at: At, adjust: str) -> None:
@@ -55,6 +73,7 @@ def _check_contrasts(at: At, adjust: str, method: Method, reference: object) -> 
 
 @analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_means, plots=("marginal",))
 @quiet_arithmetic()
+@_trying_slopes
 def marginal_means(
     fit: MixedFit,
     factors: Names | None = None,
@@ -108,6 +127,7 @@ def marginal_means(
 
 @analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_contrasts)
 @quiet_arithmetic()
+@_trying_slopes
 def marginal_contrasts(
     fit: MixedFit,
     factors: Names,
@@ -151,6 +171,7 @@ def marginal_contrasts(
 
 @analysis(fit_kinds=("mixed_model",), fit_columns=("predictor", "by"), check=_check_means)
 @quiet_arithmetic()
+@_trying_slopes
 def simple_slopes(
     fit: MixedFit,
     predictor: str,
@@ -194,7 +215,7 @@ def simple_slopes(
 
 
 def _grid(fit: MixedFit, factors: Names | None, by: Names | None, at: At, weights: Weights) -> Grid:
-    return build_grid(require_fit(fit).design, fit.model.outcome.trials, factors, by, at, weights)
+    return build_grid(require_fit(fit).design, fit.model.family.sizes, factors, by, at, weights)
 
 
 def _response_scale(fit: MixedFit) -> ResponseScale | None:
@@ -241,7 +262,9 @@ def _probabilities(fit: MixedFit, grid: Grid, scale: ResponseScale, terms: list[
     in_cells = scale.probabilities(known_table(fit, on_link_scale(fit, grid.cells)), fit.estimates)
     by_level = np.stack([Quantities(level).combined(grid.weights).table for level in in_cells], axis=1)
     levels, flat = fit.model.outcome.levels, Quantities(by_level.reshape(-1, by_level.shape[2]))
-    columns = probability_columns(flat.values, np.sqrt(fit.estimates.variances(flat.gradients)))
+    columns = probability_columns(
+        flat.values, np.sqrt(fit.estimates.variances(flat.gradients)), fit.estimates.df(flat.gradients)
+    )
     return pd.DataFrame({"term": np.repeat(terms, len(levels)), "level": levels * len(terms), **columns})
 
 
@@ -288,7 +311,7 @@ def _completed(draft: Result, fit: MixedFit, grid: Grid, scale: ScaleName, adjus
     return replace(
         draft,
         summary={"n": fit.design.n, "response": fit.model.outcome.name, "scale": scale, "adjust": adjust},
-        method=f"{draft.method} for {fit.model.outcome.name}{unit}; {fit.model.family.tests} and 95% intervals, with "
+        method=f"{draft.method} for {fit.model.outcome.name}{unit}; {fit.model.tests} and 95% intervals, with "
         f"{ADJUSTMENTS[adjust]}{within}.",
         notes=tuple(notes),
         id_columns=_id_columns(fit, [draft.table, *draft.details.values()]),

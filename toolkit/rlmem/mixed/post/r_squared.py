@@ -13,7 +13,8 @@ from rlmem.core.result import Result
 from rlmem.formula import Design
 from rlmem.formula.matrices import INTERCEPT
 from rlmem.mixed.estimates import Estimates
-from rlmem.mixed.fit.mixed_fit import MixedFit, estimate, require_fit
+from rlmem.mixed.fit.estimation import estimate
+from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
 from rlmem.mixed.model.arrays import build_arrays
 
 
@@ -81,6 +82,6 @@ def _overall_mean(fit: MixedFit) -> float:
     """The mean of exp(η) over rows and random effects, in the model with no fixed predictors."""
     design = fit.design
     constant = replace(design, matrix=np.ones((design.n, 1)), names=(INTERCEPT,), terms={INTERCEPT: slice(0, 1)})
-    null = estimate(replace(fit.model, design=constant, arrays=build_arrays(constant, None)))
+    null = estimate(replace(fit.model, design=constant, arrays=build_arrays(constant, None), likelihood_only=True))
     eta = null.coefficients[0] + sum(_row_variances(design, null)) / 2
     return float(np.exp(eta + (0 if design.offset is None else design.offset)).mean())

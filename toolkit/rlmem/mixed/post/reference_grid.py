@@ -5,13 +5,14 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.arguments import Names, as_list
-from rlmem.core.array_types import Floats
+from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.result import Mention
 from rlmem.core.wording import name_values
@@ -138,9 +139,28 @@ def build_grid(
     frequencies = frequencies.reshape(math.prod(sizes[: len(shown)]), -1)
     if weights == "proportional":
         frequencies = np.broadcast_to(frequencies.sum(axis=0), frequencies.shape)
+    possible, nestings = _possible_cells(axes, index)
+    frequencies = frequencies * possible.reshape(frequencies.shape)
     with np.errstate(invalid="ignore"):
         shares = frequencies / frequencies.sum(axis=1, keepdims=True)
-    return Grid(cells, shares[:, None], axes, compared, within, _notes(design, axes, others, chosen, weights))
+    notes = _notes(design, axes, others, chosen, weights) + nestings
+    return Grid(cells, shares[:, None], axes, compared, within, notes)
+
+
+def _possible_cells(axes: dict[str, Axis], index: Integers) -> tuple[Flags, list[str]]:
+    """The cells that could have rows, and notes. Each level of a nested factor belongs to one level of the outer."""
+    possible, notes = np.ones(index.shape[1], dtype=bool), []
+    places = dict(zip(axes, index, strict=True))
+    for (inner_name, inner), (outer_name, outer) in permutations(axes.items(), 2):
+        if inner.codes is None or outer.codes is None or not 1 < len(outer.values) < len(inner.values):
+            continue
+        known = (inner.codes >= 0) & (outer.codes >= 0)
+        occurs = np.zeros((len(inner.values), len(outer.values)), dtype=bool)
+        occurs[inner.codes[known], outer.codes[known]] = True
+        if (occurs.sum(axis=1) == 1).all():
+            possible &= occurs[places[inner_name], places[outer_name]]
+            notes.append(f"{inner_name} is nested in {outer_name}, so only their combinations in the data are used.")
+    return possible, notes
 
 
 def interaction_notes(design: Design, grid: Grid, focus: list[str]) -> list[str]:

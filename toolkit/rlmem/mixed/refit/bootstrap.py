@@ -39,6 +39,8 @@ def parametric_bootstrap(
 ) -> Bootstrap:
     """Percentile intervals for every parameter of a mixed model, as lme4's `bootMer`.
 
+    Unless the fit's inference is classic, the intervals of coefficients are studentised (bootstrap-t).
+
     Each resample draws new random effects and a new outcome for the fitted rows, and refits. One that cannot be
     fitted, does not converge or shows new separation is counted and left out; above 10% the bootstrap is refused.
     Singular refits are valid and are kept. The numbers depend on `seed`, never on `jobs` (None: every core).
@@ -52,15 +54,22 @@ def parametric_bootstrap(
     model, estimates = sound_fit(fit).model, fit.estimates
     names, values = (list(part) for part in zip(*_parameters(model, estimates), strict=True))
     results, notes = simulate_and_measure(model, estimates, partial(_refit, model), resamples, seed, jobs)
-    draws, singular = results[:, :-1], int(results[:, -1].sum())
+    draws, singular = results[:, : len(names)], int(results[:, -1].sum())
+    coefficients = int(model.estimated.sum())
+    pivots = draws.copy()
+    if not model.is_classic:
+        # Percentiles ignore that the variances are estimated. The draws' own t statistics do not.
+        centre, errors = np.array(values[:coefficients]), _errors(model, estimates)
+        pivots[:, :coefficients] = centre - errors * (draws[:, :coefficients] - centre) / results[:, len(names) : -1]
     rows, bounded = [], []
-    for name, value, column in zip(names, values, draws.T, strict=True):
+    for name, value, column, pivot in zip(names, values, draws.T, pivots.T, strict=True):
         defined = column[~np.isnan(column)]
         if not len(defined):
             rows.append((name, value, *[np.nan] * 7))
             continue
-        se, p, low, high, p_is_bound = bootstrap_interval(defined, value)
-        is_spread = len(rows) >= model.estimated.sum() and name.startswith(("sd(", *model.family.dispersions))
+        se = bootstrap_interval(defined, value).se
+        _, p, low, high, p_is_bound = bootstrap_interval(pivot[~np.isnan(column)], value)
+        is_spread = len(rows) >= coefficients and name.startswith(("sd(", *model.family.dispersions))
         rows.append((name, value, se, np.nan, np.nan, np.nan if is_spread else p, low, high, defined.mean() - value))
         if p_is_bound and not is_spread:
             bounded.append(name)
@@ -72,6 +81,7 @@ def parametric_bootstrap(
         notes.append(f"Kept {count(singular, 'singular refit')}: a variance of 0 is a valid estimate.")
     if estimates.singular:
         notes.append("The fit itself is singular, so the intervals of its SDs and correlations may be too narrow.")
+    kind = "percentile intervals" if model.is_classic else "intervals (studentised for coefficients, else percentile)"
     return Bootstrap(
         table=pd.DataFrame(rows, columns=[*TERM_COLUMNS, "bias"]),
         summary={
@@ -81,7 +91,7 @@ def parametric_bootstrap(
             "seed": int(seed),
         },
         method=f"Parametric bootstrap of the mixed model for {model.outcome.name}, with {resamples:,} resamples "
-        f"(seed {seed}); 95% percentile intervals and the p values that match them.",
+        f"(seed {seed}); 95% {kind} and the p values that match them.",
         notes=tuple(notes),
         scale=Scale(link=model.link),
         draws=pd.DataFrame(draws, columns=names),
@@ -104,13 +114,17 @@ def simulate_and_measure(
 
 
 def _refit(model: Model, outcome: Floats) -> Floats:
-    """The parameters for a new outcome, and whether the refit is singular."""
+    """The parameters for a new outcome, the coefficients' standard errors, and whether the refit is singular."""
     simulated = model.with_response(outcome)
     if (_unbounded(simulated) & ~_unbounded(model)).any():
         raise RlmemError("The simulated outcome showed separation.")
     estimates = converged_estimates(simulated)
     values = np.array([value for _, value in _parameters(model, estimates)])
-    return np.append(values, estimates.singular)
+    return np.concatenate([values, _errors(model, estimates), [estimates.singular]])
+
+
+def _errors(model: Model, estimates: Estimates) -> Floats:
+    return np.sqrt(estimates.covariance.diagonal()[model.estimated])
 
 
 def _unbounded(model: Model) -> np.ndarray:

@@ -19,7 +19,8 @@ from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.result import Result, Scale
 from rlmem.core.wording import format_number
 from rlmem.mixed.estimates import Estimates
-from rlmem.mixed.fit.mixed_fit import MixedFit, estimate, require_fit
+from rlmem.mixed.fit.estimation import estimate
+from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.native import quiet_arithmetic
 

@@ -74,6 +74,7 @@ class Study(Part):
     description: str = ""
     simulated: bool = False
     seed: int = Field(DEFAULT_SEED, ge=0)
+    inference: Literal["small_sample", "classic"] | None = None
     participant: Names = []
     pseudonyms: bool = True
     manuscript: bool = True

@@ -143,6 +143,10 @@ class Robustness:
         spec = self.study.spec.robustness[name]
         links, statistics = (sorted({one[key] for one in found if one.get(key)}) for key in ("link", "statistic_name"))
         notes = list(dict.fromkeys(caveat for one in found for caveat in one.get("caveats", ())))[:MOST_CAVEATS]
+        if lacking := sum(one.get("lacks_slope", False) for one in found):
+            notes.append(
+                f"In {lacking:,} of them, p is below .05 only for lack of a random slope that the data support."
+            )
         if len(links) > 1:
             notes.append(f"The estimates are on different scales ({', '.join(links)}), so compare their tests.")
         return Curve(

@@ -12,7 +12,7 @@ from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.problems import failure_text
-from rlmem.core.result import Result, same_term
+from rlmem.core.result import P_WITH_SLOPE, Result, same_term
 from rlmem.pipeline.steps import Work
 from rlmem.report.text.curve_summary import TEST_COLUMNS
 from rlmem.report.text.sentences import statistic_name
@@ -154,6 +154,7 @@ def _outcome(result: Result, term: str | None) -> Outcome:
         "converged": converged,
         "singular": bool(result.summary.get("singular", False)),
         "failure": "" if converged else "The model did not converge.",
+        "lacks_slope": pd.notna(row.get(P_WITH_SLOPE)),
         "statistic_name": statistic_name(result),
         "link": result.scale.link if result.scale.coefficients else "",
     }

@@ -105,7 +105,7 @@ def _summands(node: Node) -> list[tuple[str, Node]]:
 
 
 def _is_random(node: Node) -> bool:
-    return node.without_brackets().is_operator("|", "||")
+    return node.without_brackets().is_operator("|", "||") or node.is_call("diag", "us")
 
 
 def place_of(key: Key) -> str:

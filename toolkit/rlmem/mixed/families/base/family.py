@@ -54,30 +54,35 @@ class Family(ABC):
     """An outcome with its distribution and link. All but the normal one derive from `Generalised`.
 
     Attributes:
-        name: The value of `family=`.
+        name: The value of `family=`, and `other_names` what users may call it, in lower case and without punctuation.
         links: Those that it allows, the usual one first.
         options: Which of reml, ar1, quadrature, success and order it takes.
         dispersions: Its positive extra parameters, by their names in `Estimates.extras` and in a fit's summary.
         mean_name: The column of marginal means that holds them on the response scale.
-        tests: What the tests of its marginal means are called.
+        tests: What its classic tests are called.
+        weight_meaning: What a prior weight w does.
+        wider: For counts whose mean sets their variance, the name of the family that lets them vary more.
     """
 
     outcome: Outcome
     link: Link
 
     name: ClassVar[str]
+    other_names: ClassVar[tuple[str, ...]] = ()
     links: ClassVar[tuple[Link, ...]]
     options: ClassVar[tuple[str, ...]]
     dispersions: ClassVar[tuple[str, ...]] = ()
     mean_name: ClassVar[str] = "mean"
     tests: ClassVar[str]
+    weight_meaning: ClassVar[str] = "a row's variance is divided by w, as for a mean of w trials"
+    wider: ClassVar[str | None] = None
 
     # The outcome
 
     @classmethod
     def read(cls, response: Response) -> Outcome:
         values = cls.allowed(response.name, response.numbers(), response.design.rows)
-        return Outcome(response.name, values, np.ones(len(values)))
+        return Outcome(response.name, values, np.ones(len(values)), response.weights)
 
     @classmethod
     def allowed(cls, name: str, values: Floats, rows: Integers) -> Floats:
@@ -107,6 +112,16 @@ class Family(ABC):
     def has_row_noise(self) -> bool:
         """Whether each row has noise of its own, which a random effect for each row could not be told from."""
         return bool(self.dispersions)
+
+    @property
+    def precisions(self) -> Floats | float:
+        """What divides each row's variance."""
+        return 1.0 if self.outcome.weights is None else self.outcome.weights
+
+    @property
+    def sizes(self) -> Floats:
+        """The number of observations that each row stands for."""
+        return self.outcome.trials
 
     def ends(self) -> Ends | None:
         """Where predictors could settle the outcome (separation). A continuous outcome has no such values."""
@@ -158,6 +173,14 @@ class Family(ABC):
     @abstractmethod
     def draw(self, eta: Floats, estimates: Estimates, generator: np.random.Generator) -> Floats: ...
 
+    @abstractmethod
+    def scores(self, eta: Floats, estimates: Estimates) -> tuple[Floats, Floats]:
+        """The derivative in η of each row's log-likelihood, and the negative of its second derivative."""
+
+    def excess_variance(self, eta: Floats, leverage: Floats) -> float:
+        """The z of a score test for the `wider` family, given the share of each row that the fit has absorbed."""
+        return 0.0
+
     def predictions(self, predictor: Predictor, estimates: Estimates) -> pd.DataFrame:
         """The table of `predict` on the response scale."""
         return predictor.through(self.link, estimates)
@@ -177,9 +200,13 @@ class Family(ABC):
     # Wording
 
     @abstractmethod
-    def method(self, model: str, fitted: str, points: int) -> str:
+    def method(self, model: str, fitted: str, points: int, tests: str) -> str:
         """The sentence for a Methods section, around the `model` (its formula and errors) and how it was `fitted`."""
 
-    def cautions(self, design: Design, estimates: Estimates, coefficients: int, points: int) -> list[str]:
-        """Notes on what may be wrong with a fit that has so many estimated `coefficients` and quadrature `points`."""
+    def cautions(self, design: Design, estimates: Estimates, points: int) -> list[str]:
+        """Notes on what may be wrong with a fit that has so many quadrature `points`."""
+        return []
+
+    def classic_cautions(self, design: Design, estimates: Estimates, coefficients: int) -> list[str]:
+        """Notes on what only the classic tests get wrong, in a fit with so many estimated `coefficients`."""
         return []

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from rlmem.core.array_types import Integers
+from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
 from rlmem.formula import Design
 from rlmem.mixed.engine.laplace import Laplace
@@ -20,6 +20,7 @@ FEW_LEVELS_FOR_WALD = 20
 # The Laplace approximation is known to suffer with few single choices per level, or with very different levels.
 FEW_ROWS_PER_LEVEL = 5
 LARGE_SD = 5
+AMPLE_POINTS = 25
 OVERDISPERSED = 1.5
 # The noise behind a choice under each link: its name, its variance, and that in writing.
 _LATENT = {"logit": ("logistic", math.pi**2 / 3, "π²/3 = 3.29"), "probit": ("probit", 1.0, "1")}
@@ -34,6 +35,33 @@ class Generalised(Family, RowLikelihood):
     lme4_name: ClassVar[str | None] = None
     options: ClassVar[tuple[str, ...]] = ("quadrature",)
     tests = "Wald z tests"
+    weight_meaning = "a row counts as w identical rows"
+
+    @property
+    def frequencies(self) -> Floats | None:
+        return self.outcome.weights
+
+    @property
+    def precisions(self) -> Floats | float:
+        return 1.0
+
+    @property
+    def sizes(self) -> Floats:
+        return self.outcome.trials if self.frequencies is None else self.outcome.trials * self.frequencies
+
+    @property
+    def observations(self) -> Floats:
+        """Under a dispersion, the trials of a row are not independent."""
+        return self.sizes / np.maximum(self.outcome.trials, 1) if self.dispersions else self.sizes
+
+    def total(self, values: Floats) -> float:
+        """The sum over rows, each as often as it counts."""
+        return float(np.sum(values if self.frequencies is None else values * self.frequencies))
+
+    def scores(self, eta: Floats, estimates: Estimates) -> tuple[Floats, Floats]:
+        logs = np.log([estimates.extras[name] for name in self.dispersions])
+        rows = self.counted_rows(eta, np.append(logs, estimates.coefficients[: len(self.own_coefficients)]))
+        return rows.score, rows.weight
 
     def objective(self, problem: Problem, order: Integers) -> Laplace:
         likelihood = replace(self, outcome=self.outcome.take(order))
@@ -50,29 +78,26 @@ class Generalised(Family, RowLikelihood):
     def _saturated_loglik(self) -> float:
         with np.errstate(divide="ignore"):
             eta = self.link.apply(self.outcome.values / np.maximum(self.outcome.trials, 1))
-        return self.constant + float(self.rows(np.clip(eta, -_CERTAIN, _CERTAIN), np.empty(0)).loglik.sum())
+        return self.constant + float(self.counted_rows(np.clip(eta, -_CERTAIN, _CERTAIN), np.empty(0)).loglik.sum())
 
-    def method(self, model: str, fitted: str, points: int) -> str:
+    def method(self, model: str, fitted: str, points: int, tests: str) -> str:
         how = f"adaptive Gauss-Hermite quadrature, {points} points" if points > 1 else "Laplace approximation"
-        return (
-            f"{self.title} mixed model with a {self.link.name} link {model}, {fitted} ({how}); "
-            f"{self.tests} and 95% intervals."
-        )
+        kind = f"{self.title} mixed model with a {self.link.name} link"
+        return f"{kind} {model}, {fitted} ({how}); {tests} and 95% intervals."
 
-    def cautions(self, design: Design, estimates: Estimates, coefficients: int, points: int) -> list[str]:
+    def cautions(self, design: Design, estimates: Estimates, points: int) -> list[str]:
+        is_coarse = self.has_row_noise and not self.dispersions
+        return _approximation_bias(design, estimates, points) if is_coarse else []
+
+    def classic_cautions(self, design: Design, estimates: Estimates, coefficients: int) -> list[str]:
         notes = []
         fewest = min(design.random, key=lambda block: len(block.levels))
         if len(fewest.levels) < FEW_LEVELS_FOR_WALD:
             notes.append(
                 f'With only {len(fewest.levels)} levels of "{fewest.group}", z tests are too liberal for effects that '
-                "differ between them. Confirm a borderline one with compare_models(..., resamples=1000)."
+                'differ between them. The default, inference="small_sample", is not.'
             )
-        # A dispersion is fitted to the outcome's spread, and a single choice has no spread to get wrong.
-        if self.dispersions:
-            return notes
-        if not self.has_row_noise:
-            return notes + self._overdispersion(design, estimates, design.n - coefficients)
-        return notes if points > 1 else notes + _laplace_bias(design, estimates)
+        return notes if self.has_row_noise else notes + self._overdispersion(design, estimates, design.n - coefficients)
 
     def _overdispersion(self, design: Design, estimates: Estimates, freedom: int) -> list[str]:
         eta = estimates.fitted_eta(design)
@@ -81,7 +106,7 @@ class Generalised(Family, RowLikelihood):
         if (ratio := pearson.sum() / freedom) > max(OVERDISPERSED, 1 + 3 * math.sqrt(2 / freedom)):
             return [
                 f"The counts vary {ratio:.1f} times as much as the {self.name} family allows (overdispersion), so "
-                "the standard errors are too small. Add a random intercept for a column that numbers the rows."
+                f'the standard errors are too small. Set family="{self.wider}".'
             ]
         return []
 
@@ -98,16 +123,19 @@ class Generalised(Family, RowLikelihood):
         return Noise(f"Residual (fixed {name} constant / trials)", variance / trials, (note,))
 
 
-def _laplace_bias(design: Design, estimates: Estimates) -> list[str]:
+def _approximation_bias(design: Design, estimates: Estimates, points: int) -> list[str]:
+    if points >= AMPLE_POINTS:
+        return []
+    method = "The Laplace approximation" if points == 1 else f"Quadrature with {points} points"
     single = sum(len(block.names) for block in design.random) == 1
-    remedy = "Check with quadrature=25." if single else "Treat the estimates with caution."
+    remedy = f"Check with quadrature={AMPLE_POINTS}." if single else "Treat the estimates with caution."
     for block, term in zip(design.random, estimates.random, strict=True):
         variance = np.einsum("ij,ij->", block.matrix.T @ block.matrix, term.covariance) / design.n
         if variance > LARGE_SD**2:
             cause = f'the levels of "{block.group}" differ so much that many have only one outcome'
-        elif design.n < FEW_ROWS_PER_LEVEL * len(block.levels) and variance > 0:
+        elif points == 1 and design.n < FEW_ROWS_PER_LEVEL * len(block.levels) and variance > 0:
             cause = f'"{block.group}" has fewer than {FEW_ROWS_PER_LEVEL} rows per level'
         else:
             continue
-        return [f"The Laplace approximation can be biased here, since {cause}. {remedy}"]
+        return [f"{method} can be biased here, since {cause}. {remedy}"]
     return []

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
+from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Mention
 from rlmem.formula import Design
@@ -22,19 +23,22 @@ class Outcome:
     Attributes:
         values: Measurements, counts, successes or ranks.
         trials: The number of observations that each row sums.
+        weights: The prior weights, if there are any.
         levels: The labels of the ranks, if it has any, and `cells` the data's own value for each.
     """
 
     name: str
     values: Floats
     trials: Floats
+    weights: Floats | None = None
     levels: tuple[str, ...] = ()
     cells: tuple[object, ...] = ()
     notes: tuple[str, ...] = ()
     mentions: tuple[Mention, ...] = ()
 
     def take(self, rows: Integers) -> Self:
-        return replace(self, values=self.values[rows], trials=self.trials[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], trials=self.trials[rows], weights=weights)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Response:
     design: Design
     success: object
     order: Sequence[object] | None
+    weights: Floats | None
 
     @property
     def name(self) -> str:
@@ -73,6 +78,13 @@ def require_values(name: str, values: Floats, rows: Integers, valid: np.ndarray,
     if not valid.all():
         first = valid.argmin()
         raise RlmemError(f'"{name}" must hold {wanted}, but row {rows[first] + 1} holds {values[first]:g}.')
+
+
+def read_weights(design: Design, column: str) -> Floats:
+    weights = numeric_column(design.source, column)[design.rows]
+    wanted = "weights above 0 (leave out a row that is not to count)"
+    require_values(column, weights, design.rows, (weights > 0) & np.isfinite(weights), wanted)
+    return weights
 
 
 def as_counts(name: str, values: Floats, rows: Integers) -> Floats:

@@ -52,9 +52,9 @@ class ResponseScale:
         return f"the {self.mean_name.replace('_', ' ') if converted else self.link.name} scale"
 
 
-def probability_columns(probability: Floats, se: Floats) -> dict[str, Floats]:
+def probability_columns(probability: Floats, se: Floats, df: Floats) -> dict[str, Floats]:
     """Probabilities with intervals taken on the logit scale, which keeps them between 0 and 1."""
-    margin = critical_value(np.inf) * se / np.maximum(probability * (1 - probability), 1e-300)
+    margin = np.where(se > 0, critical_value(df), 0) * se / np.maximum(probability * (1 - probability), 1e-300)
     logit = LOGIT.apply(np.clip(probability, 1e-300, 1 - 1e-16))
     low, high = (LOGIT.inverse(logit + sign * margin) for sign in (-1, 1))
     return {"estimate": probability, "se": se, "ci_low": low, "ci_high": high}
