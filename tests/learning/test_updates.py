@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from rlmem import RlmemError, rank_test, t_test, trial_learning_rates
+from rlmem import RlmemError, rank_test, simulate_learning, t_test, trial_learning_rates
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROLES = {"participant": "id", "trial": "trial", "block": "block", "estimate": "guess", "outcome": "seen"}
@@ -37,7 +37,9 @@ def test_each_rule_on_a_case_worked_by_hand(trials):
     assert list(result.table["n"]) == [1, 1, 2, 2, 1, 0, 4]
     assert result.table["percent"].sum() == pytest.approx(100)
     person = result.details["participants"].iloc[0]
-    assert person[["mean_rate", "median_rate"]].tolist() == pytest.approx([1.45 / 4, 0.375])
+    assert person[["mean_rate", "median_rate"]].tolist() == pytest.approx(
+        [(50 + 16 + 20 + 200) / (100 + 64 + 100 + 400), 0.375]
+    )
     assert person["slope"] == pytest.approx(np.polyfit([10, 0, 8, -10, 20], [5, 0, 2, -2, 10], 1)[0])
     json.dumps(result.summary)
 
@@ -46,7 +48,7 @@ def test_row_order_index_and_types_change_nothing(trials):
     both = pd.concat([trials, trials.assign(id="p2", guess=trials["guess"] + 1)], ignore_index=True)
     shuffled = both.convert_dtypes().astype({"id": "category"}).sample(frac=1, random_state=0)
     given = shuffled.set_axis([0] * len(both))
-    plain, other = (trial_learning_rates(data, **ROLES) for data in (both, given))
+    plain, other = (trial_learning_rates(data, **ROLES, valid_range=[1, 100]) for data in (both, given))
     assert_allclose(other.details["trials"]["learning_rate"], plain.details["trials"]["learning_rate"][shuffled.index])
     assert_allclose(other.details["participants"]["slope"], plain.details["participants"]["slope"])
     assert list(given.columns) == list(both.columns)
@@ -62,8 +64,18 @@ def test_a_circular_scale_takes_the_shorter_way(period):
     assert rows["filled_estimate"][4] == pytest.approx(355 / 360 * period)
 
 
-def test_degrees_with_a_period_in_radians_are_pointed_out(trials):
-    assert "Check its units" in trial_learning_rates(trials, **ROLES, period=2 * np.pi).notes[0]
+def test_degrees_with_a_period_in_radians_are_refused(trials):
+    with pytest.raises(RlmemError, match="over twice the period"):
+        trial_learning_rates(trials, **ROLES, period=2 * np.pi)
+
+
+def test_the_untrimmed_mean_rate_is_near_the_true_one_and_a_code_is_no_estimate(estimation_task):
+    schedule = pd.DataFrame({"id": np.repeat(range(30), 200), "block": 1, "trial": [*range(200)] * 30, "mean": 50})
+    data = simulate_learning(schedule, "td", estimation_task, {"alpha": 0.3, "sigma": 1}).table
+    roles = {"participant": "id", "trial": "trial", "estimate": "guess", "outcome": "points"}
+    assert_allclose(trial_learning_rates(data, **roles).details["participants"].mean_rate, 0.3, atol=0.06)
+    with pytest.raises(RlmemError, match=r"is -1 in row 8.*valid_range"):
+        trial_learning_rates(data.assign(guess=data.guess.mask(data.trial == 7, -1)), **roles)
 
 
 def test_percentiles_are_taken_within_groups():
@@ -88,6 +100,7 @@ def test_rates_at_a_limit_stay_unless_ties_are_trimmed(ties, kept):
 def test_a_row_without_keys_is_a_gap(trials):
     trials.loc[1, "id"] = None
     for roles in (ROLES, ROLES | {"trial": None}):
+        roles = roles | {"valid_range": [1, 100]}
         assert list(trial_learning_rates(trials, **roles).details["trials"]["status"][:2]) == [
             "no_next_estimate",
             "missing",

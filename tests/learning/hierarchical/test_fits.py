@@ -137,7 +137,7 @@ def test_a_study_passes_the_caveats_on(trials, tmp_path):
         task = {table="trials", participant="id", trial="trial", reset="block", estimate="guess", outcome="points", outcome_range=[0, 100]}
         fits.td = {model="td", method="hierarchical", by="age", warmup=200, max_iterations=100}
         tables.people = {table="td.participants", columns={width="alpha_hdi_high - alpha_hdi_low"}}
-        analyses.test = {kind="t_test", data="people", columns="alpha", group="age"}
+        analyses.test = {kind="t_test", data="people", columns="alpha"}
         figures.rates.panels = [{kind="histogram", data="people", x="alpha"}]
     """)  # noqa: E501
     assert "problem" not in set(rlmem.check_study(tmp_path / "study.toml").table.iloc[:, 0])

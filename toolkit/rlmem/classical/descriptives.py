@@ -22,7 +22,7 @@ def _check(columns: Names, by: Names | None) -> None:
     require_distinct(as_list(columns) + as_list(by))
 
 
-@analysis(columns=("columns", "by"), check=_check, quick=True)
+@analysis(columns=("columns", "by"), check=_check, quick=True, tests=False)
 def describe(data: pd.DataFrame, columns: Names, *, by: Names | None = None) -> Result:
     """Summarise columns, overall or within the groups of `by`.
 

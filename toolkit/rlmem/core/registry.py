@@ -16,6 +16,7 @@ from rlmem.core.arguments import as_list
 from rlmem.core.errors import require_choice
 from rlmem.core.participants import people_among
 from rlmem.core.result import ANOVA, Result, Scalar
+from rlmem.core.shrinkage import SHRUNK_WITHIN, refuse_test_between_cells
 from rlmem.core.suspects import refuse_codes
 
 Function = TypeVar("Function", bound=Callable[..., Result])
@@ -90,6 +91,7 @@ class Analysis:
         quick: It takes no longer than a look at the data, so `rlmem check` runs it.
         rehearse: For any other, what `rlmem check` can tell from the data. It is passed all the arguments, with the
             table `data` but no result, and the columns of `data` that await a fit.
+        tests: It may test one of its columns against another, and does not only describe them.
         has_terms: Its rows are the coefficients of its `formula`.
         trace: If it repeats the steps from a learning fit to its `fit`: adds to that fit the routes that a study has.
         in_study: It can be the `kind` of an analysis in a study file.
@@ -107,6 +109,7 @@ class Analysis:
     check: Callable[..., object] | None = None
     quick: bool = False
     rehearse: Callable[[dict[str, Any], Collection[str]], Rehearsal] | None = None
+    tests: bool = True
     has_terms: bool = False
     trace: Callable[..., Result] | None = None
     in_study: bool = True
@@ -160,6 +163,8 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
             entry.require_settings(arguments)
             if isinstance(data := arguments.get("data"), pd.DataFrame) and data.attrs:
                 refuse_codes(data, [*entry.named_columns(arguments), *_words_in(arguments.get("formula"))])
+            if isinstance(data, pd.DataFrame) and SHRUNK_WITHIN in data and entry.tests:
+                _refuse_shrunken(entry, data, arguments)
             result = function(*positional, **named)
             fits = [fit for key in RESULT_ARGUMENTS for fit in _results_in(arguments.get(key))]
             ids = [*result.id_columns, *(entry.participant_columns(arguments) or _crowded_groupings(arguments))]
@@ -172,6 +177,15 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
         return typing.cast(Function, call)
 
     return register
+
+
+def _refuse_shrunken(entry: Analysis, data: pd.DataFrame, arguments: Mapping[str, Any]) -> None:
+    held, formula = _names_in(arguments, ("by", "covariates")), arguments.get("formula")
+    named = [
+        name for name in entry.named_columns(arguments) if name not in (*held, *entry.participant_columns(arguments))
+    ]
+    outcomes = _words_in(formula.partition("~")[0]) if isinstance(formula, str) else named
+    refuse_test_between_cells(data, outcomes, [*named, *_words_in(formula)], held)
 
 
 @functools.lru_cache(maxsize=1024)

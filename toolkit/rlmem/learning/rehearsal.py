@@ -10,6 +10,7 @@ import pandas as pd
 from rlmem.core.columns import complete_rows, is_blank, with_columns
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.registry import Rehearsal
+from rlmem.core.shrinkage import SHRUNK_WITHIN
 from rlmem.learning.hierarchical.cells import cell_columns, checked_cells
 from rlmem.learning.hierarchical.populations import specify_hierarchy
 from rlmem.learning.kernel.compiled_model import Engine
@@ -59,6 +60,8 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
     if trials and isinstance(arguments["parameters"], Mapping):
         given_parameters(arguments["parameters"], specification, trials, profiled=False)
     by_person, by_trial = _awaited_columns(specification, task, rows, hierarchical, arguments["parameters"] is None)
+    if by:
+        by_person[SHRUNK_WITHIN] = 1.0
     tables = {
         "participants": keyed(rows[[task.participant, *by]].drop_duplicates(), by_person),
         "trials": keyed(task.key_table(rows), by_trial),

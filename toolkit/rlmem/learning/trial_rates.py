@@ -16,6 +16,7 @@ from rlmem.core.errors import RlmemError, require_columns, require_flag
 from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, name_values
+from rlmem.learning.task.doubts import stray_code
 
 # In the order in which they apply: a trial is counted under the first that it meets.
 RULES = {
@@ -27,6 +28,7 @@ RULES = {
     "extreme_rate": "with a rate beyond the percentile limits",
 }
 ROUNDING = 1e-12
+WEIGHTED = " A participant's mean rate weights each rate by its squared prediction error."
 
 
 def _check(
@@ -103,7 +105,8 @@ def trial_learning_rates(
         `status` (a rule, or "kept") and, for model fitting, `filled_estimate`, in which an invalid estimate is
         replaced by the mean of its valid neighbours.
         `details["participants"]`: `n` rates with their `mean_rate` and `median_rate`, and the least-squares `slope`
-        of update on error over the `n_updates` trials that have both, whatever their rate.
+        of update on error over the `n_updates` trials that have both, whatever their rate. A small error gives a huge
+        rate, so without `trim` the mean weights each rate by its squared error.
     """
     keys = [name for name in (participant, block, trial, by) if name is not None]
     require_columns(data, [*keys, estimate, outcome])
@@ -118,6 +121,7 @@ def trial_learning_rates(
     invalid = (estimates < low) | (estimates > high) | np.isinf(estimates)
     # A final NaN, which the row number -1 picks.
     valid = np.append(np.where(invalid | ~placed, np.nan, estimates), np.nan)
+    _refuse_doubtful(valid[:-1], outcomes, estimate, period, ranged=valid_range is not None)
     pe = _difference(np.where(np.isinf(outcomes), np.nan, outcomes), valid[:-1], period)
     update = _difference(valid[following], valid[:-1], period)
     rate = update / np.where(pe == 0, 1, pe) + 0.0
@@ -143,14 +147,12 @@ def trial_learning_rates(
     notes = [f'The data\'s own column "{name}" is replaced in the table of trials.' for name in added if name in data]
     if block is None:
         notes.append("No block column was named, so each participant's trials were taken as one block.")
-    if period is not None and (np.abs(valid) > 2 * period).any():
-        notes.append(f'Some values of "{estimate}" are over twice the period of {period:g}. Check its units.')
     lost = [f"{(status == rule).sum():,} {why}" for rule, why in RULES.items() if (status == rule).any()]
     if lost:
         excluded = count(int((status != "kept").sum()), "trial")
         notes.append(f"No learning rate for {excluded} of {len(data):,}: {'; '.join(lost)}.")
     trials = data.drop(columns=list(added), errors="ignore").reset_index(drop=True).assign(**added)
-    people = _participants(trials, [participant] if by is None else [participant, by])
+    people = _participants(trials, [participant] if by is None else [participant, by], weighted=trim is None)
     if (people["n"] == 0).any():
         notes.append(f"No learning rate at all for {name_values(participant, people[participant][people['n'] == 0])}.")
     return Result(
@@ -158,9 +160,26 @@ def trial_learning_rates(
         summary={"n": int((status == "kept").sum()), "rows": len(data), "participants": people[participant].nunique()},
         details={"trials": trials, "participants": people},
         method=_describe_rates(period, valid_range, last_trials, unsigned)
-        + _describe_trim(percentiles, trim_ties, zero_errors, by),
+        + (WEIGHTED if trim is None else _describe_trim(percentiles, trim_ties, zero_errors, by)),
         notes=tuple(notes),
     )
+
+
+def _refuse_doubtful(estimates: Floats, outcomes: Floats, name: str, period: float | None, ranged: bool) -> None:
+    if period is not None and (far := np.abs(estimates) > 2 * period).any():
+        raise RlmemError(
+            f'"{name}" is {estimates[far][0]:g} in row {far.argmax() + 1}, over twice the period of {period:g}. Give '
+            "both in one unit or, if that is a code or a slip, exclude it by valid_range."
+        )
+    seen = outcomes[np.isfinite(outcomes)]
+    code = (
+        None if ranged or not len(seen) else stray_code(estimates, seen.min(initial=0), seen.max(initial=period or 0))
+    )
+    if code is not None:
+        raise RlmemError(
+            f'"{name}" is {code:g} in row {(estimates == code).argmax() + 1}, apart from all other estimates, as a '
+            "code for no response is. Give the lowest and highest real estimate as valid_range."
+        )
 
 
 def _refuse_clash(given: list[str], ours: Container[str]) -> None:
@@ -251,10 +270,14 @@ def _tally(status: NDArray, rates: int, by: str | None, level: object) -> pd.Dat
     return table
 
 
-def _participants(trials: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+def _participants(trials: pd.DataFrame, keys: list[str], weighted: bool) -> pd.DataFrame:
     trials = trials[complete_rows(trials, keys)[0]]
     by = [trials[name] for name in keys]
     people = trials["learning_rate"].groupby(by, observed=True).agg(n="count", mean_rate="mean", median_rate="median")
+    if weighted:  # a rate's variance is inverse to its squared error, and a plain mean of ratios has no finite one
+        weight = (trials["pe"] ** 2).where(trials["learning_rate"].notna())
+        total = weight.groupby(by, observed=True).sum(min_count=1)
+        people["mean_rate"] = (weight * trials["learning_rate"]).groupby(by, observed=True).sum() / total
     pairs = trials[["pe", "update"]].where(trials["pe"].notna() & trials["update"].notna(), axis=0)
     grouped = pairs.groupby(by, observed=True)
     sums = (pairs - grouped.transform("mean")).mul(pairs["pe"] - grouped["pe"].transform("mean"), axis=0)

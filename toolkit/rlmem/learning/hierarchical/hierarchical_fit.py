@@ -12,6 +12,7 @@ from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.result import Scalar
 from rlmem.core.seeds import stream
+from rlmem.core.shrinkage import SHRUNK_WITHIN
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.caveats import AT_BOUND, SHRUNKEN, bound_flags, cell_notes
@@ -172,8 +173,9 @@ def _people(
     """People's posterior medians, the tables `participants` and `trials` at them, and notes on flagged people."""
     specification, batch, size = engine.specification, trials.batch, len(trials.people)
     estimates, waic, converged = np.empty((size, len(specification.names))), np.empty(size), np.empty(size, dtype=bool)
-    limits: dict[str, Floats] = {}
-    for fitted in cells:
+    limits, within = dict[str, Floats](), np.empty(size, dtype=object)
+    for number, fitted in enumerate(cells, 1):
+        within[fitted.cell.members] = f"cell {number}"
         members, draws = fitted.cell.members, fitted.posterior.people.reshape(*fitted.posterior.people.shape[:2], -1)
         estimates[members] = np.median(draws, axis=2)
         waic[members], converged[members] = fitted.assessment.waic, fitted.posterior.converged
@@ -198,6 +200,7 @@ def _people(
         trials.roster,
         {name: np.where(n > 0, values, np.nan) for name, values in numbers.items()},
         {"n": n.astype(int), **quality},
+        {SHRUNK_WITHIN: within} if len(cells) > 1 else {},
         {"flag": diagnostics.flag_texts(flags), "converged": converged},
     )
     return estimates, {"participants": participants, "trials": _trial_table(engine, trials, output, converged)}, notes

@@ -159,7 +159,8 @@ def stray_code(estimates: Floats, low: float, high: float) -> float | None:
         could_be_code = outside >= 0 or value == 0 or label(value) in USUAL_CODES
         apart = could_be_code and gap > max(0.1 * span, 5 * np.median(gaps))
         repeated = counts[end] >= 3 and (apart or (alone_outside and value <= 0))
-        if value.is_integer() and (repeated or outside > span or (alone_outside and label(value) in USUAL_CODES)):
+        usual = label(value) in USUAL_CODES and (alone_outside or (outside > 0 and apart))
+        if value.is_integer() and (repeated or usual or (outside > span and gap > 0.1 * span)):
             return value
     return None
 
