@@ -200,6 +200,12 @@ CASES: list[tuple[str, str, Callable[[Inputs], dict[str, Any]]]] = [
         "",
         lambda s: {"data": s.table("choices"), "model": "td", "task": BINARY, "parameters": {"alpha": 0.3, "beta": 5}},
     ),
+    ("parameter_reliability", "Split-half", lambda s: {"fits": s.rstd, "jobs": 1}),
+    (
+        "model_selection",
+        "2 models",
+        lambda s: {"data": s.rstd.details["participants"], "columns": ["bic", "aic"], "measure": "bic"},
+    ),
     ("predictive_check", "100 simulations", on_fit("rstd")),
     (
         "simulate_recovery",

@@ -136,10 +136,13 @@ print(len(compilations.buffer))
 """
 
 
-def test_a_second_process_compiles_nothing(tmp_path):
+def test_a_second_process_compiles_nothing_though_the_file_has_another_name(tmp_path):
     (tmp_path / "own.py").write_text(OWN_MODEL.replace("return pe, p[0]", f"return pe, {random.random()}"))  # new code
     (tmp_path / "run.py").write_text(COUNT_COMPILATIONS)
-    first, second = (subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True) for _ in range(2))
+    first = subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True)
+    (tmp_path / "own.py").rename(tmp_path / "moved.py")
+    (tmp_path / "run.py").write_text(COUNT_COMPILATIONS.replace("own", "moved"))
+    second = subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True)
     assert int(first.stdout) > 0
     assert (int(second.stdout), first.stderr, second.stderr) == (0, b"", b"")
 

@@ -21,10 +21,12 @@ from .core.result import Result as Result
 from .data.join import join as join
 from .data.read import read_table as read_table
 from .learning.checks.compare_learning import compare_learning as compare_learning
+from .learning.checks.model_selection import model_selection as model_selection
 from .learning.checks.predictive import predictive_check as predictive_check
 from .learning.checks.recovery import simulate_recovery as simulate_recovery
 from .learning.checks.recovery_summaries import model_recovery as model_recovery
 from .learning.checks.recovery_summaries import parameter_recovery as parameter_recovery
+from .learning.checks.reliability import parameter_reliability as parameter_reliability
 from .learning.checks.simulate import simulate_learning as simulate_learning
 from .learning.fit_learning import fit_learning as fit_learning
 from .learning.hierarchical.compare_cells import winning_models as winning_models

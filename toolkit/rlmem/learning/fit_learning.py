@@ -1,7 +1,7 @@
 """Fitting a learning model: its settings, and the choice between `map` and `hierarchical`."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -14,7 +14,7 @@ from rlmem.learning.hierarchical.hierarchical_fit import fit_hierarchy
 from rlmem.learning.hierarchical.populations import specify_hierarchy
 from rlmem.learning.hierarchical.sampling import Sampling
 from rlmem.learning.learning_fit import LearningFit
-from rlmem.learning.map.map_fit import fit_each, require_starts
+from rlmem.learning.map.map_fit import DEFAULT_STARTS, fit_each, require_starts
 from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.contract import LearningModel
 from rlmem.learning.models.parameter_tables import GivenParameters
@@ -22,8 +22,6 @@ from rlmem.learning.models.specification import Extras, specify
 from rlmem.learning.rehearsal import rehearse_fit
 from rlmem.learning.task.task import Task, as_task
 from rlmem.learning.task.trials import read_trials
-
-DEFAULT_STARTS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +148,9 @@ def fit_learning(
     stated = specify_hierarchy if method == "hierarchical" else specify
     specification = stated(model, task, response, extras, priors, bounds)
     trials = with_named_columns(read_trials(data, task), [specification])
+    if task.forgone and not specification.learns_forgone and "forgone" not in specification.usage.names:
+        unused = 'This model does not learn from forgone outcomes; with extras=["forgone"] it would.'
+        trials = replace(trials, notes=(*trials.notes, unused))
     if method == "hierarchical":
         sampling = Sampling.stated(
             chains=chains, warmup=warmup, iterations=iterations, thin=thin, max_iterations=max_iterations

@@ -14,9 +14,10 @@ from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.data.join import partners
 from rlmem.learning.checks.replay import refuse_replay
 from rlmem.learning.checks.simulate import simulate_learning
-from rlmem.learning.fit_learning import DEFAULT_STARTS, fit_learning
+from rlmem.learning.fit_learning import fit_learning
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import LearningFit
+from rlmem.learning.map.map_fit import DEFAULT_STARTS
 from rlmem.mixed.model.model import specify
 from rlmem.mixed.model.other_rows import participant_block, with_matrices
 from rlmem.mixed.refit.planned_design import cells_of, even_sample

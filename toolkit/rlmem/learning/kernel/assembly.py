@@ -42,7 +42,7 @@ class Assembly(NamedTuple):
     work: int
 
     def plain(self) -> Callable[..., float]:
-        return _Copier(self.names, lambda copy: copy).copy(loop.run_trials)
+        return _Copier(self.names, lambda copy, _: copy).copy(loop.run_trials)
 
     def compiled(self) -> Any:
         """From this process or the disk if possible. The key stands for all that goes into the machine code."""
@@ -146,9 +146,9 @@ def _kernel_source() -> str:
     return hashlib.sha256("".join(map(inspect.getsource, (loop, views, sys.modules[__name__]))).encode()).hexdigest()
 
 
-def _inlined(function: FunctionType) -> Any:
+def _inlined(function: FunctionType, users: bool) -> Any:
+    """Only a user's function has its indices checked."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # only the loop will call it
-    users = not function.__module__.startswith("rlmem.")
     return numba.njit(function, error_model="numpy", forceinline=True, boundscheck=users, **options)
 
 
@@ -158,16 +158,17 @@ class _Copier:
     The `suffix` goes on their names, by which numba files its cache and links machine code.
     """
 
-    def __init__(self, names: dict[str, Any], finish: Callable[[FunctionType], Any], suffix: str = "") -> None:
+    def __init__(self, names: dict[str, Any], finish: Callable[[FunctionType, bool], Any], suffix: str = "") -> None:
         self.names, self.finish, self.suffix = names, finish, suffix
         self.finished: dict[FunctionType, Any] = {}
 
     def copy(self, function: FunctionType | Any) -> FunctionType:
-        names = dict(function.__globals__)
+        # Cached code imports the modules of its functions, and a user's may be gone by then.
+        names = function.__globals__ | {"__name__": loop.__name__}
         cells = {name: CellType() for name in function.__code__.co_freevars}
         copy = FunctionType(function.__code__, names, None, function.__defaults__, tuple(cells.values()))
-        copy.__qualname__, copy.__module__ = f"{function.__name__}{self.suffix}", function.__module__ or "__main__"
-        self.finished[function] = self.finish(copy)
+        copy.__qualname__ = f"{function.__name__}{self.suffix}"
+        self.finished[function] = self.finish(copy, not str(function.__module__).startswith("rlmem."))
         own = self.names if function.__globals__ is vars(loop) else {}
         for name, value in code.outside(function).items():
             value = own.get(name, value)

@@ -20,7 +20,7 @@ from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.trials import Trials
 
-MOST_STARTS = 10_000
+DEFAULT_STARTS, MOST_STARTS = 30, 10_000
 PEOPLE_PER_TASK = 16
 LONG_SEARCH = 2_000_000  # rows times starts: worth a progress bar, and a cluster
 
