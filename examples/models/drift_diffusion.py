@@ -4,6 +4,7 @@ import math
 import random
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rlmem import LearningModel, Parameter
@@ -65,3 +66,9 @@ def schedule() -> pd.DataFrame:
     """40 people, each in 4 blocks of 40 trials."""
     keys = pd.MultiIndex.from_product([range(1, 41), range(1, 5), range(1, 41)], names=["id", "block", "trial"])
     return keys.to_frame(index=False)
+
+
+def people(seed: int) -> pd.DataFrame:
+    ranges = {"alpha": (0.1, 0.6), "drift": (1.5, 5), "boundary": (1, 2.2), "delay": (0.2, 0.5)}
+    generator = np.random.default_rng(seed)
+    return pd.DataFrame({"id": range(1, 41)} | {name: generator.uniform(*ends, 40) for name, ends in ranges.items()})
