@@ -12,8 +12,7 @@ from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import analysis
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.data.join import partners
-from rlmem.learning.checks.replay import refuse_replay
-from rlmem.learning.checks.simulate import simulate_learning
+from rlmem.learning.checks.simulate import Simulator, simulate_learning
 from rlmem.learning.fit_learning import fit_learning
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import LearningFit
@@ -103,7 +102,7 @@ class _Study:
         self.recipe, self.model, self.estimates = fit.recipe, fit.model, fit.estimates
         recipe, trials = fit.recipe, fit.recipe.learning.trials
         task = trials.task
-        refuse_replay(recipe.learning.specification, trials)
+        Simulator.of(recipe.learning.specification, trials)  # refuses a simulation that cannot be right
         self.keys = recipe.keys_in(recipe.data)
         self.schedule = Template(trials.data, {key: key for key in task.keys}, trials)
         held = {address: recipe.work.table(address) for address in recipe.held}

@@ -50,7 +50,10 @@ class Simulator:
             )
         refuse_replay(specification, trials)
         pays = task.payoffs is None and "outcome" in usage(model.draw, model.environment).assigned
-        return cls(engine, trials, None if pays else read_payoffs(trials))
+        payoffs = None if pays else read_payoffs(trials)
+        if payoffs and payoffs.decks and engine.layout.cues is not None:
+            raise RlmemError(f'The model "{model.name}" sets the cue, so its environment must deal any decks too.')
+        return cls(engine, trials, payoffs)
 
     def play(
         self, people: Integers, parameters: Floats, generators: Sequence[np.random.Generator]
