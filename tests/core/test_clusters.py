@@ -29,14 +29,25 @@ TASK = {
     },
 }
 OWN_MODEL = """
+import random
 import rlmem
 
-def step(values, memory, trial, p):
-    pe = trial.outcome - values[trial.chosen]
-    values[trial.chosen] += p[0] * pe
-    return pe, p[0]
+def error(values, trial):
+    return trial.outcome - values[trial.chosen]
 
-MINE = rlmem.LearningModel("mine", step, [rlmem.Parameter("alpha", (0, 1), "beta(2, 2)")])
+def step(values, memory, trial, p):
+    pe = error(values, trial)
+    values[trial.chosen] += p.alpha * pe
+    return pe, p.alpha
+
+def environment(memory, trial, following):
+    memory.trials += 1
+    trial.outcome = random.random() < (0.8 if trial.chosen == trial.option.red else 1 / memory.trials)
+
+MINE = rlmem.LearningModel(
+    "mine", step, [rlmem.Parameter("alpha", (0, 1), "beta(2, 2)")],
+    memory={"trials": ()}, derived={"kept": lambda p: 1 - p.alpha}, environment=environment,
+)
 """
 BOOTSTRAP = '[analyses.boot]\nkind = "parametric_bootstrap"\nfit = "recognition"\nresamples = {}'
 

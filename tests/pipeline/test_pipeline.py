@@ -242,3 +242,21 @@ def test_the_example_fits_the_papers_model_and_names_only_what_exists(shared, tm
     (tmp_path / "model.toml").write_text(example.read_text("utf-8").partition("[analyses.permuted]")[0], "utf-8")
     fit = rlmem.run_study(tmp_path / "model.toml", data=data, jobs=1)["memory"]
     assert fit.table.statistic.iloc[-1] == pytest.approx(3.45, abs=0.005)
+
+
+def surprised(values, memory, trial, p):
+    pe = trial.outcome - values[trial.chosen]
+    values[trial.chosen] += p.alpha * pe
+    return abs(pe)
+
+
+def test_a_model_with_its_own_outputs_and_extras_goes_through_the_pipeline(tables):
+    choices, memory = tables
+    model = rlmem.LearningModel(
+        "own", surprised, [rlmem.Parameter("alpha", (0, 1), "beta(2, 2)")], outputs=["surprise"]
+    )
+    learning = rlmem.fit_learning(choices, model, TASK, extras=["stickiness"], starts=2)
+    fit = rlmem.pipeline_model("rating ~ surprise + (1 | id)", memory, learning)
+    power = rlmem.pipeline_power(fit, "surprise", effect=[0, 4], simulations=20, jobs=1).table.power
+    assert power[0] < 0.3 < 0.9 < power[1]
+    assert rlmem.parameter_uncertainty(fit, draws=10, jobs=1).table.term.tolist() == fit.table.term.tolist()

@@ -82,7 +82,9 @@ def refuse_old_values(recipe: Recipe, held: list[str]) -> None:
     keys, task = recipe.keys_in(recipe.data), learning.trials.task
     other = tables_at(learning, _other_parameters(learning))
     sources = {"participants": list(parameter_columns(learning.specification, learning.estimates))}
-    sources["trials"] = ["pe", "value"] if task.trial and set(task.trial) <= set(keys) else []
+    sources["trials"] = (
+        [*learning.specification.outputs, "value"] if task.trial and set(task.trial) <= set(keys) else []
+    )
     for part, names in sources.items():
         at = partners(recipe.data, other[part], {key: name for key, name in keys.items() if key in other[part]})
         for column in held:
