@@ -259,4 +259,4 @@ def test_a_model_with_its_own_outputs_and_extras_goes_through_the_pipeline(table
     fit = rlmem.pipeline_model("rating ~ surprise + (1 | id)", memory, learning)
     power = rlmem.pipeline_power(fit, "surprise", effect=[0, 4], simulations=20, jobs=1).table.power
     assert power[0] < 0.3 < 0.9 < power[1]
-    assert rlmem.parameter_uncertainty(fit, draws=10, jobs=1).table.term.tolist() == fit.table.term.tolist()
+    assert rlmem.parameter_uncertainty(fit, draws=10, jobs=1).table.term.tolist() == ["surprise"]

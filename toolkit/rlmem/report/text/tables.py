@@ -18,6 +18,7 @@ MOST_ROWS = 100
 YES_OR_NO = {True: "yes", False: "no"}
 # With these, a hierarchical fit's tables would be wider than the page.
 LEFT_FOR_CSV = ["dic_difference", "waic_penalty", "share_below_zero"]
+LEFT_BY_COMPARISONS = ["sum_aic", "wins_aic"]  # likewise; the conclusion names them if they disagree
 # Beside either pair of columns, a term only repeats them.
 TERM_SPELT_OUT = ({"model", "parameter"}, {"model", "dic"}, {"parameter", "quantity"})
 # These keep their decimals even where every value happens to be whole.
@@ -145,6 +146,8 @@ def printed(
     top = without_sides(table.head(MOST_ROWS))
     if scale.posterior:
         top = _narrowed(top)
+    if "protected_exceedance" in top:
+        top = top.drop(columns=LEFT_BY_COMPARISONS, errors="ignore")
     if "term" in top and any(pair <= set(top) for pair in TERM_SPELT_OUT):
         top = top.drop(columns="term")
     cells = {str(name): _cells(str(name), column, name_of, scale) for name, column in top.items()}
@@ -212,6 +215,8 @@ def heading(name: str, name_of: Callable[[object], str]) -> str:
         return text
     if name.endswith("_ci"):
         return f"95% CI of {heading(name.removesuffix('_ci'), name_of)}"
+    if (stem := name.removesuffix("_se")) != name and name not in HEADINGS and name_of(stem) != stem:
+        return f"SE of {name_of(stem)}"
     if name.endswith("_interval"):
         return "Its 95% interval"
     if name.endswith("_hdi"):
