@@ -33,7 +33,9 @@ def test_stickiness_with_missed_trials_and_then_memory(shared):
 
     errors = fit.details["trials"].assign(probed=learning.probed.to_numpy()).dropna(subset="pe")
     probes = rows[(rows.type == 1) & (rows.choice >= 0)].merge(errors, on=["id", "probed"])
-    memory = rlmem.mixed_model("hit ~ pe + abs(pe) + (1 | id)", probes.assign(hit=probes.choice < 2), "binomial")
+    memory = rlmem.mixed_model(
+        "hit ~ pe + abs(pe) + (1 | id)", probes.assign(hit=probes.choice < 2), "binomial", inference="classic"
+    )
     assert memory.summary["n"] == 12_518
     np.testing.assert_allclose(memory.table.estimate, [1.70782, 0.02319, -0.06638], atol=1e-4)
 
