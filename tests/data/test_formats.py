@@ -165,6 +165,13 @@ def test_matlab_vectors_with_a_single_value_and_one_that_does_not_fit(tmp_path):
         assert "odds" in table.attrs["notes"][0]
 
 
+def test_matlab_vectors_of_two_lengths_need_a_choice(tmp_path):
+    variables = {"cue": range(50), "best": range(50), "pick": range(17), "rt": range(17)}
+    with pytest.raises(rlmem.RlmemError, match='"cue", "pick"'):
+        matlab(tmp_path, variables)
+    assert list(matlab(tmp_path, variables, sheet="pick")) == ["pick", "rt"]
+
+
 def test_matlab_struct_arrays_of_trials_and_of_people(tmp_path):
     trials = matlab(tmp_path, {"trial": structs(key=["f", "j", "f"], rt=[0.5, [], 0.7])})
     assert (trials.key.tolist(), trials.rt.isna().tolist()) == (["f", "j", "f"], [False, True, False])

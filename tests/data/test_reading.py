@@ -30,6 +30,7 @@ SAVED_FORMS = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "footer": CLEAN + "Total,,7.416\n\nExported on 3 May,,\n",
     "units": CLEAN.replace("rt\n", "rt\n,,s\n"),
+    "dashes for units": CLEAN.replace("rt\n", "rt\n-,-,-\n"),
     "units in brackets": CLEAN.replace("rt\n", "rt\n-,[label],(Sekunden)\n"),
     "full-width digits": CLEAN.replace("2,wach,1.304", "２,wach,１．３０４"),
     "spaces around quoted cells": CLEAN.replace("müde", ' "müde" '),
@@ -64,6 +65,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
         (b"PK\x03\x04\x00\x00\x08\x00\x00", "not text"),
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ("1,5;;a\n2,5;b\n3,5;c;;d\n", "line 1 looks like data"),
+        ("a.jpg,1\nb.jpg,2\n", "line 1 looks like data"),
         ("s1,left,0.5\ns1,right,0.7\n", "line 1 looks like data"),
         ('a,b\n1,"x\n2,y\n3,"z\n', "stray quotation mark in line 2"),
         (b"\xef\xbb\xbfa,b\n1,\xfc\n", "line 2 is not text in UTF-8"),
@@ -200,6 +203,7 @@ def test_an_assumed_encoding_is_named_and_another_can_be_stated(save):
 
 def test_skip_says_where_the_header_is(save):
     pd.testing.assert_frame_equal(rlmem.read_table(save('Lab,"room,4\nA,B,C\n' + CLEAN), skip=2), EXPECTED)
+    assert list(rlmem.read_table(save("name,1,2\nann,4,5\n"))) == ["name", "1", "2"]
     assert list(rlmem.read_table(save("0.5,1.5\n1,2\n"), skip=0)) == ["0.5", "1.5"]
 
 

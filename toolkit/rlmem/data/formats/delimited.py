@@ -73,11 +73,10 @@ def read_grid(text: str, skip: int) -> Grid:
 
 
 def _separator(lines: Sequence[str]) -> str:
-    def fit(separator: str) -> tuple[bool, bool, int, int]:
-        counts = [line.count(separator) for line in lines]
-        split = np.flatnonzero(counts)
+    def fit(separator: str) -> tuple[bool, bool, int]:
+        split = np.flatnonzero([separator in line for line in lines])
         unbroken = split[-1] - split[0] < len(split)
-        return 2 * len(split) > len(lines), unbroken, len(split), -len(set(counts))
+        return 2 * len(split) > len(lines), unbroken, len(split)
 
     best = max((sign for sign in SEPARATORS if any(sign in line for line in lines)), key=fit, default=None)
     words = [len(line.split()) for line in lines]

@@ -90,13 +90,22 @@ def _header_row(rows: list[list[str]], grid: Grid, at_top: bool) -> int:
         # Under a narrower row, one with numbers or with a value that recurs below it is data with a field too many.
         if index > filled[0]:
             return filled[0] if numerals or recurs(index) else index
-        if not any(map(is_word, cells)) or (numerals and (recurs(index) or not all(map(str.isdigit, numerals)))):
+        if not any(map(is_word, cells)) or (numerals and (recurs(index) or not _has_numbered_columns(rows[index:]))):
             raise RlmemError(
                 f"line {grid.lines[index]} looks like data. Add a header row, or name the columns with header; "
                 f"if it is the header, set skip to {grid.lines[index] - 1}."
             )
         break
     return filled[0]
+
+
+def _has_numbered_columns(rows: list[list[str]]) -> bool:
+    """Whether the numbers in a first row are names: they count up, or other numbers have a word above them."""
+    numerals = [cell for cell in rows[0] if is_numeral(cell)]
+    if len(numerals) > 1 and all(map(str.isdecimal, numerals)) and (np.diff(list(map(int, numerals))) > 0).all():
+        return True
+    columns = (column for column in zip(*rows, strict=True) if is_word(column[0]))
+    return any(any(map(is_numeral, column[1:])) and not any(map(is_word, column[1:])) for column in columns)
 
 
 def _has_row_names(grid: Grid, cells: pa.Table, named: int) -> bool:
@@ -190,7 +199,7 @@ def _units(cells: pa.Table, rows: np.ndarray, names: list[str], lines: np.ndarra
     units = {place: found for place in filled if (found := _UNIT.fullmatch(first[place]))}
     labels = [place for place in filled if place not in numeric and (place not in units or units[place]["named"])]
     words = [place for place in numeric if is_word(first[place])]
-    if words and not labels and units.keys() >= set(numeric):
+    if numeric and not labels and units.keys() >= set(numeric):
         return rows[:1]
     if len(words) > (1 if labels else 0) and len(labels) < len(words):
         raise RlmemError(

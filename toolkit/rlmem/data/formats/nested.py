@@ -16,6 +16,7 @@ from rlmem.data.formats.delimited import plain_text
 from rlmem.data.formats.sheet import Cells, Record, SeveralTablesError, Sheet, readable, require_size
 
 ELEMENT = "element"
+SETTINGS = 10  # a vector shorter than this, beside longer ones, holds settings
 Columns = dict[str, Sequence[Any] | np.ndarray]
 
 
@@ -98,6 +99,10 @@ def _table(tree: dict[str, Any], sheet: str | None, header: Sequence[str], recor
     if len(vectors) == 1 and (records or matrices):
         vectors = []
     found = [name for name in matrices if _width(within[name]) == len(header)] if header else records + vectors[:1]
+    if not header:
+        # Shorter vectors can be the answers of an aborted session, beside its whole schedule.
+        rivals = {len(within[name]): name for name in reversed(flat) if vectors and len(within[name]) != rows}
+        found += [name for length, name in rivals.items() if length >= SETTINGS and lengths[length] > 1]
     if not found:
         shapes = ", ".join(f'"{name}" has {_width(within[name])} columns' for name in matrices[:10])
         raise RlmemError(f"name the columns of its matrix with header: {shapes}." if shapes else "it holds no table.")

@@ -178,8 +178,8 @@ def _order(table: Table, task: TaskGuess, everyone: pd.Series, response: list[st
         task.lines.append(
             left_open(
                 "trial",
-                f'"{numbers[0]}" repeats within a person. Name the columns that order the trials, or write [] if the '
-                "rows are in order; and add reset if values restart",
+                f'"{numbers[0]}" repeats within a person. Unless two people share an ID, name the columns that order '
+                "the trials, or write [] if the rows are in order; and add reset if values restart",
             )
         )
         return blocks

@@ -72,7 +72,10 @@ def _study_text(tables: list[Table], passed: dict[str, str], folder: Path) -> st
             kept.append(table)
         else:
             sheet = f", sheet {table.sheet}" if table.sheet else ""
-            passed |= {file.as_posix() + sheet: "it has no participants or trials." for file in table.files}
+            passed |= {
+                file.as_posix() + sheet: "it has other columns than the trials, and none of IDs."
+                for file in table.files
+            }
     if not learning.participant and not learning.from_name:
         learning.from_name[FILE_COLUMN] = ".+"
     task = guess_task(learning)
