@@ -97,14 +97,13 @@ def guess_participant(table: Table) -> None:
     # Among trials, a column that changes from row to row numbers the rows or the items.
     steady = [name for name in varying if (pd.factorize(data[name])[0][1:] == pd.factorize(data[name])[0][:-1]).any()]
     recurring = [name for name in varying if data[name].count() >= 4 * data[name].nunique()]
-    if files.nunique() > 1:
-        varying = [name for name in varying if determines(files, data[name]) or name in steady]
-    if found := [name for name in varying if name in steady and name in recurring] or varying:
-        table.participant = max(
-            found[:1] + [name for name in found if name in recurring], key=lambda name: data[name].count()
-        )
+    usable = [name for name in varying if files.nunique() == 1 or name in steady or determines(files, data[name])]
+    if found := [name for name in usable if name in steady and name in recurring] or usable:
+        table.participant = max(found, key=lambda name: data[name].count())
     elif files.nunique() == 1:
         table.participant = filled[0] if filled else None
+    elif varying:  # it could number the items of each person's file, or the people of each file
+        table.from_name[FILE_COLUMN] = ".+"
     else:
         _from_file_names(table)
 

@@ -21,6 +21,7 @@ from rlmem.study.init.survey import FILE_COLUMN, Table
 
 MOST_OPTIONS = 1000
 MOST_CUES = 30
+MOST_RIVALS = 6
 _PRACTICE = re.compile(r"(?i)(is[\W_]?)?(practi[cs]e|tutorial|demo)([\W_]?(trials?|blocks?|phase|proc|\d+))?")
 _PLAIN = re.compile(r"\b(received|obtained|observed|earned|given|shown|chosen|amount|value|trial|this|is|got)\b")
 _PLACE = r"\b(left|right|top|bottom|middle|[0-9]|[abcd]|l|r)\b"
@@ -66,7 +67,7 @@ def _is_discrete(values: pd.Series) -> bool:
 def _distinct(data: pd.DataFrame, tiers: list[list[str]]) -> list[str]:
     """The likeliest, without those that only spell another differently."""
     found: list[str] = []
-    for name in tiers[0] if tiers else []:
+    for name in tiers[0][:MOST_RIVALS] if tiers else []:
         same = (data[[name, other]].dropna() for other in found)
         if not any(len(both) and all(determines(both[a], both[b]) for a, b in (both, [*both][::-1])) for both in same):
             found.append(name)
@@ -76,7 +77,7 @@ def _distinct(data: pd.DataFrame, tiers: list[list[str]]) -> list[str]:
 def _one_of(key: str, found: list[str], meaning: str, sure: bool = True) -> Line:
     if len(found) == 1 and sure:
         return guess(key, found[0], meaning)
-    return left_open(key, meaning + (f": {quoted(found[:6], ' or ')}?" if found else ""))
+    return left_open(key, meaning + (f": {quoted(found, ' or ')}?" if found else ""))
 
 
 def guess_task(table: Table) -> TaskGuess:
@@ -278,7 +279,11 @@ def _cue(others: pd.DataFrame, within: pd.Series, action: pd.Series, outcome: pd
     if len(confirmed) == 1:
         return [guess("cue", confirmed[0], meaning + ", and they pay differently")]
     rivals = confirmed or matters or [name for name in alternates if name in named]
-    return [left_open("cue", f"{quoted(rivals[:6], ' or ')}, if {meaning}. If not, delete this line")] if rivals else []
+    return (
+        [left_open("cue", f"{quoted(rivals[:MOST_RIVALS], ' or ')}, if {meaning}. If not, delete this line")]
+        if rivals
+        else []
+    )
 
 
 def _explains(outcome: pd.Series, cells: list[pd.Series], further: pd.Series) -> bool:
