@@ -65,7 +65,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
         (b"PK\x03\x04\x00\x00\x08\x00\x00", "not text"),
         ("", "empty"),
         ("a,b\n", "no rows"),
-        ("1,5;;a\n2,5;b\n3,5;c;;d\n", "line 1 looks like data"),
+        ("1,5;;a\n2,5;b;c;\n3,5;c;d\n", "line 1 looks like data"),
         ("a.jpg,1\nb.jpg,2\n", "line 1 looks like data"),
         ("s1,left,0.5\ns1,right,0.7\n", "line 1 looks like data"),
         ('a,b\n1,"x\n2,y\n3,"z\n', "stray quotation mark in line 2"),

@@ -128,6 +128,7 @@ def test_files_are_people_only_if_their_names_allow_it(tmp_path, name, participa
         (lambda t: t.assign(block=(t.trial - 1) // 40), "reset", "FILL IN"),
         (lambda t: t.assign(block=(t.trial - 1) // 40, trial=(t.trial - 1) % 40), "trial", ["block", "trial"]),
         (lambda t: t.assign(trial=(t.trial - 1) % 40), "trial", "FILL IN"),
+        (lambda t: t.assign(trial_in_room=t.trial % 20), "reset", "FILL IN"),
         (lambda t: t.assign(outcome=t.trial % 3), "outcome", "FILL IN"),
         (lambda t: t.assign(reward=t.groupby("id").points.cumsum()), "outcome", "points"),
         (lambda t: t.assign(chosen=t.chosen.mask(t.trial == 9, "x"), rt=t.trial.mask(t.trial == 9)), "missed", ["x"]),

@@ -20,7 +20,7 @@ from rlmem.data.copies import refuse_copies
 from rlmem.data.files import matching_files, name_columns, unpacked_name
 from rlmem.data.formats import binary, nested
 from rlmem.data.formats.decimals import apply_decimal_mark
-from rlmem.data.formats.delimited import decode, read_grid
+from rlmem.data.formats.delimited import as_utf8, read_grid
 from rlmem.data.formats.layout import find_table
 from rlmem.data.formats.psychopy import without_idle_rows
 from rlmem.data.formats.sheet import Record, Sheet, readable, repeated
@@ -205,14 +205,15 @@ def _read_file(file: Path, content: bytes, settings: Settings, record: Record) -
         sheet = without_idle_rows(find_table(grid, settings.header, settings.skip is not None, record), record)
     elif suffix in JSON or re.match(rb'\s*\[?\s*\{\s*"', content):
         settings.allow("a JSON file", "sheet", "header", "encoding")
-        text = decode(content, settings.encoding, record.notes)
+        text = as_utf8(content, settings.encoding, record.notes).decode()
         sheet = nested.read_json(text, settings.sheet, settings.header, record)
     else:
         settings.allow("a text file", "header", "decimal", "encoding", "skip")
-        grid = read_grid(decode(content, settings.encoding, record.notes), skip)
+        grid = read_grid(as_utf8(content, settings.encoding, record.notes), skip)
         sheet = without_idle_rows(find_table(grid, settings.header, settings.skip is not None, record), record)
         blank_codes(sheet, settings.missing, record)
-        apply_decimal_mark(sheet, settings.decimal, grid.separator)
+        if grid.separator != "," or settings.decimal or b'"' in content:  # or no cell can hold a comma
+            apply_decimal_mark(sheet, settings.decimal, grid.separator)
         return sheet
     blank_codes(sheet, settings.missing, record)
     return sheet

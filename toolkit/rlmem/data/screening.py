@@ -58,6 +58,8 @@ def _number_codes(words: str, values: np.ndarray) -> list[float]:
     ends = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     if not (named or ends[0] == -1 or np.isin(ends, USUAL_CODES).any()):
         return []
+    if is_time and ends[0] > 0 and ends[1] < min(_LARGE):  # in seconds, which are slow to sort
+        return []
     values, times = np.unique(values[np.isfinite(values)], return_counts=True)
     whole, times = values[np.trunc(values) == values], times[np.trunc(values) == values]
     usual = list(whole[np.isin(whole, USUAL_CODES)])

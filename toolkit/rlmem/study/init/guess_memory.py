@@ -22,18 +22,23 @@ def _partners(data: pd.DataFrame, other: pd.DataFrame, on: dict[str, str]) -> np
         return np.full(len(data), -1)
 
 
-def same_people(table: Table, learning: Table) -> dict[str, str]:
-    """The keys that join them, if any IDs match."""
+def shared_people(table: Table, learning: Table) -> float:
+    """The share of the learners who are in the table."""
     if not (table.participant and learning.participant):
-        return {}
-    on = {table.participant: learning.participant}
-    return on if (_partners(table.data, learning.data, on) >= 0).any() else {}
+        return 0
+    learners = learning.data[[learning.participant]].drop_duplicates()
+    return float((_partners(learners, table.data, {learning.participant: table.participant}) >= 0).mean())
+
+
+def same_people(table: Table, learning: Table) -> dict[str, str]:
+    """The keys that join them, if most IDs match."""
+    return {str(table.participant): str(learning.participant)} if shared_people(table, learning) >= 0.5 else {}
 
 
 def people_text(people: Table, learning: Table) -> str:
     on = {theirs: ours for ours, theirs in same_people(people, learning).items()}
     join = guess("with", [{"table": people.name, "on": on}], "these name the same people")
-    unmatched = Line("with", [{"table": people.name, "on": UNKNOWN}], "the columns of IDs: none seem to match")
+    unmatched = Line("with", [{"table": people.name, "on": UNKNOWN}], "the columns of IDs: few or none match")
     text = section("joins.participants", [Line("table", "rstd.participants"), join if on else unmatched])
     for age in all_candidates(people.data, "age", is_numeric)[:1]:
         lines = [Line("title", "Learning asymmetry by age"), Line("kind", "regression"), Line("data", "participants")]

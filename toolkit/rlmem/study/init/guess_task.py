@@ -119,7 +119,17 @@ def guess_task(table: Table) -> TaskGuess:
     if blocks and not (offers and _new_in_each(rows, offers, person, blocks)):
         named = toml(blocks if len(blocks) > 1 else blocks[0])
         task.lines.append(left_open("reset", f"{named} if values restart there, or [] if they carry over"))
+    elif not blocks and (
+        counters := [name for name in all_candidates(rows, "trial", is_numeric) if _restarts(rows[name], person)]
+    ):
+        question = f'"{counters[0]}" starts again within a person. The column of blocks if values restart there, or []'
+        task.lines.append(left_open("reset", question))
     return task
+
+
+def _restarts(numbers: pd.Series, person: pd.Series) -> bool:
+    steps = numbers.astype(float).groupby(person).diff().dropna()
+    return bool((steps == 1).mean() > 0.7 and (steps < 0).any())
 
 
 def _trial_rows(table: Table, response: list[str], outcome: list[str]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from rlmem.core.wording import count
 from rlmem.data.read import PathLike
 from rlmem.study.file.schema import FORMAT, UNKNOWN
 from rlmem.study.init.guess_columns import all_candidates, guess_participant
-from rlmem.study.init.guess_memory import memory_outcomes, memory_text, people_text, same_people
+from rlmem.study.init.guess_memory import memory_outcomes, memory_text, people_text, same_people, shared_people
 from rlmem.study.init.guess_task import guess_task, responses_and_outcomes
 from rlmem.study.init.lines import Line, comment, guess, left_open, section, toml
 from rlmem.study.init.survey import FILE_COLUMN, Table, file_setting, survey
@@ -59,7 +59,7 @@ def _study_text(tables: list[Table], passed: dict[str, str], folder: Path) -> st
     learning, rivals = _learning_table(tables)
     others = [table for table in tables if table is not learning and table.participant]
     people = [table for table in others if table.data[table.participant].is_unique and len(table.data) > 1]
-    people.sort(key=lambda table: (not all_candidates(table.data, "age"), not same_people(table, learning)))
+    people.sort(key=lambda table: (not all_candidates(table.data, "age"), -shared_people(table, learning)))
     tested = [table for table in others if table not in people + rivals and _is_memory(table)]
     memory = max(tested, key=lambda table: len(table.data), default=None)
     for found, name in ((learning, "learning"), (memory, "memory"), (next(iter(people), None), "people")):
