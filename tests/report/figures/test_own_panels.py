@@ -53,12 +53,16 @@ panels = [
 
 
 def everything(ax, data):
+    # A layout would depend on the resolution at which text is measured.
+    ax.figure.set_layout_engine(None)
+    ax.set_position((0.25, 0.15, 0.55, 0.7))
+    ax.yaxis.set_label_coords(-0.3, 0.5)
     points = ax.scatter(data.trial, data.rt, c=data.points, s=12, alpha=0.6)
     ax.plot([-20, 40, np.nan, 50, 120], [1, 2, 1, 1, 0.5], "--s", label="Line")
     ax.bar([20], [1], 10, hatch="//", facecolor="white", edgecolor="black")
     ax.imshow([[0, 1], [2, 3]], extent=(55, 75, 1.2, 2), aspect="auto")
     ax.set(xlim=(0, 80), ylim=(0.3, 2.5), yscale="log", ylabel=r"$\alpha^+$ rate", title="Title")
-    ax.figure.colorbar(points)
+    ax.figure.colorbar(points, cax=ax.figure.add_axes((0.84, 0.15, 0.04, 0.7)))
     ax.legend()
 
 

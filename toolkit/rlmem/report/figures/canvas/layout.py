@@ -47,6 +47,11 @@ class Cell:
     legend: Legend | None = None
     legend_width: float = 0
     legend_height: float = 0
+    heading: Sequence[tuple[Text, float, float]] = ()
+
+    @property
+    def height(self) -> float:
+        return self.top + sum(self.heights) + self.bottom + self.legend_height
 
 
 def lay_out(figure: Figure, panels: Sequence[Panel], style: Style, stamp: str = "") -> list[Bbox]:
@@ -59,31 +64,38 @@ def lay_out(figure: Figure, panels: Sequence[Panel], style: Style, stamp: str = 
     plain = [cell for cell in cells if cell.stack[-1].axison]
     for cell in plain:
         _measure_left(cell, renderer)
+    rows = _rows(cells, grid.columns)
     for column in range(grid.columns):
-        _align([cell for cell in cells[column :: grid.columns] if not cell.panel.y_ticks], "left")
+        _align([row[column] for row in rows if column < len(row) and not row[column].panel.y_ticks], "left")
     for cell in plain:
         _measure_bottom(cell, grid, renderer)
         _fix_labels(cell)
-    headings = [_heading(cell, grid, renderer) for cell in cells]
     for cell, own in zip(cells, keys, strict=True):
+        _add_heading(cell, grid, renderer)
         _add_legend(cell, own, grid, renderer)
 
-    rows = [cells[at : at + grid.columns] for at in range(0, len(cells), grid.columns)]
     for row in rows:
         _align(row, "top")
     foot = PAD + (1.2 * _em() if stamp else 0)
-    heights = [cell.top + sum(cell.heights) + cell.bottom + cell.legend_height + foot for cell in cells]
-    row_heights = [max(heights[at : at + grid.columns]) for at in range(0, len(cells), grid.columns)]
+    row_heights = [foot + max(cell.height for cell in row) for row in rows]
     figure.set_size_inches(grid.width * grid.columns, sum(row_heights))
     frames = []
-    for number, (cell, height) in enumerate(zip(cells, heights, strict=True)):
-        line, column = divmod(number, grid.columns)
-        frames.append(Bbox.from_bounds(grid.width * column, sum(row_heights[line:]) - height, grid.width, height))
-        _place(figure, cell, frames[-1], headings[number], foot)
-        if stamp:
+    for line, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            height = cell.height + foot
+            frames.append(Bbox.from_bounds(grid.width * column, sum(row_heights[line:]) - height, grid.width, height))
+            _place(figure, cell, frames[-1], foot)
             corner = (frames[-1].corners()[2] + [-PAD, PAD]) / figure.get_size_inches()
             _text(cell, stamp, ha="right", va="bottom", fontsize="small", color=STAMP_COLOUR).set_position(corner)
     return frames
+
+
+def _rows(cells: list[Cell], columns: int) -> list[list[Cell]]:
+    """A model's coefficients stand alone in the first row, if that keeps the panels after them side by side."""
+    first, *others = cells
+    alone = first.panel.y_ticks and len(others) % columns == 0 and not any(cell.panel.y_ticks for cell in others)
+    rows, rest = ([[first]], others) if alone else ([], cells)
+    return rows + [rest[at : at + columns] for at in range(0, len(rest), columns)]
 
 
 def panel_id(number: int) -> str:
@@ -192,7 +204,7 @@ def _text(cell: Cell, text: str, **look: Any) -> Text:
     return axes.text(0, 0, text, transform=axes.figure.transFigure, zorder=1e6, **look)
 
 
-def _heading(cell: Cell, grid: Grid, renderer: Any) -> list[tuple[Text, float, float]]:
+def _add_heading(cell: Cell, grid: Grid, renderer: Any) -> None:
     """The letter and the title, each with its distance from the panel's left and top edges."""
     lettered = re.fullmatch(r"(?s)(?:\(([A-Z]+)\)(?: |$))?(.*)", cell.panel.title)
     assert lettered is not None
@@ -200,17 +212,16 @@ def _heading(cell: Cell, grid: Grid, renderer: Any) -> list[tuple[Text, float, f
     indent = PAD + (len(letter) + 0.7) * _em() if letter else PAD
     if not cell.panel.y_ticks and inches(title) <= grid.width - cell.left - PAD:
         indent = max(indent, cell.left)
-    texts = [
+    cell.heading = [
         (_text(cell, letter, va="top", fontweight="bold", fontsize="large"), PAD, PAD),
         (_text(cell, wrapped(title, grid.width - indent - PAD), va="top"), indent, PAD + 0.15 * _em()),
     ]
-    cell.top = max(down + (text.get_window_extent(renderer).height / DPI) for text, _, down in texts)
+    cell.top = max(down + (text.get_window_extent(renderer).height / DPI) for text, _, down in cell.heading)
     if cell.stack[-1].axison:
         # The highest number on the y axis stands out above the axes, and its power of ten higher still.
         cell.top += (1.7 if cell.stack[0].yaxis.get_offset_text().get_text() else 0.6) * _em()
     if own := cell.stack[0].get_legend():
         cell.top += own.get_window_extent(renderer).height / DPI
-    return texts
 
 
 def _add_legend(cell: Cell, keys: dict[str, Line2D], grid: Grid, renderer: Any) -> None:
@@ -242,14 +253,14 @@ def _add_legend(cell: Cell, keys: dict[str, Line2D], grid: Grid, renderer: Any) 
     cell.legend_width, cell.legend_height = box.width / DPI, box.height / DPI + 0.6 * _em()
 
 
-def _place(figure: Figure, cell: Cell, frame: Bbox, heading: list[tuple[Text, float, float]], foot: float) -> None:
+def _place(figure: Figure, cell: Cell, frame: Bbox, foot: float) -> None:
     width, height = figure.get_size_inches()
     left, room, top = frame.x0 + cell.left, frame.width - cell.left - cell.right, frame.y1 - cell.top
     for at, (axes, tall) in enumerate(zip(cell.stack, cell.heights, strict=True)):
         top -= tall
         gap = 0.5 * _em() if at < len(cell.stack) - 1 else 0
         axes.set_position((left / width, (top + gap) / height, room / width, (tall - gap) / height))
-    for text, across, down in heading:
+    for text, across, down in cell.heading:
         text.set_position(((frame.x0 + across) / width, (frame.y1 - down) / height))
     if cell.legend is not None:
         centre = min(left + room / 2, frame.x1 - PAD - cell.legend_width / 2)
