@@ -26,7 +26,7 @@ def residuals(fit: Result, *, name_of: Callable[[object], str] = str, seed: int 
     model: Any = fit
     if not hasattr(model, "estimates"):
         raise RlmemError("fit: this plot needs a mixed model, and not one that was loaded from a file.")
-    if model.summary["family"] == "gaussian":
+    if model.model.family.additive_sd(model.estimates) is not None:
         fitted, missed = model.fitted().dropna().to_numpy(), model.residuals("pearson").dropna().to_numpy()
         x_label, y_label, notes = "Fitted value", "Standardised residual", []
     else:

@@ -1,6 +1,9 @@
 """The pictures of a report's figures."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -28,9 +31,10 @@ def draw_figures(report: Document, jobs: int | None, manuscript: bool) -> tuple[
     figures = {name: figure for name, figure in report.figures.items() if figure.panels}
     work = sum(len(figure.panels) for figure in figures.values()) * (2 if manuscript else 1)
     task = partial(_draw, stamp=SIMULATED_STAMP if report.simulated else "", manuscript=manuscript)
-    answers = run_locally(
-        task, list(figures.values()), jobs=jobs if work >= PANELS_WORTH_A_WORKER else 1, label="Drawing"
-    )
+    with _only_new_garbage():
+        answers = run_locally(
+            task, list(figures.values()), jobs=jobs if work >= PANELS_WORTH_A_WORKER else 1, label="Drawing"
+        )
     by_name = dict(zip(figures, answers, strict=True))
     faults = [f"figures.{name}: {answer}" for name, answer in by_name.items() if isinstance(answer, str)]
     drawn = {name: answer for name, answer in by_name.items() if not isinstance(answer, str)}
@@ -38,6 +42,16 @@ def draw_figures(report: Document, jobs: int | None, manuscript: bool) -> tuple[
         if remark:
             print(printable(f"figures.{name} is saved as SVG only. {remark}", sys.stderr), file=sys.stderr)
     return {name: pictures for name, (pictures, _) in drawn.items()}, faults
+
+
+@contextmanager
+def _only_new_garbage() -> Iterator[None]:
+    """Drawing makes so many objects that Python would search all the older ones for garbage again and again."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _draw(figure: Figure, stamp: str, manuscript: bool) -> tuple[Pictures, str] | str:

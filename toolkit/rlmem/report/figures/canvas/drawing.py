@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import matplotlib
 import matplotlib.figure
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import Bbox
 
 from rlmem.core.errors import RlmemError
@@ -119,15 +118,17 @@ def fonts_of(figure: Figure) -> Fonts:
 
 
 def _fix_ticks(axes: Axes) -> None:
-    """Ticks are found once, and not again for each format."""
-    if not axes.axison:
-        return
-    for axis in (axes.xaxis, axes.yaxis):
-        if not isinstance(axis.get_major_locator(), FixedLocator):
-            low, high = sorted(axis.get_view_interval())
-            slack = 1e-9 * (high - low)
-            inside = [at for at in axis.get_majorticklocs() if low - slack < at < high + slack]
-            axis.set_major_locator(FixedLocator(inside))
+    """An axis finds and measures its ticks at each drawing. Handing them to the axes saves that for every format."""
+    for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
+        axis.get_majorticklabels()  # brings the ticks up to date
+        if axis.get_major_formatter().get_offset():
+            continue
+        low, high = sorted(axis.get_view_interval())
+        slack = 1e-9 * (high - low)
+        ticks = [tick for tick in axis.get_major_ticks() if low - slack < tick.get_loc() < high + slack]
+        for part in (axis.label, *(part for tick in ticks for part in (tick.tick1line, tick.label1))):
+            axes.add_artist(part).set_clip_on(False)
+        axis.set_visible(False)
 
 
 def _saved(figure: matplotlib.figure.Figure, kind: str) -> bytes:
