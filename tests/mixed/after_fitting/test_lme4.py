@@ -52,6 +52,8 @@ def test_quadrature_gives_the_whole_likelihood(name):
     [
         ("cbind(wins, tries - wins) ~ x + (1 | id)", {"family": "binomial", "quadrature": 15}),
         ("y ~ x + (x || id) + (1 | item)", {"contrasts": "sum"}),
+        ("y ~ cond + (cond || id)", {"weights": "minutes"}),
+        ("errors ~ x + (1 | id)", {"family": "poisson", "weights": "period", "inference": "classic"}),
         ("y ~ cond + (1 | group/id)", {"reference": {"cond": "c"}, "reml": False}),
         ("hit ~ I(x * 1e5 + 1e7) + (1 | id)", {"family": "binomial", "success": 0}),
     ],

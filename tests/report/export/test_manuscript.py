@@ -75,7 +75,7 @@ def test_one_word_file_has_everything_in_the_order_of_a_paper(saved):
     assert "Simonsohn" not in text
     assert len(document.inline_shapes) == len(saved[0].figures)
     (memory,) = (each for each in document.paragraphs if "increased significantly with Surprise" in each.text)
-    assert {"OR", "z", "p"} <= {run.text for run in memory.runs if run.italic}
+    assert {"OR", "t", "p"} <= {run.text for run in memory.runs if run.italic}
 
 
 def test_the_latex_twin_says_what_the_word_file_says(saved):
