@@ -199,3 +199,10 @@ def test_a_fits_trials_have_a_key_where_the_data_have_none(lab):
     edit(lab / "study.toml", 'on = ["id", "trial"]', 'on = { id = "id", trial = "trial_number" }')
     assert rlmem.check_study(lab / "study.toml").summary == {"problems": 0, "warnings": 0}
     assert rlmem.run_study(lab / "study.toml")["recognition"].table.set_index("term").statistic["size"] > 4
+
+
+@pytest.mark.parametrize(("rest", "participant"), [("run", "participant"), ("data_", "FILL IN")])
+def test_two_files_are_one_persons_only_if_their_names_say_so(tmp_path, rest, participant):
+    people = [rows[LEARNING[1:]] for _, rows in lab_trials().groupby("id")][:4]
+    study = guessed(tmp_path, **{f"s{number // 2}_{rest}{number}": rows for number, rows in enumerate(people)})
+    assert study["task"]["participant"] == participant

@@ -52,7 +52,7 @@ _ABOUT = re.compile(
     r"|counterfactual|max|min|allowed|valid|type|schedule|delay|node|repeat|unobserved|[xy])\b"
 )
 _PERSON_WORD = re.compile(r"(?i)(sub(j(ect)?)?|participant|(?<![a-z])(pp?t?|s|id))[-_]?\(")
-_SESSION_WORD = re.compile(r"(?i)(ses(s|sion)?|run|block|day|visit|part|phase|wave|exp(eriment)?|study)[\W_]?$")
+_SESSION = r"(?i)(ses(s|sion)?|run|block|day|visit|part|phase|wave|exp(eriment)?|study)[\W_]?"
 
 
 def candidates(
@@ -117,15 +117,16 @@ def _from_file_names(table: Table) -> None:
         numbered = all(re.match(r"\d+(?![^\W_])", stem[len(start) :]) for stem in stems)
         start = start if numbered else re.sub(r"[^\W_]+$", "", start)
         pattern = "^" + re.escape(start).replace(r"\-", "-") + (r"(\d+)" if numbered else r"([^\W_]+)")
-        if _SESSION_WORD.search(start):
+        if re.search(f"{_SESSION}$", start):
             pattern = ""
     column = "participant" if "participant" not in table.data else "participant_in_name"
     try:
         found = name_columns(table.files, {column: pattern})[column]
     except RlmemError:
         found = []
-    # Only a name that says whose number it is can show that two files are one person's.
-    if not found or (len(set(found)) < len(found) and not _PERSON_WORD.search(pattern)):
+    # Only names that say whose number it is, and which session, can show that two files are one person's.
+    sessions = _PERSON_WORD.search(pattern) and all(re.search(rf"{_SESSION}\d", stem) for stem in stems)
+    if not found or (len(set(found)) < len(found) and not sessions):
         table.from_name[FILE_COLUMN] = ".+"
         return
     table.participant = column

@@ -118,7 +118,8 @@ def guess_task(table: Table) -> TaskGuess:
     task.lines.append(_outcome_range(rows, outcomes))
     if blocks and not (offers and _new_in_each(rows, offers, person, blocks)):
         named = toml(blocks if len(blocks) > 1 else blocks[0])
-        task.lines.append(left_open("reset", f"{named} if values restart there, or [] if they carry over"))
+        shared = ". An ID occurs in several files: make sure that it is one person's" if FILE_COLUMN in blocks else ""
+        task.lines.append(left_open("reset", f"{named} if values restart there, or [] if they carry over{shared}"))
     elif not blocks and (
         counters := [name for name in all_candidates(rows, "trial", is_numeric) if _restarts(rows[name], person)]
     ):
