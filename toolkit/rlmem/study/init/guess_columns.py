@@ -15,7 +15,8 @@ _NUMBER = r"( ?(num|number|nr|nb|no|n|index|idx|id|count|counter))?"
 # For each role, what its column tends to be called, likeliest first. A name is matched as lower-case words.
 NAMES = {
     "participant": [
-        r"(participant|subject|subj|sub|sbj|ppt?|person|worker|prolific)s?( private)?( ?(p?idx?|num(ber)?|n[rbo]|code))?",
+        r"(participant|subject|subj|sub|sbj|ppt?|person|worker|prolific)s?"
+        r"( private)?( ?(p?idx?|num(ber)?|n[rbo]|code))?",
         r"[ps]?id|participant .*id|(mouse|rat|animal|monkey)( id)?",
     ],
     "learning_trial": [r".*\blearn.*\btrial\b.*|.*\btrial\b.*\b(learn|stud|enc).*|(study|enc\w*) trial.*"],
