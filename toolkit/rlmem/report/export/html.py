@@ -23,7 +23,6 @@ from rlmem.report.text.exhibits import Exhibit, exhibits_of
 from rlmem.report.text.sentences import is_posterior_difference, judge
 from rlmem.report.text.tables import Printed
 
-TALL_PANEL_ROWS = 7
 MOST_COLUMNS_ON_A_PHONE = 3
 # On a phone these come first in a table of tests, so that they are in view whatever else it holds.
 TEST_COLUMNS = ("estimate", "se", "odds_ratio", "statistic", "df_term", "df", "df1", "df2", "p")
@@ -115,7 +114,6 @@ class _View:
         return [
             {
                 "source": base64.b64encode(_compact(self.pictures[name].panels[index])).decode(),
-                "tall": len(panel.y_ticks) >= TALL_PANEL_ROWS,
                 "alt": _described(panel, figure.title),
             }
             for index, panel in enumerate(figure.panels)
