@@ -70,9 +70,9 @@ def test_no_slip_in_the_presentation_costs_the_fits(lab, tmp_path):
         [labels]
         sise = "Size"
         [[findings]]
-        claim = "Order matters."
+        claim = "A number has levels."
         analysis = "recognition"
-        term = "valence:size"
+        term = "sizeLarge"
         """,  # noqa: E501
     )
     with pytest.raises(rlmem.RlmemError, match=r"(?s)sise.*findings\[1\].*figures.crowded: facet.*saved in") as caught:
