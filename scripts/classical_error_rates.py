@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 import rlmem
 from rlmem.core.parallel.workers import run_tasks
@@ -113,6 +113,27 @@ def on_trial_rows() -> Iterator[Case]:
         )
 
 
+def on_other_families() -> Iterator[Case]:
+    def outcomes(random: np.random.Generator, people: int, rows: int) -> pd.DataFrame:
+        """Counts and successes vary from person to person more than their families allow."""
+        data = trials(random, people, rows, rows)
+        latent = data["y"] if rows > 1 else random.logistic(size=people)
+        own = random.normal(0, 0.6, len(data))
+        counts = {"count": random.poisson(5 * np.exp(own)), "hits": random.binomial(40, expit(own))}
+        return data.assign(old=latent > 0, rating=np.searchsorted([-1, 0, 1], latent), **counts)
+
+    people, repeated_rows = partial(outcomes, people=30, rows=1), partial(outcomes, people=12, rows=40)
+    for name, simulate, formula, family, naive in [
+        ("logistic, 30 people", people, "old ~ x", "binomial", None),
+        ("ordinal, 30 people", people, "rating ~ x", "ordinal", None),
+        ("overdispersed counts, 30 people", people, "count ~ arm", "poisson", CLASSIC),
+        ("overdispersed hits out of 40, 30 people", people, "cbind(hits, 40 - hits) ~ arm", "binomial", CLASSIC),
+        ("logistic, between 12 people, 40 trials", repeated_rows, "old ~ arm", "binomial", BY_ROW),
+        ("ordinal, within 12 people, 40 trials", repeated_rows, "rating ~ x", "ordinal", BY_ROW),
+    ]:
+        yield Case("Other families", name, simulate, rejects(regression, formula, family=family), naive)
+
+
 def on_plateaus() -> Iterator[Case]:
     def finds_u(data: pd.DataFrame, **options: object) -> bool:
         return rlmem.two_lines("y ~ x", data, **options).summary["u_shaped"]
@@ -205,7 +226,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     topic = None
-    for case in (*on_trial_rows(), *on_plateaus(), *on_curves(), *others()):
+    for case in (*on_trial_rows(), *on_other_families(), *on_plateaus(), *on_curves(), *others()):
         if arguments.only.lower() not in f"{case.topic} {case.name}".lower():
             continue
         if topic != case.topic:

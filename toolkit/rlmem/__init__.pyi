@@ -10,8 +10,6 @@ from .classical.mediation.analysis import mediation as mediation
 from .classical.memory.d_prime import d_prime as d_prime
 from .classical.memory.ratings import roc as roc
 from .classical.memory.ratings import unequal_variance as unequal_variance
-from .classical.regression.linear import regression as regression
-from .classical.regression.nested import compare_regressions as compare_regressions
 from .classical.repeated.anova import repeated_anova as repeated_anova
 from .classical.repeated.reliability import intraclass_correlation as intraclass_correlation
 from .classical.two_lines import two_lines as two_lines
@@ -46,6 +44,8 @@ from .mixed.refit.bootstrap import parametric_bootstrap as parametric_bootstrap
 from .mixed.refit.influence import influence as influence
 from .mixed.refit.permutation import permutation_test as permutation_test
 from .mixed.refit.power import power as power
+from .mixed.regression.analysis import regression as regression
+from .mixed.regression.nested import compare_regressions as compare_regressions
 from .papers.catalogue import reproduce as reproduce
 from .pipeline.pipeline_model import pipeline_model as pipeline_model
 from .pipeline.pipeline_power import pipeline_power as pipeline_power

@@ -94,11 +94,11 @@ def test_a_cell_mean_is_not_told_as_a_difference(data):
     assert len(told) == 2 and not any("than" in text or "increased" in text for text in told)
 
 
-def test_an_effect_within_an_interaction_says_where_it_holds(data):
+def test_a_main_effect_within_an_interaction_is_the_average_one(data):
     crossed = data.assign(y=data.y + 2 * data.x * (data.cue == "loss"))
     told = words(rlmem.regression("y ~ cue * x", crossed, participant=False))
     assert told[1:] == [
-        "Recall increased significantly with Surprise (at Cue = gain)",
+        "The main effect of Surprise on Recall was significant: on average, Recall increased with it",
         "The Cue × Surprise interaction on Recall was significant: the effect of Surprise was more positive for loss "
         "than for gain",
     ]

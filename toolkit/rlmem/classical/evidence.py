@@ -147,7 +147,8 @@ def equivalence_test(fit: Result, bounds: float | Sequence[float], *, terms: Nam
     if table.empty:
         raise RlmemError("fit: none of its effects has a t or z test, which an equivalence test needs.")
     estimate, se, df = table[["estimate", "se", "df"]].to_numpy(dtype=float).T
-    limits, back, keys = np.array([lower, upper]), np.positive, table[["term"]]
+    limits, keys = np.array([lower, upper]), table[["term"]]
+    back: Callable = np.asarray
     if fit.kind == "correlation":
         if max(-lower, upper) >= 1:
             raise RlmemError("bounds: those of a correlation must lie between -1 and 1.")

@@ -36,7 +36,7 @@ def require_distinct(columns: Sequence[str]) -> None:
             raise RlmemError(f'The column "{column}" is named twice. Each column can play one part in the analysis.')
 
 
-def named_fits(fits: object, kind: type[Fit], made_by: str) -> list[tuple[str, Fit]]:
+def named_fits(fits: object, kind: type[Fit] | tuple[type[Fit], ...], made_by: str) -> list[tuple[str, Fit]]:
     """Two or more fits with their names. Those in a list go by their formulas, numbered where these repeat."""
     given = list(fits.values()) if isinstance(fits, Mapping) else fits
     if not isinstance(given, list | tuple) or len(given) < 2 or not all(isinstance(fit, kind) for fit in given):

@@ -56,7 +56,7 @@ def with_ranked_labels(data: pd.DataFrame, columns: Names, paired: bool = False)
     for name, levels in scales.items():
         numbers = level_numbers([label(level) for level in levels])
         if np.isnan(numbers).any() or (np.diff(numbers) <= 0).any():
-            numbers = np.arange(1, len(levels) + 1)
+            numbers = np.arange(1.0, len(levels) + 1)
             notes.append(f'The ordered levels of "{name}" were numbered from 1 to {len(levels)}.')
         ranked[name] = np.append(numbers, np.nan)[data[name].cat.codes]  # a blank has the code -1
     return with_columns(data, ranked) if ranked else data, notes
@@ -91,7 +91,10 @@ def linear_outcome(design: Design) -> tuple[Floats, list[str]]:
         raise RlmemError(f"The outcome {outcome.text} does not vary.")
     notes = list(design.notes)
     if has_two_values(y):
-        notes.append(f"{outcome.text} has only two values: coefficients are changes in its mean, not in log odds.")
+        notes.append(
+            f"{outcome.text} has only two values: coefficients are changes in its mean, not in log odds. "
+            'For those, use regression with family="binomial".'
+        )
     return y - (0 if design.offset is None else design.offset), notes
 
 

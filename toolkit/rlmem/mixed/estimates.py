@@ -8,6 +8,7 @@ import numpy as np
 
 from rlmem.core.array_types import Flags, Floats
 from rlmem.core.numerics.p_values import term_columns
+from rlmem.core.numerics.standard_errors import Errors
 from rlmem.formula import Design, NewRows
 
 
@@ -55,6 +56,7 @@ class Estimates:
             variance parameters.
         most_df: The observations less the coefficients, where no estimated variance keeps the df below that.
         kenward_roger: `variation` is that of the uncorrected covariance, as their df need it.
+        errors: Those of a regression, which take the place of `covariance` and `variation`.
         doubts: The evidence against convergence, and `notes` whatever else the engine has to say.
     """
 
@@ -68,6 +70,7 @@ class Estimates:
     variation: Floats | None = None
     most_df: float = np.inf
     kenward_roger: bool = False
+    errors: Errors | None = None
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -88,6 +91,8 @@ class Estimates:
 
     def variances(self, weights: Floats) -> Floats:
         """The variance of each combination of coefficients (k, names)."""
+        if self.errors is not None:
+            return self.errors.of(weights)[0] ** 2
         return np.maximum(np.einsum("ki,ki->k", weights @ self.covariance, weights), 0)
 
     @property
@@ -95,8 +100,15 @@ class Estimates:
         """The covariance that `variation` describes."""
         return self.uncorrected if self.kenward_roger and self.uncorrected is not None else self.covariance
 
+    @property
+    def has_df(self) -> bool:
+        """Whether its tests are t and F tests."""
+        return self.variation is not None if self.errors is None else self.errors.has_df
+
     def df(self, weights: Floats) -> Floats:
         """The degrees of freedom of each combination (k, names); infinite for a z test."""
+        if self.errors is not None:
+            return self.errors.of(weights)[1]
         if self.variation is None:
             return np.full(len(weights), np.inf)
         spread = sum(np.einsum("ki,ki->k", weights @ change, weights) ** 2 for change in self.variation)

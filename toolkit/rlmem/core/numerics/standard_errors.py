@@ -20,6 +20,10 @@ class ModelErrors:
     covariance: Floats
     df: float
 
+    @property
+    def has_df(self) -> bool:
+        return bool(np.isfinite(self.df))
+
     def of(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """The standard error and degrees of freedom of each row of `contrasts`."""
         variances = ((contrasts @ self.covariance) * contrasts).sum(axis=1)
@@ -47,6 +51,7 @@ class ClusterErrors:
     shares: Floats
     scores: Floats
     fallback: ModelErrors | None = None
+    has_df = True
 
     @cached_property
     def _spectrum(self) -> tuple[Floats, Floats]:
@@ -121,4 +126,4 @@ def _wald(estimates: Floats, covariance: Floats) -> float:
     se = np.sqrt(covariance.diagonal())
     if not (se > 0).all() or np.linalg.matrix_rank(correlation := covariance / np.outer(se, se)) < len(se):
         return np.nan
-    return estimates / se @ np.linalg.solve(correlation, estimates / se)
+    return float(estimates / se @ np.linalg.solve(correlation, estimates / se))

@@ -9,6 +9,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.mixed import native
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.families import FAMILIES
+from rlmem.mixed.fit.statsmodels_engine import estimate_with_statsmodels
 from rlmem.mixed.inference.joint_tests import variance_p
 from rlmem.mixed.lme4.bridge import estimate_with_lme4
 from rlmem.mixed.model.identifiability import check_design
@@ -21,6 +22,8 @@ SUPPORTED = 0.05
 
 def estimate(model: Model) -> Estimates:
     """The raw estimates. A bootstrap needs no more than this."""
+    if not model.design.random:
+        return estimate_with_statsmodels(model)
     if model.settings.engine == "native":
         return native.estimate(model)
     theirs = estimate_with_lme4(model)

@@ -107,6 +107,8 @@ def method_of(model: Model) -> str:
 
 def fit_notes(model: Model, estimates: Estimates) -> list[str]:
     notes = [*estimates.notes, *estimates.doubts]
+    if not model.design.random:
+        return notes
     if estimates.singular:
         notes.append(_singular_note(model, estimates))
     gaps = model.arrays.gaps

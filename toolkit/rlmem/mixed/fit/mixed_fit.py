@@ -220,6 +220,25 @@ def _finished(model: Model, estimates: Estimates, try_slopes: bool) -> MixedFit:
     )
 
 
+class RegressionFit(Result):
+    """A result of `regression`."""
+
+    @property
+    def as_mixed(self) -> MixedFit:
+        """The same fit, as a mixed model without random terms."""
+        raise NotImplementedError
+
+    def displayed_tables(self) -> dict[str, pd.DataFrame]:
+        if ANOVA not in self.details:
+            return {"": self.table}
+        return {"Terms (type III)": self.details[ANOVA], "Coefficients": self.table}
+
+
+def mixed_view(fit: object) -> MixedFit:
+    """`require_fit`, for the analyses that also serve regressions."""
+    return fit.as_mixed if isinstance(fit, RegressionFit) else require_fit(fit)
+
+
 def require_fit(fit: object) -> MixedFit:
     if not isinstance(fit, MixedFit):
         raise RlmemError(f"fit: expected a result of mixed_model, not {type(fit).__name__}.")

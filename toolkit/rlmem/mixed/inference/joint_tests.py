@@ -38,6 +38,9 @@ def anova_table(model: Model, estimates: Estimates) -> pd.DataFrame:
 
 
 def wald_test(estimates: Estimates, weights: Floats) -> JointTest:
+    if estimates.errors is not None and estimates.has_df:
+        f, df = estimates.errors.joint(weights, estimates.coefficients)
+        return JointTest(f, len(weights), df, special.fdtrc(len(weights), df, f))
     axes = _independent(weights, estimates.covariance)
     squares, size = float(np.sum((axes @ estimates.coefficients) ** 2)), len(axes)
     if estimates.variation is None:

@@ -133,7 +133,7 @@ def _groupings(design: Design, series: Series | None) -> list[_Grouping]:
         grouping.terms += len(block.names)
     found.sort(key=lambda grouping: -grouping.terms * grouping.levels)
     if series is None:
-        return found
+        return found or [_Grouping(np.zeros(design.n, dtype=np.intp), 1)]  # a regression has none
     # Correlated errors tie together the levels that one series passes through.
     for index, grouping in enumerate(found):
         if level_values(series.codes, series.count, grouping.codes) is not None:

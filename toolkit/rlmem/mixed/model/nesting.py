@@ -29,6 +29,8 @@ def fixed_inside(smaller: Model, larger: Model) -> bool:
 
 def random_inside(smaller: Model, larger: Model) -> bool:
     """Each variance or covariance adds a pattern ZEZ' to the rows' covariance. Can the larger model form them all?"""
+    if not (smaller.design.random and larger.design.random):
+        return not smaller.design.random
     blocks = [_Patterns(block) for block in (*larger.design.random, *smaller.design.random)]
     products = np.block([[first.products(second) for second in blocks] for first in blocks])
     sizes = np.sqrt(np.maximum(products.diagonal(), 1e-300))

@@ -13,6 +13,7 @@ import pandas as pd
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.formula import parse_formula
 from rlmem.formula.coding import Contrasts, check_coding
+from rlmem.formula.terms import Formula
 from rlmem.formula.values import level_text
 from rlmem.mixed.engine.problem import Inference
 from rlmem.mixed.families import FAMILIES, family_named
@@ -82,16 +83,19 @@ class Settings:
         self._check_combinations()
         check_coding(self.reference, self.contrasts)
         formula = parse_formula(self.formula)
-        if not formula.random:
-            raise RlmemError(
-                "The formula has no random term. Add one such as (1 | subject). With one row for each participant, use "
-                f'rlmem.regression with family="{self.family}".'
-            )
+        self._check_random_terms(formula)
         if formula.response is None:
             raise RlmemError('The formula needs an outcome on the left of "~".')
 
     def by_maximum_likelihood(self) -> Settings:
         return replace(self, reml=False, inference="classic" if self.inference == "classic" else "small_sample")
+
+    def _check_random_terms(self, formula: Formula) -> None:
+        if not formula.random:
+            raise RlmemError(
+                "The formula has no random term. Add one such as (1 | subject). With one row for each participant, use "
+                f'rlmem.regression with family="{self.family}".'
+            )
 
     def _check_combinations(self) -> None:
         if not isinstance(self.weights, str | None):

@@ -16,7 +16,7 @@ from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.estimation import estimate
 from rlmem.mixed.fit.fit_tables import anova_notes
 from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
-from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
+from rlmem.mixed.fit.mixed_fit import MixedFit, RegressionFit, mixed_view
 from rlmem.mixed.inference.hypotheses import estimable_part, term_hypotheses
 from rlmem.mixed.inference.joint_tests import ANOVA_COLUMNS, anova_table, likelihood_ratio_test
 from rlmem.mixed.model.model import Model
@@ -25,9 +25,9 @@ from rlmem.mixed.native import quiet_arithmetic
 from rlmem.mixed.refit.refits import converged_estimates
 
 
-@analysis(fit_kinds=("mixed_model",), headline=highest_order_headline)
+@analysis(fit_kinds=("mixed_model", "regression"), headline=highest_order_headline)
 @quiet_arithmetic()
-def anova(fit: MixedFit, *, test: Literal["wald", "lrt"] = "wald") -> Result:
+def anova(fit: MixedFit | RegressionFit, *, test: Literal["wald", "lrt"] = "wald") -> Result:
     """Type III tests: each term given all others, however the factors are coded.
 
     A main effect is averaged over the levels of other factors, with equal weights. Other numeric predictors are 0.
@@ -40,14 +40,23 @@ def anova(fit: MixedFit, *, test: Literal["wald", "lrt"] = "wald") -> Result:
         A row for each term: `statistic`, `df_term`, the denominator's `df` (infinite for a chi-square) and `p`. Unless
         inference is classic, the p of a likelihood ratio allows for those df.
     """
-    model = require_fit(fit).model
+    fit = mixed_view(fit)
+    model = fit.model
+    if test == "lrt" and not model.design.random and fit.estimates.has_df:
+        raise RlmemError(
+            "test: a likelihood ratio would ignore what this regression's F tests allow for. Leave it out."
+        )
     if not model.design.formula.fixed.terms:
         raise RlmemError("fit: the model has only an intercept, so there is no term to test.")
     if test == "lrt":
         table, symbol = _likelihood_ratios(fit), "χ²"
-        source = "the chi-square distribution" if model.is_classic else "the F distribution on Satterthwaite's df"
+        source = (
+            "the chi-square distribution"
+            if not fit.estimates.has_df or model.is_classic
+            else "the F distribution on Satterthwaite's df"
+        )
         method = f"likelihood-ratio tests, from refits by maximum likelihood without each term; p from {source}"
-    elif fit.estimates.variation is None:
+    elif not fit.estimates.has_df:
         table, symbol, method = anova_table(model, fit.estimates), "χ²", "Wald chi-square tests"
     else:
         table, symbol, method = anova_table(model, fit.estimates), "F", model.tests.replace("t tests", "F tests")
@@ -58,7 +67,7 @@ def anova(fit: MixedFit, *, test: Literal["wald", "lrt"] = "wald") -> Result:
         table=table,
         summary={"n": fit.design.n, "response": model.outcome.name, "test": test},
         details={SIMPLE_EFFECTS: pd.DataFrame(held)} if held else {},
-        method=f"Type III {method}, in the mixed model for {model.outcome.name}.",
+        method=f"Type III {method}, in the model for {model.outcome.name}.",
         notes=tuple(anova_notes(model.design, table)),
         scale=Scale(statistic=symbol, p_columns=slope_columns(table)),
     )

@@ -17,7 +17,7 @@ from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.formula.design import shared_rows
 from rlmem.mixed.fit.estimation import widened
 from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
-from rlmem.mixed.fit.mixed_fit import MixedFit, fit_model, require_fit
+from rlmem.mixed.fit.mixed_fit import MixedFit, RegressionFit, fit_model, mixed_view, require_fit
 from rlmem.mixed.inference.hypotheses import estimable_part, left_out
 from rlmem.mixed.inference.joint_tests import likelihood_ratio_test, variance_p, wald_test
 from rlmem.mixed.model.model import Model
@@ -38,16 +38,16 @@ def _check_comparison(resamples: int | None, seed: int) -> None:
         check_resamples(resamples, seed)
 
 
-@analysis(fit_kinds=("mixed_model",), check=_check_comparison)
+@analysis(fit_kinds=("mixed_model", "regression"), check=_check_comparison)
 @quiet_arithmetic()
 def compare_models(
-    fits: Mapping[str, MixedFit] | Sequence[MixedFit],
+    fits: Mapping[str, MixedFit | RegressionFit] | Sequence[MixedFit | RegressionFit],
     *,
     resamples: int | None = None,
     seed: int = DEFAULT_SEED,
     jobs: int | None = None,
 ) -> Result:
-    """Likelihood-ratio tests, AIC and BIC of mixed models of one outcome, as R's `anova`.
+    """Likelihood-ratio tests, AIC and BIC of mixed models and regressions of one outcome, as R's `anova`.
 
     REML fits are refitted by maximum likelihood, and fits that blanks gave different rows are refitted to the rows
     that they share. Every figure comes from those refits. Each model is tested against the largest one that is nested
@@ -62,7 +62,9 @@ def compare_models(
         `loglik`, `aic`, `bic`, the model that it was tested `against`, the chi-square `statistic`, `df` and `p`.
         `summary` has `n`, `best_by_aic` and `best_by_bic`.
     """
-    given = dict(named_fits(fits, MixedFit, "mixed_model"))
+    given = {
+        name: mixed_view(fit) for name, fit in named_fits(fits, (MixedFit, RegressionFit), "mixed_model or regression")
+    }
     named, notes = _comparable(list(given.items()))
     named.sort(key=lambda pair: _parameters(pair[1]))
     rows = []
@@ -81,7 +83,11 @@ def compare_models(
             notes.append(f'"{name}" fits worse than "{against}", which it contains: it missed its optimum. No test.')
             continue
         statistic = 2 * max(gain, 0)
-        if resamples is None:
+        if not fit.design.random and fit.estimates.has_df:
+            added = estimable_part(fit.model, left_out(null.design, fit.model), fit.model.undetermined)
+            p = wald_test(fit.estimates, added).p if len(added) == df else np.nan
+            notes.append(f'p for "{name}" is that of the F test of the added terms, with its own errors and df.')
+        elif resamples is None:
             p, is_too_large = _p_value(statistic, df, null, fit)
             if is_too_large:
                 notes.append(
@@ -101,14 +107,14 @@ def compare_models(
     best = {f"best_by_{key}": table["term"][table[key].idxmin()] for key in ("aic", "bic")}
     if resamples is not None:
         source = f"{resamples:,} simulations (seed {seed})"
-    elif named[-1][1].model.is_classic:
+    elif all(fit.model.is_classic or not fit.design.random for _, fit in named):
         source = "the chi-square distribution"
     else:
         source = "F on Satterthwaite's df for fixed effects, and a mixture of chi-squares for a variance"
     return Result(
         table=table,
         summary={"n": named[0][1].design.n, **best},
-        method=f"Likelihood-ratio tests of nested mixed models, fitted by maximum likelihood; p from {source}.",
+        method=f"Likelihood-ratio tests of nested models, fitted by maximum likelihood; p from {source}.",
         notes=tuple(notes),
         scale=Scale(statistic="χ²", p_columns=slope_columns(table)),
     )
@@ -151,7 +157,8 @@ def _likelihood_ratio(smaller: Model, larger: Model, outcome: Floats) -> Floats:
 
 def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, MixedFit]], list[str]]:
     """Maximum-likelihood fits to the same observations, and notes on what was refitted."""
-    (first_name, first), notes = named[0], []
+    first_name, first = next(((name, fit) for name, fit in named if fit.design.random), named[0])
+    notes = []
     wider = {fit.model.family.name for _, fit in named if fit.model.widened_from}
     for name, fit in named:
         for setting, value in _likelihood_of(fit, wider).items():
@@ -161,7 +168,7 @@ def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, Mixe
                 )
     if any(fit.model.family.wider in wider for _, fit in named):
         notes.append(f'The counts are overdispersed for one model, so all were fitted with family="{min(wider)}".')
-    needs_laplace = len({fit.model.points for _, fit in named}) > 1
+    needs_laplace = len({fit.model.points for _, fit in named if fit.design.random}) > 1
     if needs_laplace:
         notes.append("Quadrature serves only a single random effect, so all were fitted by the Laplace approximation.")
     if any(fit.model.reml for _, fit in named):
@@ -196,11 +203,10 @@ def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, Mixe
 def _likelihood_of(fit: MixedFit, wider: set[str]) -> dict[str, object]:
     """The settings that fits must share. Some may still have to be refitted in one of the `wider` families."""
     family, points = fit.model.family, fit.model.settings.quadrature
-    return {
-        "family": family.wider if family.wider in wider else family.name,
-        "inference": fit.model.is_classic,
-        "quadrature": points if points != 1 else None,
-    }
+    name = family.wider if family.wider in wider else family.name
+    if not fit.design.random:
+        return {"family": name}
+    return {"family": name, "inference": fit.model.is_classic, "quadrature": points if points != 1 else None}
 
 
 def _same_table(first: MixedFit, second: MixedFit) -> bool:

@@ -17,7 +17,7 @@ from rlmem.formula.values import as_numbers, read_column
 from rlmem.mixed.families.base.links import LOG, Link
 from rlmem.mixed.families.base.response_scale import ResponseScale, probability_columns
 from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
-from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
+from rlmem.mixed.fit.mixed_fit import MixedFit, mixed_view
 from rlmem.mixed.fit.prediction import ScaleName
 from rlmem.mixed.inference.multiplicity import ADJUSTMENTS, Adjustment
 from rlmem.mixed.native import quiet_arithmetic
@@ -43,6 +43,7 @@ def _trying_slopes(function: Function) -> Function:
 
     @wraps(function)
     def repeated(fit: MixedFit, *arguments: Any, **named: Any) -> Result:
+        fit = mixed_view(fit)
         result = function(fit, *arguments, **named)
         if not fit.with_slopes:
             return result
@@ -71,7 +72,9 @@ def _check_contrasts(at: At, adjust: str, method: Method, reference: object) -> 
         )
 
 
-@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_means, plots=("marginal",))
+@analysis(
+    fit_kinds=("mixed_model", "regression"), fit_columns=("factors", "by"), check=_check_means, plots=("marginal",)
+)
 @quiet_arithmetic()
 @_trying_slopes
 def marginal_means(
@@ -125,7 +128,7 @@ def marginal_means(
     return _completed(draft, fit, grid, scale, adjust)
 
 
-@analysis(fit_kinds=("mixed_model",), fit_columns=("factors", "by"), check=_check_contrasts)
+@analysis(fit_kinds=("mixed_model", "regression"), fit_columns=("factors", "by"), check=_check_contrasts)
 @quiet_arithmetic()
 @_trying_slopes
 def marginal_contrasts(
@@ -169,7 +172,7 @@ def marginal_contrasts(
     return _completed(Result(table=table, method=title, notes=tuple(notes)), fit, grid, scale, adjust)
 
 
-@analysis(fit_kinds=("mixed_model",), fit_columns=("predictor", "by"), check=_check_means)
+@analysis(fit_kinds=("mixed_model", "regression"), fit_columns=("predictor", "by"), check=_check_means)
 @quiet_arithmetic()
 @_trying_slopes
 def simple_slopes(
@@ -215,7 +218,7 @@ def simple_slopes(
 
 
 def _grid(fit: MixedFit, factors: Names | None, by: Names | None, at: At, weights: Weights) -> Grid:
-    return build_grid(require_fit(fit).design, fit.model.family.sizes, factors, by, at, weights)
+    return build_grid(fit.design, fit.model.family.sizes, factors, by, at, weights)
 
 
 def _response_scale(fit: MixedFit) -> ResponseScale | None:
@@ -301,7 +304,7 @@ def _completed(draft: Result, fit: MixedFit, grid: Grid, scale: ScaleName, adjus
     unit = f" on {response.wording(converted=scale == 'response')}" if response else ""
     within = f" within each level of {' and '.join(grid.by)}" if grid.by and grid.factors and adjust != "none" else ""
     notes = [*grid.notes, *interaction_notes(fit.design, grid, grid.factors), *draft.notes]
-    if fit.model.link != "identity":
+    if fit.design.random and fit.model.link != "identity":
         notes.append("Random effects are 0: the values describe a typical participant, not the average over people.")
     if lost := int(draft.table["estimate"].isna().sum()):
         notes.append(

@@ -8,7 +8,6 @@ import pandas as pd
 
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.numerics.p_values import critical_value
 from rlmem.core.result import Result
 from rlmem.core.wording import label, true_minus
 from rlmem.mixed.post.reference_grid import WEIGHTS, Grid, Weights, build_grid, predictor_columns
@@ -160,20 +159,11 @@ def _moderators(design: Any, grid: Grid, x: str) -> list[str]:
 
 def _means(model: Any, grid: Grid, values: Mapping[str, Any], weights: Weights) -> pd.DataFrame:
     """A row for each of the grid's means and, if the outcome is ordinal, for each of its levels."""
-    if hasattr(model, "estimates"):
-        from rlmem.mixed.post.marginal import marginal_means  # it loads the compiled engine
+    from rlmem.mixed.post.marginal import marginal_means  # it loads the compiled engine
 
-        scale: Any = "link" if model.scale.link == "identity" else "response"
-        means = marginal_means(model, grid.factors, by=grid.by, at=values, weights=weights, scale=scale)
-        return means.details.get("probabilities", means.table)
-    shares = grid.weights[:, 0]
-    in_cells = model.predict(grid.cells).estimate.to_numpy().reshape(shares.shape)
-    estimate = (shares * np.where(shares == 0, 0, in_cells)).sum(axis=1)
-    rows = model.design.for_new(grid.cells).matrix[:, model.estimable].reshape(*shares.shape, -1)
-    averaged = np.einsum("mc,mck->mk", shares, rows)
-    se, df = model.errors.of(np.nan_to_num(averaged))
-    margin = critical_value(df) * se
-    return pd.DataFrame({"estimate": estimate, "ci_low": estimate - margin, "ci_high": estimate + margin})
+    scale: Any = "link" if model.scale.link == "identity" else "response"
+    means = marginal_means(model, grid.factors, by=grid.by, at=values, weights=weights, scale=scale)
+    return means.details.get("probabilities", means.table)
 
 
 def _notes(model: Any, grid: Grid, chosen: set[str], weights: Weights, name_of: NameOf) -> list[str]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rlmem.classical.regression.linear import Regression
 from rlmem.core.arguments import named_fits
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
@@ -22,6 +21,9 @@ from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.formula import Design
 from rlmem.formula.design import shared_rows
+from rlmem.mixed.fit.mixed_fit import RegressionFit
+from rlmem.mixed.regression.generalised import GeneralisedRegression
+from rlmem.mixed.regression.linear import Regression
 
 
 @analysis(fit_kinds=("regression",), quick=True)
@@ -35,6 +37,8 @@ def compare_regressions(fits: Mapping[str, Result] | Sequence[Result]) -> Result
         A row for each model but the smallest: `term` (its name, or its formula if `fits` is a list), `statistic`,
         `df1`, `df2`, `p`, and the model that it was tested `against`.
     """
+    if any(isinstance(fit, GeneralisedRegression) for _, fit in named_fits(fits, RegressionFit, "regression")):
+        raise RlmemError("fits: these F tests are for least squares. For other families, use compare_models.")
     names, regressions = zip(*named_fits(fits, Regression, "regression"), strict=True)
     designs = [fit.design for fit in regressions]
     rows = shared_rows(designs)

@@ -1,14 +1,15 @@
 """Ordinary least squares with R's formulas."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from rlmem.core.array_types import Flags, Floats
+from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.least_squares import (
     ALIAS_TOLERANCE,
@@ -18,26 +19,34 @@ from rlmem.core.numerics.least_squares import (
 )
 from rlmem.core.numerics.p_values import f_columns, f_noncentrality_limits, term_columns
 from rlmem.core.numerics.standard_errors import ClusterErrors, Errors, ModelErrors, cluster_errors
-from rlmem.core.participants import Participant, Repeats, find_repeats, require_participant
-from rlmem.core.registry import analysis, highest_order_headline
-from rlmem.core.result import Result, Scale
+from rlmem.core.participants import Participant, Repeats, find_repeats
+from rlmem.core.result import ANOVA, SIMPLE_EFFECTS, Scale
 from rlmem.formula import Design, build_design
-from rlmem.formula.coding import Contrasts, Reference, check_coding
 from rlmem.formula.matrices import INTERCEPT
-from rlmem.formula.variables import linear_formula, linear_outcome
+from rlmem.formula.reference_levels import simple_effects
+from rlmem.formula.variables import linear_outcome
+from rlmem.mixed.fit.fit_tables import has_whole_terms
+from rlmem.mixed.fit.mixed_fit import MixedFit, RegressionFit, fit_model
+from rlmem.mixed.model.without_random import RegressionSettings, specify_regression
 
 F2_COLUMNS = ["f2", "f2_ci_low", "f2_ci_high"]
-_NOTHING_TO_ESTIMATE = "formula: there is nothing to estimate. Add an intercept or a predictor."
+NOTHING_TO_ESTIMATE = "formula: there is nothing to estimate. Add an intercept or a predictor."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Regression(Result):
+class Regression(RegressionFit):
     """A fitted regression. `errors` cover the columns of `design` that are `estimable` (not aliased)."""
 
     design: Design
     estimable: Flags
     errors: Errors
     repeats: Repeats | None
+    settings: RegressionSettings
+    source: pd.DataFrame
+
+    @cached_property
+    def as_mixed(self) -> MixedFit:
+        return fit_model(specify_regression(self.settings, self.source))
 
     @property
     def covariance(self) -> Floats:
@@ -63,61 +72,19 @@ class Regression(Result):
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         sequential = self.details["sequential"]
-        return {"": self.table} | ({"Terms, added in order": sequential} if (sequential["df1"] > 1).any() else {})
+        sizes = {"Terms, added in order": sequential} if (sequential["df1"] > 1).any() else {}
+        return super().displayed_tables() | sizes
 
 
-def _check(formula: str, reference: Reference, contrasts: Contrasts, participant: Participant) -> None:
-    require_participant(participant)
-    fixed = linear_formula(formula, "regression").fixed
-    if not fixed.intercept and not fixed.terms:
-        raise RlmemError(_NOTHING_TO_ESTIMATE)
-    check_coding(reference, contrasts)
-
-
-@analysis(
-    columns=("participant",),
-    participants=("participant",),
-    check=_check,
-    quick=True,
-    has_terms=True,
-    plots=("predictions",),
-    headline=highest_order_headline,
-)
-def regression(
-    formula: str,
-    data: pd.DataFrame,
-    *,
-    participant: Participant = None,
-    errors: Literal["classical", "hc3"] = "classical",
-    reference: Reference = None,
-    contrasts: Contrasts = None,
-) -> Regression:
-    """Ordinary least squares, as R's `lm`.
-
-    Args:
-        participant: Where rows repeat within this column, all tests are cluster-robust (CR2, with Satterthwaite's df),
-            as clubSandwich gives them. By default it is the study's, or a column named like an ID. False says that the
-            rows are independent.
-        errors: "hc3" gives standard errors that allow for unequal variances. F tests and f² stay classical.
-        reference, contrasts: The reference level and the coding of factors, as in `mixed_model`.
-
-    Returns:
-        `TERM_COLUMNS` for each coefficient, and two kinds of Cohen's partial f². `f2` (with `f2_ci_low` and
-        `f2_ci_high`) is a term's sum of squares after the terms *before* it, over the residual sum of squares, as
-        `effectsize::cohens_f_squared` gives it. It belongs to a whole term, so it is blank for a factor with several
-        coefficients. `f2_unique` = t²/df is that of one coefficient after *all* others, whatever their order.
-        `details["sequential"]` is R's `anova`: `term`, `statistic`, `df1`, `df2`, `p` and f² for every term.
-        `summary` has `n`, `r2`, `adjusted_r2`, `sigma`, the overall `f`, `df1`, `df2`, `p`, and `loglik`,
-        `aic`, `bic`.
-    """
+def least_squares(settings: RegressionSettings, data: pd.DataFrame, participant: Participant) -> Regression:
     from statsmodels.regression.linear_model import OLS
 
-    design = build_design(formula, data, reference=reference, contrasts=contrasts)
+    design = build_design(settings.formula, data, reference=settings.reference, contrasts=settings.contrasts)
     y, notes = linear_outcome(design)
     kept = independent_columns(design.matrix)
     n, df = design.n, design.n - int(kept.sum())
     if not kept.any():
-        raise RlmemError(_NOTHING_TO_ESTIMATE)
+        raise RlmemError(NOTHING_TO_ESTIMATE)
     if df < 1:
         raise RlmemError(f"formula: {len(kept)} coefficients are too many for {n} complete rows. Remove predictors.")
     if not kept.all():
@@ -144,7 +111,7 @@ def regression(
         fallback = classical if repeats.column in design.formula.columns else None
         chosen = clustered = cluster_errors(root, basis, residuals, repeats.person, fallback)
         robust = f'standard errors clustered by "{repeats.column}" (CR2), Satterthwaite\'s df and '
-    elif errors == "hc3":
+    elif settings.errors == "hc3":
         robust = "heteroskedasticity-robust (HC3) standard errors and "
         if not exact:
             _require_company(design, basis)
@@ -168,7 +135,7 @@ def regression(
     sizes = dict(zip(F2_COLUMNS, effects.T, strict=True)) | {"f2_unique": unique}
     interval = "; its 95% interval is from the noncentral F distribution" if repeats is None else ""
     outcome = design.formula.response.title  # type: ignore[union-attr]
-    return Regression(
+    result = Regression(
         table=pd.DataFrame(term_columns(design.names, estimate, se, own_df) | sizes),
         summary=summary | {"response": outcome, "formula": str(design.formula)},
         details={"sequential": pd.DataFrame(sequential)},
@@ -183,7 +150,16 @@ def regression(
         id_columns=() if repeats is None else (repeats.column,),
         errors=chosen,
         repeats=repeats,
+        settings=settings if repeats is None else replace(settings, participant=repeats.column),
+        source=design.source
+        if repeats is None
+        else with_columns(design.source, {repeats.column: data[repeats.column].array}),
     )
+    # Without an intercept, the test of a factor is that its means are 0, which is no main effect.
+    if exact or not design.formula.fixed.intercept or not (has_whole_terms(design) or simple_effects(design)):
+        return result
+    whole = {name: table for name, table in result.as_mixed.details.items() if name in (ANOVA, SIMPLE_EFFECTS)}
+    return replace(result, details=whole | result.details)
 
 
 def _require_company(design: Design, basis: Floats) -> None:
