@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -30,6 +31,7 @@ def test_bad_input_gets_one_message_and_leaves_earlier_outputs_whole(lab):
         after = contents(lab / "rlmem-study")
         assert {name: file for name, file in after.items() if not name.startswith("unfinished/")} == before
         (lab / file).write_bytes(good)
+        shutil.rmtree(lab / "rlmem-study/unfinished", ignore_errors=True)  # or the next run would keep it, and say so
 
 
 @pytest.mark.parametrize("module", ["rlmem", "rlmem.cli"])

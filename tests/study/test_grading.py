@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import rlmem
+from lab import append, edit
 from rlmem.study.grading import compare
 
 BLANK = dict.fromkeys(["times", "decimals", "monte_carlo_error", "expected", "reason", "note"], "")
@@ -58,3 +59,15 @@ def verdict(tmp_path, computed, printed, **fields):
 )
 def test_verdicts(tmp_path, computed, printed, fields, expected):
     assert verdict(tmp_path, computed, printed, **fields) == expected
+
+
+def test_a_papers_findings_say_how_they_fare_under_the_default_inference(lab):
+    append(lab / "study.toml", '[[findings]]\nclaim = "Size helps."\nanalysis = "recognition"\nterm = "size"')
+    default = rlmem.run_study(lab / "study.toml")["recognition"].table.set_index("term").loc["size"]
+    edit(lab / "study.toml", "[tables]", 'inference = "classic"\n[tables]')
+    row = {"id": "a", "relation": "<", "printed": "9", "analysis": "recognition", "row": "size", "column": "p"}
+    pd.DataFrame([row]).to_csv(lab / "published.csv", index=False)
+    report = rlmem.run_study(lab / "study.toml", published=lab / "published.csv")
+    assert report["recognition"].table.df.eq(math.inf).all()
+    assert report.findings[0].under_default.startswith("Under the default inference the verdict is the same")
+    assert f") = {default.statistic:.2f}, p" in report.findings[0].under_default

@@ -5,7 +5,7 @@ import rlmem
 from rlmem.study.grading import compare
 
 ROW = dict.fromkeys(["times", "decimals", "monte_carlo_error", "expected", "note"], "") | {
-    "statistic": "p", "relation": "=", "kind": "exact", "analysis": "ours", "row": "x", "column": "b",
+    "id": "a", "statistic": "p", "relation": "=", "kind": "exact", "analysis": "ours", "row": "x", "column": "b",
     "reason": "Other df.",
 }  # fmt: skip
 

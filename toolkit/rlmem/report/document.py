@@ -23,12 +23,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim, and the row of a result that tests it."""
+    """A claim, and the row of a result that tests it. `under_default` is a paper's verdict by the default inference."""
 
     claim: str
     analysis: str
     term: str | None = None
     direction: str | None = None
+    under_default: str = ""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,9 @@ def shareable(report: Document) -> Document:
     findings = []
     for finding in report.findings:
         own = masks[finding.analysis]
-        findings.append(replace(finding, claim=own.text(finding.claim), term=finding.term and own.cell(finding.term)))
+        claim, under_default = own.text(finding.claim), own.text(finding.under_default)
+        term = finding.term and own.cell(finding.term)
+        findings.append(replace(finding, claim=claim, term=term, under_default=under_default))
     origin = report.provenance
     return replace(
         report,

@@ -142,7 +142,7 @@ class _Builder:
             name=name,
             place=place,
             reads=(*named_tables(arguments).values(), *named_results(arguments)),
-            settings=repr([spec.model_dump(exclude={"title"}), task, self.study.inference]),
+            settings=repr([spec.model_dump(exclude={"title"}), task, arguments.get("inference")]),
             kind=kind,
             analysis=analysis,
             arguments=arguments,

@@ -11,6 +11,7 @@ from rlmem.report.folder import Origin, require_writable, reuse_folder
 from rlmem.report.outputs import write_outputs
 from rlmem.report.report import Report, UnfinishedError
 from rlmem.study import grading, outline
+from rlmem.study.default_inference import with_default_verdicts
 from rlmem.study.failures import Failures
 from rlmem.study.file.read import read_study
 from rlmem.study.loading import load_study
@@ -69,6 +70,7 @@ def run_study(
     if published:
         results = {name: entry.result for name, entry in report.entries.items()}
         report = replace(report, comparison=grading.compare(Path(published), results, spec.simulated))
+        report = with_default_verdicts(report, loaded)
     if curves is not None:
         report = _with_curves(report, curves, failures)
     faults = [str(entry.result.summary["failure"]) for entry in report.failed.values()]

@@ -131,6 +131,11 @@ def test_text(result: Result, row: pd.Series) -> str:
 
 def judge(finding: Finding, result: Result) -> Judgement:
     """Whether the result bears the claim out: a two-sided p below .05, with the sign that the claim expects."""
+    judgement = _judgement(finding, result)
+    return replace(judgement, evidence=f"{judgement.evidence} {finding.under_default}".strip())
+
+
+def _judgement(finding: Finding, result: Result) -> Judgement:
     if result.kind == FAILED:
         return Judgement("Undecided", "The analysis could not be computed.")
     if "conclusion" in result.summary and finding.term is None and finding.direction is None:
