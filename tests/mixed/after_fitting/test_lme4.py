@@ -50,9 +50,9 @@ def test_quadrature_gives_the_whole_likelihood(name):
 @pytest.mark.parametrize(
     ("formula", "arguments"),
     [
-        ("cbind(wins, tries - wins) ~ x + (1 | id)", {"family": "binomial", "quadrature": 15}),
+        ("cbind(wins, tries - wins) ~ x + (1 | id)", {"family": "binomial", "quadrature": 15, "inference": "classic"}),
         ("y ~ x + (x || id) + (1 | item)", {"contrasts": "sum"}),
-        ("y ~ cond + (cond || id)", {"weights": "minutes"}),
+        ("y ~ cond + x + (x | id)", {"weights": "minutes"}),
         ("errors ~ x + (1 | id)", {"family": "poisson", "weights": "period", "inference": "classic"}),
         ("y ~ cond + (1 | group/id)", {"reference": {"cond": "c"}, "reml": False}),
         ("hit ~ I(x * 1e5 + 1e7) + (1 | id)", {"family": "binomial", "success": 0}),
@@ -60,6 +60,14 @@ def test_quadrature_gives_the_whole_likelihood(name):
 )
 def test_options_reach_r(formula, arguments):
     assert_same_fit(*(rlmem.mixed_model(formula, table(), engine=engine, **arguments) for engine in ("lme4", "native")))
+
+
+@pytest.mark.usefixtures("with_r")
+def test_two_bars_on_a_factor_mean_the_same_but_lme4_has_no_se_for_an_effect_that_spans_terms():
+    theirs, ours = (rlmem.mixed_model("y ~ cond + (cond || id)", table(), engine=each) for each in ("lme4", "native"))
+    assert theirs.summary["loglik"] == pytest.approx(ours.summary["loglik"], abs=0.01)
+    expected = ours.details["by_id"].eval("se = se.where(term != '(Intercept)')", engine="python")
+    pd.testing.assert_frame_equal(theirs.details["by_id"], expected, rtol=0.01, atol=0.005)
 
 
 @pytest.mark.usefixtures("with_r")
@@ -117,7 +125,8 @@ def test_the_papers_model(shared):
         json.loads((folder / "cases.json").read_text())[0],
         json.loads((folder / "expected.json").read_text()),
     )
-    fit = rlmem.mixed_model(case["formula"], pd.read_csv(folder / case["data"]), "binomial", engine="lme4")
+    data = pd.read_csv(folder / case["data"])
+    fit = rlmem.mixed_model(case["formula"], data, "binomial", inference="classic", engine="lme4")
     assert fit.table["se"].tolist() == pytest.approx(expected[case["name"]]["se"], rel=0.002)
     assert fit.summary["loglik"] == pytest.approx(expected[case["name"]]["loglik"], abs=0.01)
     assert fit.summary["converged"]

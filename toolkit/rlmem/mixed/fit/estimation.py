@@ -81,6 +81,6 @@ def _leverages(model: Model, estimates: Estimates, eta: Floats) -> Floats:
     total = weights / weights.sum() * model.estimated.sum()
     for block, term in zip(model.design.random, estimates.random, strict=True):
         varying = term.sds > 0
-        spent = np.sum(1 - (term.effect_sds[:, varying] / term.sds[varying]) ** 2, axis=1)
+        spent = np.nansum(1 - (term.effect_sds[:, varying] / term.sds[varying]) ** 2, axis=1)
         total += weights * (spent / np.bincount(block.codes, weights))[block.codes]
     return np.minimum(total, 1)

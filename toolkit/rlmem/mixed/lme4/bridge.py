@@ -119,5 +119,7 @@ def _random_estimates(model: Model, parts: list[tuple[int, Floats]], answer: dic
             variances += np.einsum(
                 "ij,gjk,ik->gi", transform, take("effect_covariances", levels, size, size), transform
             )
+        # lme4 does not give the conditional covariances between its terms, which an effect that spans them needs.
+        variances[:, np.sum([each.any(axis=1) for each in block.sets], axis=0) > 1] = np.nan
         estimates.append(RandomEstimates(covariance, effects, np.sqrt(np.maximum(variances, 0))))
     return tuple(estimates)
