@@ -131,7 +131,7 @@ def test_without_findings_the_main_effects_are_summarised_and_nothing_is_claimed
     report = rlmem.make_report({"Recall": fit}, labels=LABELS)
     exhibits = exhibits_of(report)
     assert report.findings == []
-    assert overview.outcome(report, exhibits) == "3 of the 7 tests in 1 analysis found an effect."
+    assert overview.outcome(report, exhibits) == "3 of the 7 tests found an effect."
     *effects, rest = overview.summary(report, exhibits)["result1"]
     assert [each.found for each in effects] == [True] * 3
     assert rest.text.startswith("There was no significant effect of Cue × Load, Cue × Surprise, Load × Surprise, or ")

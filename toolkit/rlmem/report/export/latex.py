@@ -32,7 +32,7 @@ _LATEX = str.maketrans(
         **{"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}", "`": r"\textasciigrave{}"},
         # At the start of a row, [ and * would be read as arguments of the \\ before them.
         **{"[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "\r": ""},
-        **{"‑": "-", "–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "…": r"\dots{}"},
+        **{"\u00a0": "~", "‑": "-", "–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "…": r"\dots{}"},
         **{sign: f"${maths}$" for sign, maths in _MATHS.items()},
     }
 )

@@ -33,7 +33,7 @@ def summary(report: Document, exhibits: Mapping[str, Exhibit]) -> dict[str, list
 
 
 def outcome(report: Document, exhibits: Mapping[str, Exhibit]) -> str:
-    clauses = [_of_claims(_statuses(report)) or _of_tests(exhibits, summary(report, exhibits))]
+    clauses = [_of_claims(_statuses(report)) or _of_tests(exhibits, summary(report, exhibits)) or _of_checks(exhibits)]
     if report.comparison is not None and not report.simulated:
         counts = report.comparison["verdict"].value_counts()
         phrases = [
@@ -84,7 +84,16 @@ def _of_tests(exhibits: Mapping[str, Exhibit], summarised: Mapping[str, list[Sen
     }
     total, found = sum(map(len, tested.values())), sum(map(sum, tested.values()))
     if not total:
-        return f"this report has {count(len(exhibits), 'result')}"
+        return ""
     if total == 1:
         return f"the one test found {'an' if found else 'no'} effect"
-    return f"{found or 'none'} of the {total:,} tests in {count(len(tested), 'analysis', 'analyses')} found an effect"
+    among = f" in {len(tested):,} analyses" if len(tested) > 1 else ""
+    return f"{found or 'none'} of the {total:,} tests{among} found an effect"
+
+
+def _of_checks(exhibits: Mapping[str, Exhibit]) -> str:
+    """With no claim and no test, the first comparison or check speaks for the study."""
+    for exhibit in exhibits.values():
+        if _has_outcome(exhibit) and not exhibit.result.unconverged:
+            return f"{exhibit.title}: {exhibit.brief[0].text.partition('. ')[0].removesuffix('.')}"
+    return f"this report has {count(len(exhibits), 'result')}"

@@ -36,6 +36,8 @@ def side_by_side(fits: Mapping[str, Result] | Sequence[Result]) -> Result:
     for name, table in tables.items():
         cells = {row.term: _cell(row, statistic_name(named[name])) for _, row in table.iterrows()}
         wide[name] = [cells.get(term, "") for term in spelling.values()] + [f"{named[name].summary.get('n', 0):,}"]
+    if all("participants" in fit.summary for fit in named.values()):
+        wide.loc[len(wide)] = ["Participants", *(f"{fit.summary['participants']:,}" for fit in named.values())]
     doubtful = [name for name, fit in named.items() if fit.unconverged]
     return Result(
         table=wide,
