@@ -96,6 +96,13 @@ def test_every_result_has_a_plot_and_no_id_is_in_it(run):
     assert leaks == {}
 
 
+def test_every_work_that_a_method_cites_is_in_the_references(run):
+    latex = (run[1] / "out/manuscript/manuscript.tex").read_text(encoding="utf-8")
+    text, _, references = latex.partition(r"\section*{References}")
+    cited = set(re.findall(r"[(;] ?([A-Z][a-zA-Z]+)[^();\d]*, ((?:19|20)\d\d)[);]", text))
+    assert cited and cited == set(re.findall(r"^\S+ ([A-Z][a-zA-Z]+),.*?\((\d{4})\)", references, re.MULTILINE))
+
+
 def test_no_id_leaves_make_report(run):
     ids, folder, report = run
     results = {name: entry.result for name, entry in report.entries.items() if not name.startswith("robustness")}

@@ -104,6 +104,19 @@ def test_a_main_effect_within_an_interaction_is_the_average_one(data):
     ]
 
 
+def test_a_main_effect_is_told_in_its_own_direction_and_not_that_of_its_coefficient(data):
+    """A loss lowers recall by 1 at the reference level of load, and raises it by 3 at the other."""
+    crossed = data.assign(y=data.y + (data.cue == "loss") * np.where(data.load == "high", -2, 2))
+    fit = rlmem.mixed_model("y ~ cue * load + x + (1 | subject)", crossed)
+    assert fit.table.set_index("term").estimate["cueloss"] == pytest.approx(-1)
+    assert words(fit)[0] == "The main effect of Cue on Recall was significant: Recall was higher for loss than for gain"
+
+
+def test_an_effect_at_the_zero_of_an_uncentred_predictor_says_so(data):
+    fit = rlmem.regression("y ~ delay * x", data.assign(delay=data.repeat + 10), participant=False)
+    assert "Surprise (at Delay = 0)" in " ".join(each.text for each in exhibit(fit).brief)
+
+
 def test_a_two_way_outcome_names_the_event_that_became_likelier(data):
     choices = data.assign(y=np.where(data.y > data.groupby("subject").y.transform("mean"), "left", "right"))
     (sentence,) = words(rlmem.mixed_model("y ~ x + (1 | subject)", choices, family="binomial", success="right"))
@@ -127,7 +140,7 @@ def test_what_follows_a_fit_is_told_with_its_levels(data):
 
 
 def test_without_findings_the_main_effects_are_summarised_and_nothing_is_claimed(data):
-    fit = rlmem.mixed_model("y ~ cue * load * x + (1 | subject)", data, contrasts="sum")
+    fit = rlmem.mixed_model("y ~ cue * load * x + (1 | subject)", data)
     report = rlmem.make_report({"Recall": fit}, labels=LABELS)
     exhibits = exhibits_of(report)
     assert report.findings == []

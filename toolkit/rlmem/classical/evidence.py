@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -10,7 +10,7 @@ from scipy import special
 from rlmem.core.arguments import Names, as_floats, as_list
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import ALPHA, critical_value
-from rlmem.core.registry import MOST_HEADLINES, Claim, analysis
+from rlmem.core.registry import analysis
 from rlmem.core.result import TERM_COLUMNS, Result, Scale
 from rlmem.core.wording import format_number
 
@@ -113,15 +113,7 @@ def _bounds(bounds: float | Sequence[float]) -> tuple[float, float]:
     return limits[0], limits[1]
 
 
-def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
-    bounds = f"between {result.summary['lower']:g} and {result.summary['upper']:g}"
-    terms = result.table["term"].drop_duplicates(keep=False)
-    if len(terms) > MOST_HEADLINES:
-        return []
-    return [Claim(f"{title}: the effect ({label(term)}) lies {bounds}.", term) for term in terms]
-
-
-@analysis(check=_bounds, quick=True, headline=_headline)
+@analysis(check=_bounds, quick=True)
 def equivalence_test(fit: Result, bounds: float | Sequence[float], *, terms: Names | None = None) -> Result:
     """Whether an effect lies within `bounds`, by two one-sided tests (Schuirmann, 1987).
 

@@ -1,6 +1,6 @@
 """The two-lines test of a U shape (Simonsohn, 2018)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from rlmem.core.numerics.least_squares import fits_exactly, independent_columns,
 from rlmem.core.numerics.p_values import ALPHA, critical_value, term_columns
 from rlmem.core.numerics.standard_errors import cluster_errors
 from rlmem.core.participants import Participant, Repeats, find_repeats, require_participant
-from rlmem.core.registry import Claim, UsualFigure, analysis
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.result import Result, Scale
 from rlmem.formula import Design, build_design
 from rlmem.formula.variables import linear_formula, linear_outcome
@@ -48,11 +48,6 @@ class Line:
     n: int
 
 
-def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
-    x, y = (label(result.summary[role]) for role in "xy")
-    return [Claim(f"The slope of {y} on {x} changes sign (a U or an inverted U).")]
-
-
 def _check(formula: str, participant: Participant) -> None:
     require_participant(participant)
     fixed = linear_formula(formula, "two_lines").fixed
@@ -70,7 +65,6 @@ def _check(formula: str, participant: Participant) -> None:
     check=_check,
     quick=True,
     figure=UsualFigure("two_lines", "The two fitted lines; the dashed rule is the breakpoint."),
-    headline=_headline,
     hidden_details=("points", "lines", "smooth"),
 )
 def two_lines(

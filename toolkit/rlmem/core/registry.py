@@ -15,7 +15,7 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import require_choice
 from rlmem.core.participants import people_among
-from rlmem.core.result import ANOVA, Result, Scalar
+from rlmem.core.result import Result, Scalar
 from rlmem.core.shrinkage import SHRUNK_WITHIN, refuse_test_between_cells
 from rlmem.core.suspects import refuse_codes
 
@@ -24,35 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Result])
 # In every analysis, a user's own included, these arguments are tables and results. A study file gives their names.
 TABLE_ARGUMENTS = ("data", "other", "schedule", "parameters")
 RESULT_ARGUMENTS = ("fit", "fits")
-MOST_HEADLINES = 8
 MANY_LEVELS = 20
-
-
-class Claim(NamedTuple):
-    """What an analysis is usually run to show, and the term that tests it."""
-
-    text: str
-    term: str | None = None
-
-
-def conclusion_headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
-    """The headline of a check or comparison, whose `summary["conclusion"]` says what it found."""
-    if "conclusion" not in result.summary:
-        return []
-    tested = [result.summary["term"]] if "term" in result.summary else list(result.table.get("term", []))
-    return [Claim(f"{title} ({label(tested[0])})" if len(tested) == 1 else title)]
-
-
-def highest_order_headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
-    """The headline of a model: its terms of the highest order."""
-    whole = result.details.get(ANOVA)
-    # The coefficients of a factor with several are comparisons with its reference level, and no test of it.
-    table = whole if whole is not None and (whole.df_term > 1).any() else result.table
-    terms = [str(term) for term in table.term if term != "(Intercept)" and "|" not in term]
-    highest = [term for term in terms if term.count(":") == max(other.count(":") for other in terms)]
-    if len(highest) > MOST_HEADLINES:
-        return []
-    return [Claim(f"{title}: there is an effect of {label(term)}.", term) for term in highest]
 
 
 class UsualFigure(NamedTuple):
@@ -97,7 +69,6 @@ class Analysis:
         in_study: It can be the `kind` of an analysis in a study file.
         figure: The figure that a report draws of it unasked.
         plots: Further kinds of plot that can be drawn from it.
-        headline: Its claims, from the result, its title and the function that gives a name's label.
         open_details, hidden_details: The details that the page shows unfolded, and those that it leaves to the files.
     """
 
@@ -115,7 +86,6 @@ class Analysis:
     in_study: bool = True
     figure: UsualFigure | None = None
     plots: tuple[str, ...] = ()
-    headline: Callable[[Result, str, Callable[[object], str]], list[Claim]] = conclusion_headline
     open_details: tuple[str, ...] = ()
     hidden_details: tuple[str, ...] = ()
 

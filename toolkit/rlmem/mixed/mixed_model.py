@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from rlmem.core.registry import UsualFigure, analysis, highest_order_headline
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.formula.coding import Contrasts
 from rlmem.mixed.engine.problem import Inference
 from rlmem.mixed.fit.mixed_fit import MixedFit, checked_fit
@@ -20,7 +20,6 @@ from rlmem.mixed.native import quiet_arithmetic
     has_terms=True,
     figure=UsualFigure("coefficients", "Estimates with 95% intervals; a filled point's interval excludes no effect."),
     plots=("predictions", "residuals"),
-    headline=highest_order_headline,
     open_details=("slopes", "random", "correlations"),
     hidden_details=("odds_ratios",),
 )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rlmem.classical.meta import pool
 from rlmem.core.errors import RlmemError, require_choice, suggest
-from rlmem.core.registry import Claim, UsualFigure, analysis
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.result import TERM_COLUMNS, Result, Scale, same_term
 from rlmem.core.wording import quoted
 from rlmem.report.document import Document
@@ -21,15 +21,9 @@ MOST_SPREAD_RATIO = 10
 FEW_STUDIES = 5
 
 
-def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
-    term = result.table.term[0]
-    return [Claim(f"{title}: over the studies, there is an effect of {label(term)}.", term)]
-
-
 @analysis(
     quick=True,
     figure=UsualFigure("forest", "Each study's estimate and the pooled ones, with 95% intervals."),
-    headline=_headline,
     open_details=("studies", "common_effect"),
 )
 def meta_analysis(

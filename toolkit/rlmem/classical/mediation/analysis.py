@@ -21,7 +21,7 @@ from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.numerics.resampling import require_resamples
 from rlmem.core.parallel.workers import require_jobs
 from rlmem.core.participants import find_repeats
-from rlmem.core.registry import Claim, UsualFigure, analysis
+from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.result import Mention, Result, Scalar
 from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import format_number, label, name_values, p_text, quoted
@@ -29,11 +29,6 @@ from rlmem.formula.variables import covariate_columns, group_codes, has_two_valu
 
 DEFAULT_RESAMPLES = 10_000
 MOST_COVARIATES = 40
-
-
-def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
-    x, m, y = (label(result.summary[role]) for role in "xmy")
-    return [Claim(f"{x} has an indirect effect on {y} through {m}.", "ab")]
 
 
 def _check(
@@ -83,7 +78,6 @@ def _usual_interval(group: str | None, weights: str, inference: str) -> Interval
     figure=UsualFigure(
         "paths", "Path coefficients, with the 95% interval of the indirect effect. A dashed path's interval includes 0."
     ),
-    headline=_headline,
 )
 def mediation(
     data: pd.DataFrame,

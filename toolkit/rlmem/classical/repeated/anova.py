@@ -9,7 +9,7 @@ from scipy import special
 from rlmem.classical.repeated.cells import Cells, cell_means, unrounded_pingouin
 from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.errors import RlmemError
-from rlmem.core.registry import analysis, highest_order_headline
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result, Scale
 from rlmem.formula.variables import beside
 
@@ -34,7 +34,6 @@ def _check(column: str, participant: str, within: Names, between: Names | None) 
     participants=("participant",),
     check=_check,
     quick=True,
-    headline=highest_order_headline,
     open_details=("means",),
 )
 def repeated_anova(

@@ -1,13 +1,11 @@
 """Intraclass correlations: how well a measure keeps participants apart over sessions or raters."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from rlmem.classical.repeated.cells import cell_means, unrounded_pingouin
 from rlmem.core.arguments import require_distinct
-from rlmem.core.registry import Claim, analysis
+from rlmem.core.registry import analysis
 from rlmem.core.result import Result, Scale
 
 
@@ -15,16 +13,11 @@ def _check(column: str, participant: str, occasion: str) -> None:
     require_distinct([column, participant, occasion])
 
 
-def _headline(result: Result, title: str, label: Callable[[object], str]) -> list[Claim]:
-    return [Claim(f"{title}: one occasion agrees with another more than by chance.", "ICC(A,1)")]
-
-
 @analysis(
     columns=("column", "participant", "occasion"),
     participants=("participant",),
     check=_check,
     quick=True,
-    headline=_headline,
 )
 def intraclass_correlation(data: pd.DataFrame, column: str, *, participant: str, occasion: str) -> Result:
     """The six intraclass correlations of McGraw and Wong (1996), as `psych::ICC` gives them.

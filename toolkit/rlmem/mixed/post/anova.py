@@ -9,7 +9,7 @@ from scipy import linalg
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
-from rlmem.core.registry import analysis, highest_order_headline
+from rlmem.core.registry import analysis
 from rlmem.core.result import SIMPLE_EFFECTS, Result, Scale
 from rlmem.formula.reference_levels import simple_effects
 from rlmem.mixed.estimates import Estimates
@@ -25,7 +25,7 @@ from rlmem.mixed.native import quiet_arithmetic
 from rlmem.mixed.refit.refits import converged_estimates
 
 
-@analysis(fit_kinds=("mixed_model", "regression"), headline=highest_order_headline)
+@analysis(fit_kinds=("mixed_model", "regression"))
 @quiet_arithmetic()
 def anova(fit: MixedFit | RegressionFit, *, test: Literal["wald", "lrt"] = "wald") -> Result:
     """Type III tests: each term given all others, however the factors are coded.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.participants import Participant, require_participant
-from rlmem.core.registry import analysis, highest_order_headline
+from rlmem.core.registry import analysis
 from rlmem.formula import parse_formula
 from rlmem.formula.coding import Contrasts, Reference
 from rlmem.formula.evaluation import require_functions
@@ -74,7 +74,6 @@ def _settings(
     quick=True,
     has_terms=True,
     plots=("predictions",),
-    headline=highest_order_headline,
     hidden_details=("odds_ratios",),
 )
 def regression(

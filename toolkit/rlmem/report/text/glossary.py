@@ -86,6 +86,7 @@ LEARNING_KINDS = (
     "compare_learning",
     "winning_models",
     "parameter_recovery",
+    "parameter_reliability",
     "model_recovery",
     "simulate_recovery",
 )
@@ -103,7 +104,7 @@ def definitions(result: Result, headings: Iterable[str], name_of: Callable[[obje
         models = [*table.get("model", ()), *table.get("generating", ())]
         found |= {name_of(name): f"{MODELS[name].long} model" for name in models if _is_abbreviated(name)}
         # A model of the user's own may mean something else by these names.
-        if result.summary.get("model", "td") in MODELS:
+        if re.split(r"\W", str(result.summary.get("model", "td")))[0] in MODELS:
             names = [name for name in table.get("parameter", ()) if name in PARAMETERS]
             found |= {name_of(name): PARAMETERS[name].long for name in names}
     if result.kind not in ("", TABLE, "describe"):  # their headings are the user’s

@@ -65,6 +65,9 @@ REFERENCES = [
               "Two lines: A valid alternative to the invalid testing of U-shaped relationships with quadratic "
               "regressions",
               "Advances in Methods and Practices in Psychological Science, 1", "(4), 538–555"),
+    Reference("Stephan et al", "Stephan et al.",
+              "Stephan, K. E., Penny, W. D., Daunizeau, J., Moran, R. J., & Friston, K. J.", 2009,
+              "Bayesian model selection for group studies", "NeuroImage, 46", ", 1004–1017"),
     Reference("R-hat", "Vehtari et al.", "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C.", 2021,
               "Rank-normalization, folding, and localization: An improved R-hat for assessing convergence of MCMC",
               "Bayesian Analysis, 16", "(2), 667–718"),

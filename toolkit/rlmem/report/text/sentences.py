@@ -83,7 +83,7 @@ def whole_terms(result: Result) -> Result | None:
         return None
     table = result.details[ANOVA]
     scale = replace(result.scale, statistic="F" if table.df.lt(math.inf).any() else "χ²", coefficients=False)
-    details = {name: part for name, part in result.details.items() if name == SIMPLE_EFFECTS}
+    details = {name: part for name, part in result.details.items() if name in (SIMPLE_EFFECTS, "groups")}
     return replace(result, table=table, details=details, scale=scale)
 
 

@@ -42,7 +42,7 @@ def model(result: Result, name: Names) -> list[Sentence]:
         words = _effect(effects[term], rows[term], outcome, effects, name)
         held = _stated_setting(result, rows[term], name) or _at_references(effects[term], effects, name)
         effect = " × ".join(_variable(piece, name) for piece in effects[term])
-        coefficients[term] = tested(words + held, result, rows[term])._replace(effect=effect)
+        coefficients[term] = tested(words + held, result, rows[term])._replace(effect=effect + held)
     whole, sentences = whole_terms(result), []
     if whole is None:
         return list(coefficients.values())
@@ -225,7 +225,7 @@ def _whole_term(row: pd.Series, result: Result, outcome: str, name: Names, detai
     words = f"{subject} on {outcome}{setting} {verdict(row)}" + (
         f": {detail}" if detail and is_significant(row) else ""
     )
-    return tested(words, result, row)._replace(effect=term)
+    return tested(words, result, row)._replace(effect=term + setting)
 
 
 def _where(cell: str, name: Names) -> str:
