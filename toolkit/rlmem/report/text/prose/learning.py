@@ -78,6 +78,12 @@ def parameter_recovery(result: Result, name: Names) -> list[Sentence]:
     return [described(f"recovered parameters correlated with the generating ones {reach}")]
 
 
+def parameter_reliability(result: Result, name: Names) -> list[Sentence]:
+    rows = result.table.dropna(subset="r")
+    values = [f"r = {_r(row['r'])} for {name(row['parameter'])}" for _, row in rows.iterrows()]
+    return [described(f"participants’ two estimates correlated at {listed(values)}")] if values else []
+
+
 def model_recovery(result: Result, name: Names) -> list[Sentence]:
     share, simulations = result.summary["recovered"], result.summary["n"]
     return [described(f"the generating model fitted best in {share:.1%} of {simulations:,} simulations")]

@@ -49,7 +49,8 @@ def model(result: Result, name: Names) -> list[Sentence]:
     estimates = dict(zip(result.table["term"], result.table["estimate"], strict=True))
     for row in tests_in(whole.table):
         own = [term for term in coefficients if variables_of(effects[term]) == set(term_parts(row["term"]))]
-        if len(own) == 1 and math.isclose(row["p"], rows[own[0]]["p"], rel_tol=1e-4):
+        is_single = len(own) == 1 and not _at_references(effects[own[0]], effects, name)
+        if is_single and math.isclose(row["p"], rows[own[0]]["p"], rel_tol=1e-4):
             sentences.append(coefficients.pop(own[0]))
             continue
         way = _direction(effects[own[0]], averaged(own[0], effects, estimates), outcome, name) if len(own) == 1 else ""

@@ -43,6 +43,7 @@ WRITERS: dict[str, Callable[[Result, Names], list[Sentence]]] = {
     "winning_models": learning.posterior,
     "predictive_check": learning.predictive_check,
     "parameter_recovery": learning.parameter_recovery,
+    "parameter_reliability": learning.parameter_reliability,
     "model_recovery": learning.model_recovery,
 }
 
