@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 
 import rlmem
 from rlmem import LearningModel, Parameter
+from rlmem.learning.models.columns import with_named_columns
 
 TASK = {"participant": "id", "trial": "trial", "choice": "key", "outcome": "won", "choices": ["b", "a"]}
 RATE = [Parameter("alpha", (0, 1))]
@@ -92,6 +93,22 @@ def test_an_option_has_one_index_for_everyone(own):
     assert fit.trials.batch.sizes.tolist() == [3 + own] * 2
 
 
+def test_numbering_a_large_pool_of_options_for_speed_changes_nothing():
+    random = np.random.default_rng(0)
+    pairs = np.repeat([random.choice(90, 2, replace=False) for _ in range(120)], 5, axis=0)
+    data = pd.DataFrame({"id": np.repeat(range(20), 30), "left": pairs[:, 0], "right": pairs[:, 1]})
+    data = data.assign(key=pairs[range(600), random.integers(2, size=600)], won=random.integers(2, size=600))
+    task = TASK | {"trial": [], "choices": [], "options": ["left", "right"], "choice_coding": "label"}
+    own = plain(LearningModel("own", td, RATE))
+    quick, common = (rlmem.fit_learning(data, model, task, parameters=GIVEN) for model in ("td", own))
+    assert quick.trials.batch.sizes.max() <= 12 < common.trials.batch.sizes.min()
+    pd.testing.assert_frame_equal(quick.details["trials"], common.details["trials"])
+    restored = with_named_columns(quick.trials, [quick.specification, common.specification]).batch
+    for name in ("offers", "chosen"):
+        np.testing.assert_array_equal(restored.records[name], common.trials.batch.records[name])
+    np.testing.assert_array_equal(restored.sizes, common.trials.batch.sizes)
+
+
 def test_several_cues_each_have_their_values():
     model = plain(LearningModel("index", index_step, [], outputs=["index", "cue"], every_trial=True))
     fit = rlmem.fit_learning(ROWS, model, TASK | {"cue": ["frame", "room"]}, parameters={"beta": 1})
@@ -153,6 +170,18 @@ def test_what_followed_from_a_choice_is_not_replayed(staged):
     rlmem.simulate_learning(fixed, "td", task, GIVEN)
     with pytest.raises(rlmem.RlmemError, match='whether "won" is blank depends on the choice'):
         rlmem.simulate_learning(fixed.assign(won=fixed.won.where(fixed.key == "a")), "td", task, GIVEN)
+
+
+def test_one_order_of_cues_for_everyone_is_replayed():
+    cues = np.random.default_rng(1).integers(4, size=160)
+    schedule = pd.DataFrame(
+        {"id": np.repeat(range(200), 160), "trial": [*range(160)] * 200, "state": np.tile(cues, 200)}
+    )
+    task = STAGES | {
+        "payoffs": [{"values": [1, 0], "probabilities": [0.8]}, {"values": [1, 0], "probabilities": [0.2]}]
+    }
+    played = rlmem.simulate_learning(schedule, "td", task, {"alpha": 0.3, "beta": 6}).table
+    assert rlmem.simulate_learning(played, "td", task, GIVEN).table.state.equals(schedule.state)
 
 
 def timed(values, memory, trial, p):
@@ -223,6 +252,7 @@ MISTAKES = [
     (lambda v, m, trial, p: 0.0, {}, "returned 1 numbers, but its outputs name 2"),
     (lambda v, m, trial, p: (len(pd.Series(v)), 0), {}, "runs as Python, but cannot be compiled"),
     (td, {"log_odds": lambda v, m, trial, p, option: trial.outcome}, "ahead of the response"),
+    (td, {"log_odds": lambda v, m, trial, p, option: 1.0 if option else None}, "a number on every path"),
     (td, {"log_odds": td}, r"log_odds must be a plain function of \(values, memory, trial, p, option\)"),
     (td, {"derived": {"x": lambda p: math.log(p.gamma)}}, 'cannot derive "x"'),
     (td, {"memory": {"x": (2, "all")}}, "memory.x"),
@@ -233,7 +263,8 @@ MISTAKES = [
 def test_a_mistake_is_named_in_the_users_terms(step, settings, message):
     with pytest.raises(rlmem.RlmemError, match=message):
         model = LearningModel("own", step, RATE, **settings)
-        rlmem.fit_learning(ROWS, model, TASK | {"covariates": "frame"}, parameters=GIVEN)
+        given = {"alpha": 0.5} if model.log_odds else GIVEN
+        rlmem.fit_learning(ROWS, model, TASK | {"covariates": "frame"}, parameters=given)
 
 
 def test_a_model_in_plain_python_can_print_and_leaves_the_random_state_alone(capsys, staged):

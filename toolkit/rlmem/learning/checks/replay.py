@@ -14,6 +14,7 @@ from rlmem.learning.task.trials import Trials
 
 WINDOW = 40  # trials are compared within stretches this long, so that trends over time are no evidence
 FALSE_ALARM = 1e-7
+LEAST_LOG_ODDS = 0.5  # a weaker link can come from learning within a stretch, where many people have one order
 MOST_CELLS = 400  # pairs of a cause and an effect that are tested; the commonest are taken
 MOST_LEVELS = 50  # of a covariate; one with more is split at its median
 
@@ -48,11 +49,12 @@ def refuse_replay(specification: Specification, trials: Trials) -> None:
         if name in drawn or name in task.trust:
             continue
         what = "what is on offer" if name in task.options else f'the state "{name}"'
+        open_to_choice = free & ~_shared_order(levels, trials.batch.edges)[person]
         for cause, values in causes.items():
-            if _depends(np.roll(levels, -1), values, _combined(setting, levels), person, free & follows):
+            if _depends(np.roll(levels, -1), values, _combined(setting, levels), person, open_to_choice & follows):
                 refuse(name, what, cause)
         after_choice = name in read and not {name, "covariates"} & before_choice
-        if after_choice and _depends(levels, choice, _combined(setting, np.roll(levels, 1)), person, free):
+        if after_choice and _depends(levels, choice, _combined(setting, np.roll(levels, 1)), person, open_to_choice):
             refuse(name, what, "choice")
     if task.outcome not in task.trust and _depends(np.isnan(records["outcome"]), choice, setting, person, free):
         raise RlmemError(
@@ -67,6 +69,11 @@ def _levels(trials: Trials, name: str) -> Integers:
     if name not in trials.task.cues and pd.api.types.is_numeric_dtype(column) and column.nunique() > MOST_LEVELS:
         column = column > column.median()
     return Labels().encode(column) + 1
+
+
+def _shared_order(levels: Integers, edges: Integers) -> Flags:
+    """Who met the same levels in the same order as someone else, so that no choice can have decided it."""
+    return pd.Series([own.tobytes() for own in np.split(levels, edges[1:-1])]).duplicated(keep=False).to_numpy()
 
 
 def _combined(*keys: Integers) -> Integers:
@@ -102,8 +109,10 @@ def _depends(
                 np.bincount(owner, both - of_cause * share),
                 np.bincount(owner, spread * share * (1 - share)),
             )
-            if variance.sum() >= 5:
+            if variance.sum() >= 5 and abs(excess.sum()) > LEAST_LOG_ODDS * variance.sum():
                 lowest = min(lowest, 2 * ndtr(-abs(excess.sum()) / np.sqrt(variance.sum())))
             if (informed := variance >= 2).any():
-                lowest = min(lowest, chdtrc(informed.sum(), (excess[informed] ** 2 / variance[informed]).sum()))
+                people, squares = informed.sum(), (excess[informed] ** 2 / variance[informed]).sum()
+                if squares - people > LEAST_LOG_ODDS**2 * variance[informed].sum():
+                    lowest = min(lowest, chdtrc(people, squares))
     return lowest * len(causes) * len(effects) < FALSE_ALARM

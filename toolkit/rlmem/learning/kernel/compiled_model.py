@@ -68,7 +68,8 @@ class Engine:
 
     def rehearse(self, batch: Batch) -> None:
         """Run the first trials as plain Python, which finds most mistakes without compiling."""
-        first = Batch(batch.records[:ROWS_REHEARSED], batch.edges[:2].clip(max=ROWS_REHEARSED), batch.sizes[:1])
+        first, _ = batch.take(np.zeros(1, dtype=np.int64))
+        first = Batch(first.records[:ROWS_REHEARSED], first.edges.clip(max=ROWS_REHEARSED), first.sizes)
         output = np.empty((len(first.records), len(loop.TRACED) + len(self.specification.outputs)))
         self._run_plain(first, self.specification.typical(1), NO_TABLE, output, lenient=True)
 
@@ -92,7 +93,7 @@ class Engine:
             raise mistakes.failed_to_compile(error, self.specification) from None
         try:
             return function(self._on(batch, trial_loop), *arguments)
-        except (IndexError, ValueError, ArithmeticError, AssertionError) as error:
+        except Exception as error:  # a model's code can raise anything
             self._run_plain(batch, parameters.copy(), payoffs, NO_TABLE, lenient=True)
             raise RlmemError(
                 f'The model "{name}" failed on a trial ({error or type(error).__name__}). Check its indices, or run it '

@@ -94,7 +94,7 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
                         weight = LOG_ODDS(values, response_memory, trial, response_p, trial.offers[slot])
                         if EXTRA_LOG_ODDS is not None:
                             weight += EXTRA_LOG_ODDS(values, extra_memory, trial, extra_p, trial.offers[slot])
-                        weights[slot], offered = weight, offered + 1
+                        weights[slot], offered = weight + 0.0, offered + 1  # NumPy would store None as NaN
                 if responds:
                     _draw_choice(trial, weights, lapse / offered, lapse)
                 total, shift = _total(weights, trial.slot), 0.0

@@ -13,7 +13,7 @@ from rlmem.learning.models.code import reached
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.labels import setting
 
-INTERNAL = ("noise", "anchor", "counted", "drawn_cue", "option_indices")
+INTERNAL = ("noise", "anchor", "counted", "drawn_cue", "option_indices", "common_offers")
 
 
 def is_arithmetic(error: Exception) -> bool:

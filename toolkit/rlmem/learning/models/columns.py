@@ -8,19 +8,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rlmem.core.array_types import Records
 from rlmem.core.columns import is_blank
 from rlmem.core.errors import RlmemError, suggest
+from rlmem.learning.models.learners import MODELS
 from rlmem.learning.models.specification import Specification
-from rlmem.learning.task.batch import FIELDS, NONE
+from rlmem.learning.task.batch import FIELDS, NONE, Batch
 from rlmem.learning.task.doubts import overruled
 from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.trials import Trials
 
-OURS = (*(name for name, _ in FIELDS), "offers", "forgone", "option", "covariates")
+OURS = (*(name for name, _ in FIELDS), "offers", "common_offers", "forgone", "option", "covariates")
+FEW_VALUES = 50
 
 
 def with_named_columns(trials: Trials, specifications: Sequence[Specification], *, schedule: bool = False) -> Trials:
     """Only what a model mentions becomes a field, so that its compiled code serves any table."""
+    trials = _numbered_for(trials, specifications)
     task, records = trials.task, trials.batch.records
     usages = [specification.usage for specification in specifications]
     names = frozenset[str]().union(*(usage.names for usage in usages))
@@ -47,10 +51,38 @@ def with_named_columns(trials: Trials, specifications: Sequence[Specification], 
     kept = {name: records[name] for name in records.dtype.names or () if name in OURS} | fields
     if tuple(kept) == records.dtype.names and not fields:
         return trials
-    wider = np.zeros(len(records), np.dtype([(name, x.dtype, x.shape[1:]) for name, x in kept.items()], align=True))
-    for name, values in kept.items():
-        wider[name] = values
-    return replace(trials, batch=trials.batch._replace(records=wider))
+    return replace(trials, batch=trials.batch._replace(records=_records(kept)))
+
+
+def _records(fields: dict[str, NDArray[Any]]) -> Records:
+    kinds = np.dtype([(name, values.dtype, values.shape[1:]) for name, values in fields.items()], align=True)
+    records = np.zeros(len(fields["chosen"]), kinds)
+    for name, values in fields.items():
+        records[name] = values
+    return records
+
+
+def _numbered_for(trials: Trials, specifications: Sequence[Specification]) -> Trials:
+    """Where each person meets a few of many options, a built-in model is quicker with a person's own numbered apart.
+    No such model depends on the numbers. The common ones are kept, and put back for any model that may."""
+    batch, names = trials.batch, trials.batch.records.dtype.names or ()
+    indifferent = all(each.model in MODELS.values() and "option" not in each.usage.names for each in specifications)
+    if "common_offers" not in names and not (indifferent and batch.sizes.max() > FEW_VALUES):
+        return trials
+    fields = {name: batch.records[name] for name in names}
+    offers = fields.pop("common_offers", batch.offers)
+    least = max(trials.indices.values(), default=0)
+    if indifferent:
+        (row, slot), fields["common_offers"], offers, least = np.nonzero(offers >= 0), offers, offers.copy(), 0
+        own = pd.Series(offers[row, slot]).groupby(batch.person[row]).rank(method="dense")
+        offers[row, slot] = own.to_numpy() - 1
+    fields["offers"] = offers
+    fields["chosen"] = np.where(fields["slot"] >= 0, offers[np.arange(len(offers)), fields["slot"]], NONE).astype("i8")
+    highest = offers.max(axis=1)
+    if not indifferent or any("stickiness" in each.extra_names for each in specifications):  # state by cue
+        highest = np.maximum(highest, fields["cue_index"])
+    sizes = np.maximum.reduceat(highest, batch.edges[:-1]).clip(least).astype(np.int64) + 1
+    return replace(trials, batch=Batch(_records(fields), batch.edges, sizes))
 
 
 def _values(trials: Trials, name: str, longest_text: int) -> NDArray[Any]:
