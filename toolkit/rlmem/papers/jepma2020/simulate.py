@@ -144,7 +144,8 @@ def true_choices(people: pd.DataFrame, choices: pd.DataFrame) -> pd.DataFrame:
 
 def true_rates(people: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     """The Kalman gain on each trial, at the true parameters."""
-    return rlmem.fit_learning(trials, "kalman", ESTIMATION, parameters=people).details["trials"]
+    task = ESTIMATION | {"trust": ["estimate"]}  # the slips are simulated, and the gain does not depend on them
+    return rlmem.fit_learning(trials, "kalman", task, parameters=people).details["trials"]
 
 
 def true_certainty_terms(ratings: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
