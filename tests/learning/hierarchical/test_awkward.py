@@ -70,3 +70,15 @@ def test_arviz_has_names_of_its_own():
     data, task = learners([0.3, 0.4]).rename(columns={"id": "chain"}), TASK | {"participant": "chain"}
     with pytest.raises(rlmem.RlmemError, match="Rename"):
         rlmem.fit_learning(data, "td", task, **SHORT).to_arviz()
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+def test_arviz_cross_validates_choices_of_which_the_first_is_a_guess(bandit, bandit_task):
+    import arviz_stats
+
+    fit = rlmem.fit_learning(
+        bandit[bandit.trial <= 30], "td", bandit_task, method="hierarchical", warmup=200, max_iterations=600
+    )
+    found = arviz_stats.loo(fit.to_arviz())
+    assert found.n_data_points == fit.summary["n"]
+    assert -2 * found.elpd == pytest.approx(fit.summary["waic"], abs=1)

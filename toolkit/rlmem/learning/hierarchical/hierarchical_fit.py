@@ -11,7 +11,7 @@ from rlmem.core.array_types import Floats, Integers
 from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.result import Scalar
-from rlmem.core.seeds import stream
+from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.shrinkage import SHRUNK_WITHIN
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.convergence import LEAST_ESS, RHAT_BELOW, intervals
@@ -26,6 +26,8 @@ from rlmem.learning.learning_fit import LearningFit, flagged, keyed, no_likeliho
 from rlmem.learning.models.parameter_tables import parameter_columns
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.trials import Trials
+
+TIE_BREAK = 1e-10
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,7 +75,8 @@ class HierarchicalFit(LearningFit):
         """One cell's draws as ArviZ's `DataTree`. `cell` is a name in `details["cells"]`, if there are several.
 
         `posterior` has `<parameter>_mean` and `_precision`, or `_scale`, and each parameter by participant.
-        `log_likelihood` has each scored response, by its row in the data (from 0).
+        `log_likelihood` has each scored response, by its row in the data (from 0). It is blurred by 1e-10, since
+        ArviZ's `loo` refuses a response that is equally likely in all draws, as a first choice is.
         """
         import arviz_base
 
@@ -94,6 +97,7 @@ class HierarchicalFit(LearningFit):
             logliks = np.empty((len(each), scored.sum()))
             for loglik, draw in zip(logliks, each, strict=True):
                 loglik[:] = diagnostics.pointwise_loglik(engine.trace(batch, draw))[scored]
+            logliks += stream(DEFAULT_SEED, "ties").uniform(-TIE_BREAK, TIE_BREAK, logliks.shape)
             groups["log_likelihood"] = {"response": logliks.reshape(*people.shape[:2], -1)}
             dims["response"], coords["row"] = ["row"], self.trials.rows[rows][scored].tolist()
         tree = arviz_base.from_dict(groups, coords=coords, dims=dims)
