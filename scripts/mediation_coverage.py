@@ -1,6 +1,6 @@
 """How often the 95% interval of the indirect effect holds the truth, in simulated studies. Prints Markdown.
 
-python scripts/mediation_coverage.py [--replications 1000] [--people N] [--jobs N]
+python scripts/mediation_coverage.py [--replications 1000] [--people N] [--straight] [--jobs N]
 """
 
 import argparse
@@ -91,10 +91,12 @@ def methods_of(scenario: Scenario) -> dict[str, dict]:
     return MULTILEVEL if scenario.trials else SINGLE_LEVEL
 
 
-def replicate(scenario: Scenario, replication: int) -> list[tuple[float, bool]]:
+def replicate(scenario: Scenario, straight: bool, replication: int) -> list[tuple[float, bool]]:
     """Each method's error, and whether its interval holds the truth."""
     data = scenario.simulate(stream(DEFAULT_SEED, scenario.name, replication))
     design = {"group": "id" if scenario.trials else None, "moderator": "young" if scenario.moderated else None}
+    if straight and scenario.trials:
+        design["inference"] = "classic"
     outcomes = []
     for options in methods_of(scenario).values():
         row = rlmem.mediation(data, "x", "m", "y", seed=replication, **design, **options).table.iloc[-1]
@@ -106,6 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=1000)
     parser.add_argument("--people", type=int, help="only the studies of this size")
+    parser.add_argument("--straight", action="store_true", help="multilevel fits do not look for curves over x")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     heading = None
@@ -113,7 +116,9 @@ def main() -> None:
         if heading != (methods := list(methods_of(scenario))):
             heading = methods
             print(f"\n| Study | Truth | {' | '.join(methods)} |\n{'|---' * (len(methods) + 2)}|")
-        outcomes = run_tasks(partial(replicate, scenario), range(arguments.replications), jobs=arguments.jobs)
+        outcomes = run_tasks(
+            partial(replicate, scenario, arguments.straight), range(arguments.replications), jobs=arguments.jobs
+        )
         cells = [f"{covered:.1%} ({bias:+.3f})" for bias, covered in np.mean(outcomes, axis=0)]
         print(f"| {scenario.name} | {scenario.truth:.3g} | {' | '.join(cells)} |", flush=True)
     error = np.sqrt(0.95 * 0.05 / arguments.replications)
