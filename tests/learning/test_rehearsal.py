@@ -101,3 +101,12 @@ def test_other_faults_are_raised(bandit, bandit_task, settings, message):
 def test_bad_settings_are_refused_without_data(bandit_task, kind, settings, message):
     with pytest.raises(rlmem.RlmemError, match=message):
         entry(kind).require_settings({"model": "td", "task": bandit_task} | settings)
+
+
+def test_a_code_for_a_miss_and_a_mistake_in_a_model_are_found(bandit, bandit_task):
+    coded = bandit.assign(chosen=bandit.chosen.mask(bandit.trial == 5, "0"))
+    for task in (bandit_task, bandit_task | {"options": []}):
+        assert 'add missed = ["0"]' in rehearse(coded, task).problems[0]
+    model = rlmem.LearningModel("own", lambda values, memory, trial, p: (trial.reward, 0), [])
+    with pytest.raises(rlmem.RlmemError, match='trial has no "reward"'):
+        rehearse(bandit, bandit_task, model=model)

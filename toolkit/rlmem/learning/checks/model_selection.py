@@ -39,7 +39,7 @@ class Selection(NamedTuple):
 
     def sentence(self, names: Sequence[str]) -> str:
         frequency, protected = self.columns.values()
-        top = frequency.argmax()
+        top = int(frequency.argmax())
         found = f"frequency {frequency[top]:.2f}, protected exceedance {min(protected[top], 0.99):.2f}"
         if protected[top] > 0.99:
             found += " or more"
