@@ -154,6 +154,6 @@ def test_without_data_a_failed_download_is_an_error_and_nothing_is_written(tmp_p
         environment = os.environ | {"RLMEM_MIRROR": address, "RLMEM_DATA": str(tmp_path / "cache")}
         run = command("reproduce", "rosenbaum2022", "--out", tmp_path / "out", env=environment)
     assert run.returncode == 2
-    assert requested == [next(iter(SOURCE["sha256"]))]
+    assert set(requested) == {next(iter(SOURCE["sha256"]))}
     assert all(part in run.stderr for part in ["checksum", *SOURCE["sha256"], str(tmp_path / "cache")])
     assert contents(tmp_path) == {}

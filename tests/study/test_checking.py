@@ -186,6 +186,7 @@ COLOURED = (
     ("mistake", "place"),
     [
         (BY_COLOUR + finding("m", "size:leftgren"), "findings[1]"),
+        ('[analyses.a]\nkind = "predictive_check"\nfit = "rstd"', "analyses.a"),
         ('[analyses.a]\nkind = "t_test"\ndata = "rstd.participant"\ncolumns = "ai"', "analyses.a"),
         ('[analyses.a]\nkind = "correlation"\ndata = "coloured"\nx = "size"\ny = "left"', "analyses.a"),
         ('[figures.f]\npanels = [{ kind = "scatter", data = "coloured", x = "left", y = "size" }]', "figures.f"),
@@ -197,6 +198,6 @@ def test_a_mistake_beside_a_column_that_awaits_a_fit_is_found(lab, mistake, plac
 
 
 def test_a_findings_interaction_may_be_named_in_any_order(lab):
-    append(lab / "study.toml", COLOURED + BY_COLOUR + finding("m", "leftgreen:size"))
+    append(lab / "study.toml", COLOURED + BY_COLOUR + finding("m", "leftgreen:size") + finding("m", "left"))
     assert rlmem.check_study(lab / "study.toml").summary["problems"] == 0
     assert rlmem.run_study(lab / "study.toml").findings[0].term == "size:leftgreen"

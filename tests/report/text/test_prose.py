@@ -75,7 +75,7 @@ def test_a_test_of_ranks_takes_its_direction_from_the_ranks():
 @pytest.mark.parametrize("settings", [{}, {"reference": {"cue": "loss"}}, {"contrasts": "sum"}])
 def test_the_direction_of_a_factor_does_not_depend_on_its_coding(data, settings):
     cue, slope = words(rlmem.mixed_model("y ~ cue + x + (1 | subject)", data, **settings))
-    assert cue in (
+    assert cue.partition(" (with sum coding")[0] in (
         "Recall was significantly higher for loss than for gain",
         "Recall was significantly lower for gain than for loss",
     )
@@ -86,7 +86,7 @@ def test_numbered_contrasts_are_not_taken_for_numbered_levels(data):
     """With sum coding, the term `flag1` sets level 0 against level 1."""
     flagged = data.assign(flag=(data.cue == "loss").astype(int))
     (sentence,) = words(rlmem.mixed_model("y ~ factor(flag) + (1 | subject)", flagged, contrasts="sum"))
-    assert sentence == "Recall was significantly lower for flag = 0 than for flag = 1"
+    assert sentence.startswith("Recall was significantly lower for flag = 0 than for flag = 1 (with sum coding")
 
 
 def test_a_cell_mean_is_not_told_as_a_difference(data):

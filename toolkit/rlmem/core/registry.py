@@ -65,6 +65,7 @@ class Analysis:
             table `data` but no result, and the columns of `data` that await a fit.
         tests: It may test one of its columns against another, and does not only describe them.
         has_terms: Its rows are the coefficients of its `formula`.
+        simulates: It lets the model of its `fit` or `fits` play their task.
         trace: If it repeats the steps from a learning fit to its `fit`: adds to that fit the routes that a study has.
         in_study: It can be the `kind` of an analysis in a study file.
         figure: The figure that a report draws of it unasked.
@@ -82,6 +83,7 @@ class Analysis:
     rehearse: Callable[[dict[str, Any], Collection[str]], Rehearsal] | None = None
     tests: bool = True
     has_terms: bool = False
+    simulates: bool = False
     trace: Callable[..., Result] | None = None
     in_study: bool = True
     figure: UsualFigure | None = None

@@ -20,6 +20,7 @@ MOST_ROWS_SHOWN = 60
 # `test`, `where` an effect within an interaction holds; and a column for tests that a missing random slope ends.
 ANOVA, SIMPLE_EFFECTS, P_WITH_SLOPE = "anova", "simple_effects", "p_with_slope"
 ANY_COLUMN = "*"
+EVENT_NOTE = "The model is for the probability of "
 
 
 def same_term(one: str, other: str) -> bool:

@@ -18,7 +18,7 @@ from rlmem.mixed.native import quiet_arithmetic
     check=Settings,
     rehearse=rehearse_model,
     has_terms=True,
-    figure=UsualFigure("coefficients", "Estimates with 95% intervals; a filled point's interval excludes no effect."),
+    figure=UsualFigure("coefficients", "Estimates with 95% intervals; a point is filled if its test is significant."),
     plots=("predictions", "residuals"),
     open_details=("slopes", "random", "correlations"),
     hidden_details=("odds_ratios",),

@@ -20,7 +20,7 @@ from rlmem.data.join import join
 from rlmem.data.keys import canonical_keys
 from rlmem.data.reshape import stack_tables, to_long, wide_columns
 from rlmem.formula import evaluate, expression_columns
-from rlmem.formula.syntax import parse
+from rlmem.formula.syntax import Node, parse
 from rlmem.pipeline.real_ids import evaluate_with_ids
 from rlmem.pipeline.steps import MAIN_TABLE, ROWS, Made, Step, Work
 from rlmem.pipeline.table_spec import JoinSpec, LongSpec, TableSpec
@@ -104,6 +104,18 @@ def _deals_with(expression: str, column: str, data: pd.DataFrame, coded: pd.Seri
     return False
 
 
+def _conjuncts(node: Node) -> list[str]:
+    if node.is_operator("&", "&&"):
+        return [text for part in node.parts for text in _conjuncts(part)]
+    return [node.text]
+
+
+def _kept_note(truth: pd.Series, rule: str) -> str:
+    kept = int(truth.fillna(False).sum())
+    blanks = f", {truth.isna().sum():,} of them for a blank" if truth.hasnans else ""
+    return f"Kept {kept:,} of {count(len(truth), 'row')}, where {rule}; dropped {len(truth) - kept:,}{blanks}."
+
+
 class Draft:
     """A table on its way, with what has been noted about it. In a check, some columns are `pending`, as in `Made`."""
 
@@ -183,13 +195,16 @@ class Draft:
         keep = truth.fillna(False).to_numpy(dtype=bool)
         if not keep.any():
             raise RlmemError(" ".join([f'where: "{where}" is true for no row.', *remarks]))
-        rule = where
+        before = np.ones(len(keep), dtype=bool)
         if self._names_people(where):
-            rule = "a rule that names participants holds"
+            # The part of the rule that names nobody can be quoted, and is counted by itself.
+            if rest := " & ".join(part for part in _conjuncts(parse(where, "rule")) if not self._names_people(part)):
+                held = evaluate(rest, self.data).astype("boolean")
+                self.notes.append(_kept_note(held, rest))
+                before = held.fillna(False).to_numpy(dtype=bool)
+            where = "a rule that names participants holds"
             remarks = ["That rule compares with a value that never occurs."] if remarks else []
-        blanks = f", {truth.isna().sum():,} of them for a blank" if truth.hasnans else ""
-        kept = f"Kept {keep.sum():,} of {count(len(keep), 'row')}, where {rule}; dropped {(~keep).sum():,}{blanks}."
-        self.notes += [kept, *remarks]
+        self.notes += [_kept_note(truth[before], where), *remarks]
         self.data = self.data[keep].reset_index(drop=True)
 
     def derive(self, column: str, expression: str) -> None:

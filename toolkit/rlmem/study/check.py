@@ -96,6 +96,7 @@ def _require_level(term: str, step: CallStep, work: Work) -> None:
     ordered = any(isinstance(kind, pd.CategoricalDtype) and kind.ordered for kind in draft.data.dtypes)
     if ordered or "ordered(" in arguments["formula"] or any(":" in name for name in names):
         return
+    names += [variable.text for variable in known]  # the test of a whole term
     awaited = tuple(variable.text for variable in predictors if variable not in known)
     for part in term.split(":"):
         if part != "(Intercept)" and not part.startswith(awaited):

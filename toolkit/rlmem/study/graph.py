@@ -208,6 +208,11 @@ def _require_suitable(step: CallStep, fit: CallStep) -> None:
     if step.analysis.fit_kinds and fit.kind not in step.analysis.fit_kinds:
         needed = " or ".join(step.analysis.fit_kinds)
         raise RlmemError(f'{step.kind} needs a result of {needed}, and "{fit.name}" is of {fit.kind}.')
+    # A model of the user's own may set the outcomes itself.
+    if step.analysis.simulates and isinstance(fit.arguments["model"], str):
+        task = fit.arguments["task"]
+        if task.choice and task.payoffs is None:
+            raise RlmemError(f"simulating choices needs payoffs in [{fit.task_place}]: what each option pays.")
     if not step.kind or not fit.analysis.has_terms:
         return
     for term in as_list(step.arguments.get("term")):

@@ -32,7 +32,7 @@ def _check(simulations: int, seed: int) -> None:
     require_seed(seed)
 
 
-@analysis(fit_kinds=("fit_learning",), check=_check, plots=("learning_curves",))
+@analysis(fit_kinds=("fit_learning",), simulates=True, check=_check, plots=("learning_curves",))
 def predictive_check(
     fit: LearningFit,
     *,

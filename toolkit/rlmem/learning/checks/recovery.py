@@ -37,7 +37,7 @@ def _check(people: int, ranges: Mapping[str, Any] | None, starts: int | None, se
     require_seed(seed)
 
 
-@analysis(fit_kinds=("fit_learning",), check=_check)
+@analysis(fit_kinds=("fit_learning",), simulates=True, check=_check)
 def simulate_recovery(
     fits: Fits,
     people: int = 500,

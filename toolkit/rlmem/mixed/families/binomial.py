@@ -12,6 +12,7 @@ from scipy import special
 from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError, suggest
+from rlmem.core.result import EVENT_NOTE
 from rlmem.core.wording import count, name_values
 from rlmem.formula.values import holds_numbers, level_text, read_categories
 from rlmem.mixed.engine import kernels
@@ -154,7 +155,7 @@ def _single_trials(response: Response) -> Outcome:
     levels = list(value.used_levels())
     chosen = _successes(name, levels, response.success)
     others = [level for level in levels if level not in chosen]
-    note = f"The model is for the probability of {name_values(name, chosen)}, against {name_values(name, others)}."
+    note = f"{EVENT_NOTE}{name_values(name, chosen)}, against {name_values(name, others)}."
     values = value.per_level([level in chosen for level in value.levels])
     return Outcome(name, values, np.ones(len(values)), response.weights, notes=(note,))
 

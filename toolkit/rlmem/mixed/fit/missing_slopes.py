@@ -259,6 +259,6 @@ def _caveat(block: RandomBlock, slope: Slope, lost: list[LostTest]) -> str:
     ended = "; ".join(f"{term}, {p}" for p, term in tests.items())
     return (
         f'The effect of {_label(slope)} differs between the levels of "{block.group}" ({p_text(lost[0].p_of_slope)}), '
-        f"which the model leaves out. With the random term {lost[0].random} it is not significant ({ended}). Use that "
-        "term."
+        f"which the model leaves out. With the random term {lost[0].random} these tests are not significant: "
+        f"{ended}. Use that term."
     )

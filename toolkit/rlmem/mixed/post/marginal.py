@@ -11,7 +11,7 @@ import pandas as pd
 from rlmem.core.arguments import Names
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.registry import Function, analysis
-from rlmem.core.result import Result, Scale
+from rlmem.core.result import EVENT_NOTE, Result, Scale
 from rlmem.core.wording import count
 from rlmem.formula.values import as_numbers, read_column
 from rlmem.mixed.families.base.links import LOG, Link
@@ -303,7 +303,8 @@ def _completed(draft: Result, fit: MixedFit, grid: Grid, scale: ScaleName, adjus
     response = _response_scale(fit)
     unit = f" on {response.wording(converted=scale == 'response')}" if response else ""
     within = f" within each level of {' and '.join(grid.by)}" if grid.by and grid.factors and adjust != "none" else ""
-    notes = [*grid.notes, *interaction_notes(fit.design, grid, grid.factors), *draft.notes]
+    event = [note for note in fit.notes if note.startswith(EVENT_NOTE)]
+    notes = [*event, *grid.notes, *interaction_notes(fit.design, grid, grid.factors), *draft.notes]
     if fit.design.random and fit.model.link != "identity":
         notes.append("Random effects are 0: the values describe a typical participant, not the average over people.")
     if lost := int(draft.table["estimate"].isna().sum()):

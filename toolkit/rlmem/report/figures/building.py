@@ -31,6 +31,7 @@ from rlmem.report.figures.specs import FigureSpec, PlotSpec, StyleSpec
 from rlmem.report.panel import Figure, Layer, Panel, panel_letter
 from rlmem.report.privacy import Mask
 from rlmem.report.text.labels import labelled
+from rlmem.report.text.names import Names
 
 PLOTS: dict[str, Callable[..., list[Panel]]] = {
     "scatter": data_plots.scatter,
@@ -130,7 +131,7 @@ def labelled_figure(
     style = spec.style.resolved(context.name_of)
     try:
         made = [
-            (_named(_grouped(panel, plot, number), plot, context.name_of), function)
+            (_named(_grouped(panel, plot, number), plot, _about(given, context).name_of), function)
             for number, (plot, given) in enumerate(zip(spec.panels, arguments, strict=True))
             for panel, function in _panels(plot, given, context)
         ]
@@ -149,6 +150,14 @@ def labelled_figure(
             replace(panel, title=f"({panel_letter(at)}) {panel.title}".strip()) for at, panel in enumerate(panels)
         ]
     return Figure(spec.title, " ".join([spec.caption, *map(mask.text, _explanations(panels))]).strip(), panels, style)
+
+
+def _about(arguments: Mapping[str, Any], context: Context) -> Context:
+    """A result's terms and parameters are named as in its table."""
+    if not isinstance(fit := arguments.get("fit"), Result):
+        return context
+    shown = context.mask.result(replace(fit, details={}))
+    return Context(Names(context.labels, shown).labels, context.mask, context.own, context.seed)
 
 
 def _explanations(panels: Sequence[Panel]) -> list[str]:

@@ -14,6 +14,7 @@ from rlmem.mixed.post.reference_grid import WEIGHTS, Grid, Weights, build_grid, 
 from rlmem.report.figures.data_plots import GRID_POINTS, MOST_FACETS, MOST_SERIES, category_ticks, require_order
 from rlmem.report.figures.specs import Value
 from rlmem.report.panel import Layer, Panel
+from rlmem.report.text.own_notes import modelled_event
 
 MOST_LEVELS_UNASKED = 7
 LIMITS = {"estimate": "y", "ci_low": "low", "ci_high": "high"}
@@ -96,7 +97,7 @@ def predictions(
                 for name, place in zip(by_panel, places, strict=True)
             ),
             x_label=x,
-            y_label="Probability" if ordinal else response,
+            y_label="Probability" if ordinal else _outcome(fit, response),
             legend=legend,
             x_ticks=[] if continuous else category_ticks(grid.axes[x].labels, x),
             notes=notes,
@@ -122,7 +123,9 @@ def marginal(fit: Result) -> list[Panel]:
             [Layer("whiskers", rows)],
             title=", ".join(levels),
             x_label="" if factors[0] == "term" else factors[0],
-            y_label=str(fit.summary["response"]) if converted or fit.scale.link == "identity" else "Linear predictor",
+            y_label=_outcome(fit, str(fit.summary["response"]))
+            if converted or fit.scale.link == "identity"
+            else "Linear predictor",
             legend="".join(factors[1:2]),
             x_ticks=category_ticks(ticks, factors[0]),
             notes=["Points are estimated marginal means, with 95% confidence intervals."],
@@ -187,3 +190,9 @@ def _notes(model: Any, grid: Grid, chosen: set[str], weights: Weights, name_of: 
         if grid.axes[name].codes is None and (min(points) < seen.min() or max(points) > seen.max()):
             notes.append(f"Values of {name_of(name)} beyond those in the data are extrapolated.")
     return notes
+
+
+def _outcome(fit: Result, response: str) -> str:
+    """A rate of misses under the label of its column, "Accuracy", would read upside down."""
+    event = modelled_event(fit)
+    return f"Probability of {' or '.join(f'“{level}”' for level in event)}" if event else response

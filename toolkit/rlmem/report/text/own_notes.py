@@ -6,7 +6,7 @@ Each pattern is tested against the code that writes its note. A note that none f
 import re
 from typing import NamedTuple
 
-from rlmem.core.result import Result
+from rlmem.core.result import EVENT_NOTE, Result
 from rlmem.core.wording import named_values
 
 _TO_FULL_STOP = r'(?:"(?:[^"\\]|\\.)*"|[^"])*?\.(?= |$)'
@@ -24,7 +24,6 @@ WITHHELD_RULE = "a rule that names participants holds"
 LEFT_OUT = re.compile(r"(?:Dropped \d|Left out|No learning rate for )|.*: left out")
 ALL_MATCHED = re.compile(r"Each row that went into the joins? found its partner\.")
 _CODING = re.compile(r'"(?P<name>.+)" has (?P<levels>[\d,]+) levels and (?P<kind>\w+) contrasts(?P<how>.*)', re.DOTALL)
-_EVENT = "The model is for the probability of "
 
 
 class Factor(NamedTuple):
@@ -53,5 +52,6 @@ def factors_of(result: Result) -> list[Factor]:
 
 
 def modelled_event(result: Result) -> list[str]:
-    """The levels of a two-way outcome whose probability the model gives."""
-    return next((named_values(note)[0][1] for note in result.notes if note.startswith(_EVENT)), [])
+    """The levels of a two-way outcome whose probability the model gives, unless that goes without saying."""
+    event = next((named_values(note)[0][1] for note in result.notes if note.startswith(EVENT_NOTE)), [])
+    return [] if len(event) == 1 and event[0].casefold() in ("1", "true", "yes") else event

@@ -13,14 +13,16 @@ from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.result import ANOVA, P_WITH_SLOPE, SIMPLE_EFFECTS, Result
 from rlmem.core.wording import alike, format_cell, format_number, p_text
 from rlmem.report.document import FAILED, Finding
+from rlmem.report.text.terms import pieces_of
 
 EFFECT_SIZES = {
     "d": "d",
-    "f2": "f²",
+    "f2_unique": "f²",
     "rank_biserial": "rank-biserial r",
     "epsilon_squared": "ε²",
     "partial_eta2": "partial η²",
 }
+LINK_UNITS = {"logit": " in log odds", "probit": " in probits", "log": " on the log scale"}
 PATHS = {"a": "a", "b": "b", "c": "c", "c_prime": "c′", "ab": "ab"}
 
 
@@ -50,8 +52,10 @@ def estimate_name(result: Result, term: object) -> str:
     if result.kind == "mediation" and term in PATHS:
         return PATHS[str(term)]
     if result.kind == "marginal_contrasts":
-        return "difference"
-    is_slope = result.scale.coefficients or result.kind in ("mediation", "simple_slopes", "parametric_bootstrap")
+        return "difference" + LINK_UNITS.get(result.scale.link, "")
+    if result.kind == "simple_slopes":
+        return "b" + LINK_UNITS.get(result.scale.link, "")
+    is_slope = result.scale.coefficients or result.kind in ("mediation", "parametric_bootstrap")
     return result.scale.estimate or ("b" if is_slope else "estimate")
 
 
@@ -164,11 +168,22 @@ def _judgement(finding: Finding, result: Result) -> Judgement:
         return Judgement("Undecided", "The data give no test of this term; see the notes.")
     if finding.direction and pd.isna(row.get("estimate")):
         raise RlmemError(f'direction: the test of "{term}" has no estimate, and so no sign. Leave direction out.')
-    evidence = f"{test_text(result, row)}.{slope_text(row)}"
+    evidence = f"{_compared(result, str(term))}{test_text(result, row)}.{slope_text(row)}"
     if where := where_text(result, row):
         evidence += f" This is the effect{where}, and not a main effect."
     status = "Undecided" if slope_text(row) else _status(row.p < ALPHA, row.get("estimate", math.nan), finding)
     return Judgement(status, evidence)
+
+
+def _compared(result: Result, term: str) -> str:
+    """A coefficient's sign means nothing without the levels that it compares."""
+    pieces = pieces_of(result).get(term, []) if result.scale.coefficients else []
+    sides = [
+        f'"{piece.level}" against {"" if piece.is_dummy else "its mean with "}"{piece.reference}"'
+        for piece in pieces
+        if piece.level is not None
+    ]
+    return f"For {', and '.join(sides)}: " if sides else ""
 
 
 def _judge_difference(finding: Finding, differences: pd.DataFrame) -> Judgement:

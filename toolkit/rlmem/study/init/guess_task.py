@@ -29,6 +29,8 @@ _OFFER = r"\b(option|opt|stim\w*|image|img|machine|bandit|offer|symbol|shape|m)\
 _FOLLOWS = re.compile(
     r"\b(corr\w*|acc\w*|rew\w*|outcomes?|feedback|win|prob\w*|p|rt|resp\w*|keys?|choice|stay|switch|prev\w*)\b"
 )
+# An extreme outcome in this share of the trials is one that the task pays, and not the tail of a distribution.
+RECURRING_END = 0.02
 
 
 @dataclass
@@ -315,6 +317,8 @@ def _outcome_range(rows: pd.DataFrame, outcomes: list[str]) -> Line:
     seen = [values.min(), values.max()]
     if codes := suspect_codes(outcomes[0], values):
         return left_open("outcome_range", f"{meaning}. Is {toml(codes)} a code? Then list it in the table's missing")
+    if min((values == end).mean() for end in seen) < RECURRING_END:
+        return left_open("outcome_range", f"{meaning}. {toml(seen)} were seen, but too rarely to be sure")
     return guess("outcome_range", seen, f"{meaning}. These were seen")
 
 

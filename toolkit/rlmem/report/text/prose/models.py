@@ -28,7 +28,6 @@ from rlmem.report.text.terms import INTERCEPT, Piece, averaged, pieces_of, varia
 MOST_MEANS = 8
 _CURVE = re.compile(r"(?:poly|ns|bs)\(.*")
 _SQUARE = re.compile(r"I\((.+)\^2\)")
-_PLAINLY_YES = ("1", "true", "yes")
 
 
 def model(result: Result, name: Names) -> list[Sentence]:
@@ -42,7 +41,9 @@ def model(result: Result, name: Names) -> list[Sentence]:
         words = _effect(effects[term], rows[term], outcome, effects, name)
         held = _stated_setting(result, rows[term], name) or _at_references(effects[term], effects, name)
         effect = " × ".join(_variable(piece, name) for piece in effects[term])
-        coefficients[term] = tested(words + held, result, rows[term])._replace(effect=effect + held)
+        coefficients[term] = tested(words + held + _halved(effects[term], result), result, rows[term])._replace(
+            effect=effect + held
+        )
     whole, sentences = whole_terms(result), []
     if whole is None:
         return list(coefficients.values())
@@ -146,7 +147,7 @@ def _outcome(result: Result, name: Names) -> str:
     """Which way "more" is must be plain, so an outcome such as left or right names its event."""
     outcome = name(result.summary.get("response", "the outcome"))
     event = modelled_event(result)
-    if not event or (len(event) == 1 and event[0].casefold() in _PLAINLY_YES):
+    if not event:
         return outcome
     return f"{outcome} (the probability of {' or '.join(f'“{name(level)}”' for level in event)})"
 
@@ -165,6 +166,16 @@ def _effect(pieces: list[Piece], row: pd.Series, outcome: str, effects: dict[str
     if first.is_factor or _CURVE.fullmatch(first.text):
         return f"the coefficient of {name(first.text)} in the model of {outcome} {signed_verdict(row)}"
     return slope_words(outcome, name(first.text), row)
+
+
+def _halved(pieces: list[Piece], result: Result) -> str:
+    """Two levels that are coded 1 and -1 lie two units apart."""
+    halvings = sum(piece.level is not None and not piece.is_dummy for piece in pieces)
+    if not halvings:
+        return ""
+    part = "half" if halvings == 1 else f"1/{2**halvings}"
+    coefficient = "the log of the odds ratio" if result.scale.log_odds_ratios else "the coefficient"
+    return f" (with sum coding, {coefficient} is {part} of the difference)"
 
 
 def _interaction(pieces: list[Piece], row: pd.Series, outcome: str, name: Names) -> str:
