@@ -61,13 +61,17 @@ class _CheckedFiles:
             checksum, _, content = self._file(key).read_bytes().partition(b"\n")
         except OSError:
             return None
-        return pickle.loads(content) if checksum == self._checksum(key, content) else None
+        if checksum != self._checksum(key, content):
+            return None
+        _trace("data loaded from", self._file(key))
+        return pickle.loads(content)
 
     def save(self, key: object, code: Any) -> None:
         content, draft = dumps(code), self.stem.with_name(f"{uuid.uuid4().hex}.tmp")
         try:
             draft.write_bytes(self._checksum(key, content) + b"\n" + content)
             draft.replace(self._file(key))
+            _trace("data saved to", self._file(key))
         finally:
             with suppress(OSError):
                 draft.unlink()
@@ -77,6 +81,12 @@ class _CheckedFiles:
 
     def _checksum(self, key: object, content: bytes) -> bytes:
         return hashlib.sha256(f"{self.origin} {key!r}".encode() + content).hexdigest().encode()
+
+
+def _trace(event: str, file: Path) -> None:
+    """As numba's own files do under NUMBA_DEBUG_CACHE."""
+    if numba.config.DEBUG_CACHE:
+        print(f"[cache] {event} {file}")
 
 
 @functools.cache
