@@ -184,6 +184,12 @@ def on_fit(name: str, **arguments: Any) -> Callable[[Inputs], dict[str, Any]]:
     return lambda s: {"fit": getattr(s, name)} | arguments
 
 
+def rated(inputs: Inputs) -> dict[str, Any]:
+    rating = pd.qcut(inputs.memory["looking"] + inputs.memory["studied"], 6, labels=False)
+    columns = {"participant": "id", "item": "studied", "rating": "rating"}
+    return {"data": inputs.memory.assign(rating=rating), "order": list(range(6))} | columns
+
+
 # The function, what it is asked to do, and its arguments.
 CASES: list[tuple[str, str, Callable[[Inputs], dict[str, Any]]]] = [
     ("read_table", "One file", lambda s: {"path": s.folder / "memory.csv"}),
@@ -252,6 +258,15 @@ CASES: list[tuple[str, str, Callable[[Inputs], dict[str, Any]]]] = [
     ("two_lines", "People", on_people(formula="score ~ age")),
     ("mediation", "Multilevel", on_trials(x="size", m="looking", y="rt", group="id")),
     ("mediation", "People", on_people(x="age", m="trait", y="score")),
+    ("anova", "Linear", on_fit("linear")),
+    ("repeated_anova", "Trials", on_trials(column="rt", participant="id", within="kind")),
+    ("intraclass_correlation", "Trials", on_trials(column="rt", participant="id", occasion="block")),
+    ("bayes_factor", "A correlation", lambda s: {"fit": rlmem.correlation(s.people, "trait", "score")}),
+    ("equivalence_test", "Linear", on_fit("linear", bounds=0.1)),
+    ("roc", "6 ratings", rated),
+    ("unequal_variance", "6 ratings", rated),
+    ("meta_analysis", "2 models", lambda s: {"fits": s.regressions, "term": "age"}),
+    ("plot", "Coefficients", lambda s: {"result": s.logistic}),
     ("side_by_side", "2 models", lambda s: {"fits": s.nested}),
     (
         "init_study",

@@ -85,7 +85,7 @@ class _CheckedFiles:
 
 def _trace(event: str, file: Path) -> None:
     """As numba's own files do under NUMBA_DEBUG_CACHE."""
-    if numba.config.DEBUG_CACHE:
+    if numba.config.DEBUG_CACHE:  # type: ignore[attr-defined]
         print(f"[cache] {event} {file}")
 
 
