@@ -266,7 +266,7 @@ CASES: list[tuple[str, str, Callable[[Inputs], dict[str, Any]]]] = [
     ("roc", "6 ratings", rated),
     ("unequal_variance", "6 ratings", rated),
     ("meta_analysis", "2 models", lambda s: {"fits": s.regressions, "term": "age"}),
-    ("plot", "Coefficients", lambda s: {"result": s.logistic}),
+    ("plot", "Coefficients", lambda s: {"source": s.logistic}),
     ("side_by_side", "2 models", lambda s: {"fits": s.nested}),
     (
         "init_study",
