@@ -1,4 +1,4 @@
-"""Regenerate reports/: the page of the demo and of each paper.
+"""Regenerate reports/: the page of the demo, of each paper and of the replication.
 
 python scripts/make_reports.py [--shared DIR]
 """
@@ -18,11 +18,12 @@ REPORTS = Path(__file__).parents[1] / "reports"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
-    data = parser.parse_args().shared / "data/rosenbaum2022"
+    data = parser.parse_args().shared / "data"
     runs = {
         "demo": partial(rlmem.run_study, DEMO),
-        "rosenbaum2022": partial(rlmem.reproduce, "rosenbaum2022", data=data, robustness=True),
+        "rosenbaum2022": partial(rlmem.reproduce, "rosenbaum2022", data=data / "rosenbaum2022", robustness=True),
         "jepma2020": partial(rlmem.reproduce, "jepma2020"),
+        "replication": partial(rlmem.run_study, REPORTS.parent / "examples/replication.toml", data=data),
     }
     for name, run in runs.items():
         with tempfile.TemporaryDirectory() as out:

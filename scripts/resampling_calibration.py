@@ -1,6 +1,6 @@
-"""How the permutation test, power and parameter uncertainty behave on simulated truth.
+"""How the permutation test and power behave on simulated truth.
 
-    python scripts/resampling_calibration.py permutation|power|plug_in|uncertainty|hierarchical [--studies N]
+    python scripts/resampling_calibration.py permutation|power [--studies N]
 
 Each prints a Markdown table, with Monte Carlo standard errors after the ± sign.
 """
@@ -22,7 +22,6 @@ TASK = {"participant": "id", "trial": "trial", "options": ["left", "right"], "ch
 TASK["payoffs"] = PAYOFFS
 COLUMNS = {"size": "abs(pe)", "valence": "where(pe > 0, 1, -1)"}
 FORMULA, EFFECT = "old ~ ai * size * valence + (1 | id)", 2.0
-TRUTH = {"ai:size:valence": EFFECT, "ai:size": 0.0}
 
 
 def percent(hits: pd.Series) -> str:
@@ -57,7 +56,7 @@ def permutation(studies: int, jobs: int | None) -> None:
     show(rows)
 
 
-def learnt_study(number: int, effect: float, **fitting: str) -> rlmem.Result:
+def learnt_study(number: int, effect: float) -> rlmem.Result:
     """People learn by RSTD, and their memory depends on their true asymmetry and prediction errors."""
     random = stream(number, "learning study")
     ai, rate = random.uniform(-0.7, 0.7, PEOPLE), random.uniform(0.2, 0.5, PEOPLE)
@@ -69,7 +68,7 @@ def learnt_study(number: int, effect: float, **fitting: str) -> rlmem.Result:
     pe = rlmem.fit_learning(choices, "rstd", TASK, parameters=people).details["trials"].pe
     log_odds = random.normal(0, 0.5, PEOPLE)[offers.id] + pe.abs() + effect * ai[offers.id] * pe
     memory = offers[["id", "trial"]].assign(old=random.binomial(1, expit(log_odds)))
-    learning = rlmem.fit_learning(choices, "rstd", TASK, jobs=1, **fitting)
+    learning = rlmem.fit_learning(choices, "rstd", TASK, jobs=1)
     return rlmem.pipeline_model(FORMULA, memory, learning, columns=COLUMNS, family="binomial")
 
 
@@ -82,44 +81,8 @@ def power(studies: int, jobs: int | None) -> None:
     show(rows)
 
 
-def plugged_study(number: int) -> float:
-    return learnt_study(number, EFFECT).table.set_index("term").p["ai:size"]
-
-
-def plug_in(studies: int, jobs: int | None) -> None:
-    """Without draws a study is quick, so the plug-in's false positives can be counted more precisely."""
-    p = pd.Series(run_tasks(plugged_study, range(studies), jobs=jobs))
-    show([{"Term": "ai:size", "Studies": studies, "Significant": percent(p < 0.05)}])
-
-
-def drawn_study(method: str, number: int) -> pd.DataFrame:
-    try:
-        fit = learnt_study(number, EFFECT, method=method)
-        return rlmem.parameter_uncertainty(fit, list(TRUTH), draws=10, seed=number, jobs=1).details["estimates"]
-    except rlmem.RlmemError:
-        return pd.DataFrame()
-
-
-def uncertainty(studies: int, jobs: int | None, method: str = "map") -> None:
-    table, rows = pd.concat(run_tasks(partial(drawn_study, method), range(studies), jobs=jobs)), []
-    for term, truth in TRUTH.items():
-        for approach in ("Plug-in", "Pooled over draws"):
-            own = table[(table.approach == approach) & (table.term == term)]
-            rows.append({
-                "Term": term,
-                "Truth": truth,
-                "Approach": approach,
-                "Bias": f"{own.estimate.mean() - truth:.2f} ± {own.estimate.sem():.2f}",
-                "Coverage": percent((own.ci_low < truth) & (truth < own.ci_high)),
-                "Significant": percent(own.ci_low * own.ci_high > 0),
-                "Refused": f"{studies - len(own)} of {studies}",
-            })  # fmt: skip
-    show(rows)
-
-
 if __name__ == "__main__":
-    checks = {"permutation": permutation, "power": power, "plug_in": plug_in, "uncertainty": uncertainty}
-    checks["hierarchical"] = partial(uncertainty, method="hierarchical")
+    checks = {"permutation": permutation, "power": power}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--studies", type=int, default=400)

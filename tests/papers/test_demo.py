@@ -18,7 +18,7 @@ def out(tmp_path_factory):
 
 def test_the_truth_is_recovered(out):
     report = rlmem.load_results(out)
-    effect = report["memory"].table.set_index("term").loc["ai:size:valence"]
+    effect = report["corrected"].table.set_index("term").loc["ai:size:valence"]
     assert effect.ci_low < 1.5 < effect.ci_high
     indirect = report["attention"].table.set_index("term").loc["ab"]
     assert indirect.ci_low < 0.8 < indirect.ci_high

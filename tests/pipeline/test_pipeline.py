@@ -13,7 +13,6 @@ from rlmem.formula import evaluate
 from rlmem.learning.map import own_posterior as posterior
 from rlmem.learning.map.own_posterior import own_posterior_draws
 from rlmem.pipeline.simulated_people import Cohort, Template
-from rlmem.pipeline.uncertainty import pooled
 
 TASK = {
     "participant": "id",
@@ -123,8 +122,6 @@ def test_a_hierarchical_fit_gives_its_own_draws(tables):
     last = rlmem.mixed_model(FORMULA, by_hand(tables, as_table(learning, learning.draws(10)[-1])))
     refits = rlmem.parameter_uncertainty(fit, draws=10, jobs=1).details["refits"]
     assert refits.estimate.iloc[-1] == pytest.approx(last.table.estimate.iloc[-1], abs=1e-6)
-    with pytest.raises(rlmem.RlmemError, match="its own hierarchical fit"):
-        rlmem.pipeline_power(fit)
 
 
 def test_draws_follow_the_posterior_on_a_grid(tables):
@@ -152,11 +149,9 @@ def test_each_person_keeps_their_own_draws_when_only_some_chains_go_on(tables, m
     assert (np.abs(draws.mean(axis=0) - usual.mean(axis=0)) < 4 * usual.std(axis=0) * np.sqrt(2 / 150)).all()
 
 
-def test_pooling_follows_rubin_and_barnard():
-    estimate, se = np.array([[1.0], [2.0], [3.0]]), np.ones((3, 1))
-    # The variance between is 4/3, and its share of the total 4/7.
-    assert np.ravel(pooled(estimate, se, se * np.inf)) == pytest.approx([2, np.sqrt(7 / 3), 2 / (4 / 7) ** 2])
-    assert pooled(estimate, se, se * 10)[2] == pytest.approx(1 / ((4 / 7) ** 2 / 2 + 1 / (11 / 13 * 10 * 3 / 7)))
+def test_the_pooled_estimate_is_the_corrected_one(fit, drawn):
+    corrected = rlmem.corrected_model(fit, jobs=1).table.iloc[-1]
+    assert drawn.table.loc[0, ["estimate", "se", "p"]].tolist() == corrected[["estimate", "se", "p"]].tolist()
 
 
 @pytest.mark.parametrize("old", ["scale(abs(pe))", "pe > 0.05", "round(ai, 3)"])

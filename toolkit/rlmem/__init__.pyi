@@ -47,6 +47,7 @@ from .mixed.refit.power import power as power
 from .mixed.regression.analysis import regression as regression
 from .mixed.regression.nested import compare_regressions as compare_regressions
 from .papers.catalogue import reproduce as reproduce
+from .pipeline.corrected_model import corrected_model as corrected_model
 from .pipeline.pipeline_model import pipeline_model as pipeline_model
 from .pipeline.pipeline_power import pipeline_power as pipeline_power
 from .pipeline.uncertainty import parameter_uncertainty as parameter_uncertainty

@@ -117,8 +117,9 @@ class Result:
         """This result, with the caveats and the IDs of the results that it was computed from."""
         if not sources:
             return self
-        caveats = [caveat for source in sources for caveat in source.caveats]
         everyone: list[Result] = [self, *sources]
+        settled = {caveat for each in everyone for caveat in each.settled_caveats()}
+        caveats = [caveat for source in sources for caveat in source.caveats if caveat not in settled]
         doubted = any(source.unconverged and source.caveats for source in sources)
         return replace(
             self,
@@ -128,6 +129,10 @@ class Result:
             id_columns=tuple(dict.fromkeys(name for each in everyone for name in each.id_columns)),
             mentions=tuple(dict.fromkeys(mention for each in everyone for mention in each.mentions)),
         )
+
+    def settled_caveats(self) -> tuple[str, ...]:
+        """Those of its sources that it has dealt with, and so does not inherit."""
+        return ()
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         """The tables that printing shows, by heading."""

@@ -1,6 +1,7 @@
 """Joins that cannot add, lose or reorder rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -92,6 +93,31 @@ def join(
     )
 
 
+@dataclass(frozen=True, eq=False)
+class Match:
+    """A join that was checked once, to be repeated on other values. `columns` maps new names to those in `other`."""
+
+    ours: pd.DataFrame
+    theirs: pd.DataFrame
+    positions: NDArray[np.int64]
+    columns: Mapping[str, str]
+
+    @staticmethod
+    def of(
+        data: pd.DataFrame, other: pd.DataFrame, on: Names | Mapping[str, str], columns: Mapping[str, str]
+    ) -> "Match":
+        keys = _as_mapping(on)
+        positions = _first_partners(*_key_codes(data, other, keys, ("the data",) * 2))
+        return Match(data[list(keys)], other[list(dict.fromkeys(keys.values()))], positions, columns)
+
+    def holds_for(self, data: pd.DataFrame, other: pd.DataFrame) -> bool:
+        pairs = (self.ours, data), (self.theirs, other)
+        return all(keys[name].equals(table[name]) for keys, table in pairs for name in keys)
+
+    def joined(self, data: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+        return with_columns(data, {new: taken(other[name], self.positions) for new, name in self.columns.items()})
+
+
 def partners(data: pd.DataFrame, other: pd.DataFrame, on: Mapping[str, str]) -> NDArray[np.int64]:
     """For each row of `data`, the first row of `other` with the same keys, or -1. `on` maps their names to ours."""
     return _first_partners(*_key_codes(data, other, {ours: theirs for theirs, ours in on.items()}, ("the data",) * 2))
@@ -126,8 +152,7 @@ def _added_columns(
     """A column that both tables have is kept once if they agree, and refused if they do not."""
     added = {}
     for name, theirs in wanted.items():
-        source = other[theirs].astype("boolean") if other[theirs].dtype == bool else other[theirs]
-        values = source.array.take(positions, allow_fill=True)
+        values = taken(other[theirs], positions)
         if name not in data:
             added[name] = values
             continue
@@ -139,6 +164,11 @@ def _added_columns(
                 f"{differs.argmax() + 1} of {names[0]}). Use columns to leave it out of the join, or to rename it."
             )
     return added
+
+
+def taken(column: pd.Series, positions: np.ndarray) -> pd.api.extensions.ExtensionArray:
+    """Its values at these positions, and a blank for -1."""
+    return (column.astype("boolean") if column.dtype == bool else column).array.take(positions, allow_fill=True)
 
 
 def _key_text(keys: pd.DataFrame, position: int) -> str:

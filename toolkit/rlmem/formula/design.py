@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats, Integers
-from rlmem.core.columns import is_blank, rows_without
+from rlmem.core.columns import is_blank, rows_without, with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Mention
 from rlmem.formula.coding import Coding, Contrasts, Reference, check_lookalikes, check_numerals, choose_codings
@@ -103,6 +103,28 @@ class Design:
         )
         matrix = model_matrix(formula.fixed, values, self.codings, len(data)).matrix
         return NewRows(matrix, _offset(formula, values), blocks)
+
+    def for_changed(self, columns: Mapping[str, Any]) -> NewRows:
+        """The matrices of the kept rows, for other values in some columns of `source`. The groups stay."""
+        scope, formula = Scope(with_columns(self.source, columns), dict(self._learnt), is_new=True), self.formula
+        values = self._kept_values((*formula.predictors, *formula.fixed.offsets), scope)
+        blocks = tuple(
+            replace(block, matrix=model_matrix(term.effects, values, self.codings, self.n).matrix)
+            for block, term in zip(self.random, formula.random, strict=True)
+        )
+        return NewRows(
+            model_matrix(formula.fixed, values, self.codings, self.n).matrix, _offset(formula, values), blocks
+        )
+
+    def matrix_of(self, terms: str) -> Floats:
+        """The matrix of other terms in the columns of `source`, for the kept rows and with the default contrasts."""
+        side = parse_formula(f"~ {terms}").fixed
+        values = self._kept_values(side.variables, Scope(self.source))
+        return model_matrix(side, values, choose_codings(side.variables, values, None, None), self.n).matrix
+
+    def _kept_values(self, variables: Iterable[Node], scope: Scope) -> dict[str, Value]:
+        values = {variable.text: _variable(variable, scope) for variable in variables}
+        return {text: replace(value, data=value.data[self.rows]) for text, value in values.items()}
 
 
 def build_design(

@@ -1,4 +1,4 @@
-"""Fitting a learning model: its settings, and the choice between `map` and `hierarchical`."""
+"""Fitting a learning model: its settings, and the choice between `map`, `population` and `hierarchical`."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -19,6 +19,8 @@ from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.contract import LearningModel
 from rlmem.learning.models.parameter_tables import GivenParameters
 from rlmem.learning.models.specification import Extras, specify
+from rlmem.learning.population.formulas import read_formulas
+from rlmem.learning.population.population_fit import fit_mixed
 from rlmem.learning.rehearsal import rehearse_fit
 from rlmem.learning.task.task import Task, as_task
 from rlmem.learning.task.trials import read_trials
@@ -35,6 +37,7 @@ class _Settings:
     extras: Extras
     priors: Mapping[str, str] | None
     bounds: Mapping[str, Any] | None
+    effects: Mapping[str, str] | None
     starts: int | None
     by: str | Sequence[str] | None
     chains: int | None
@@ -47,7 +50,15 @@ class _Settings:
     def __post_init__(self) -> None:
         task, lengths = as_task(self.task), {field.name: getattr(self, field.name) for field in fields(Sampling)}
         require_seed(self.seed)
-        if self.method == "hierarchical":
+        if self.method != "mixed":
+            _refuse_unused({"effects": self.effects}, self.method, "mixed")
+        if self.method == "mixed":
+            _refuse_unused({"starts": self.starts, "priors": self.priors}, "mixed", "map")
+            _refuse_unused(lengths, "mixed", "hierarchical")
+            if self.by is not None:
+                raise RlmemError('by has no effect with method="mixed". Name groups and conditions in effects.')
+            read_formulas(self.effects, specify(self.model, task, self.response, self.extras, bounds=self.bounds))
+        elif self.method == "hierarchical":
             _refuse_unused({"starts": self.starts}, "hierarchical", "map")
             specify_hierarchy(self.model, task, self.response, self.extras, self.priors, self.bounds)
             cell_columns(self.by, task)
@@ -65,8 +76,8 @@ def _refuse_unused(settings: Mapping[str, Any], method: str, other: str) -> None
 
 
 def _check_given(parameters: GivenParameters | None, method: str, starts: int | None) -> None:
-    if method == "hierarchical":
-        _refuse_unused({"parameters": parameters}, "hierarchical", "map")
+    if method != "map":
+        _refuse_unused({"parameters": parameters}, method, "map")
     if parameters is not None and starts is not None:
         raise RlmemError("starts has no effect when parameters are given, since nothing is searched. Remove one.")
 
@@ -80,16 +91,17 @@ def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
     check=_Settings,
     rehearse=_rehearse,
     in_study=False,
-    plots=("parameters", "posteriors", "differences", "curves"),
-    open_details=("differences",),
-    hidden_details=("trials", "curves", "densities"),
+    plots=("parameters", "effects", "posteriors", "differences", "curves"),
+    open_details=("differences", "random", "reliability"),
+    hidden_details=("trials", "curves", "densities", "effects"),
 )
 def fit_learning(
     data: pd.DataFrame,
     model: str | LearningModel,
     task: Task | Mapping[str, Any],
     *,
-    method: Literal["map", "hierarchical"] = "map",
+    method: Literal["map", "mixed", "hierarchical"] = "map",
+    effects: Mapping[str, str] | None = None,
     response: str | None = None,
     extras: str | Sequence[str] | None = None,
     priors: Mapping[str, str] | None = None,
@@ -105,13 +117,16 @@ def fit_learning(
     seed: int = DEFAULT_SEED,
     jobs: int | None = None,
 ) -> LearningFit:
-    """Fit a learning model to each participant by maximum a posteriori, or to groups by Markov chain Monte Carlo.
+    """Fit a learning model: to each participant, to a population with predictors, or to groups by sampling.
 
     Args:
         data: One row for each trial, in any order.
         model: "td", "rstd", "four_lr", "confirmation", "utility", "kalman", "pearce_hall", or a `LearningModel`.
         task: A `Task`, or a dict of its settings.
-        method: "map", or "hierarchical". There `priors` are those of each group's mean or scale, uniform by default.
+        method: "map", for each participant's maximum a posteriori; "mixed", for a normal population; or
+            "hierarchical", where `priors` are those of each group's mean or scale, uniform by default.
+        effects: For a mixed fit, the predictors of some parameters: {"alpha": "age + condition"}. They are columns of
+            `data`. Each person has their own effect of one that changes within them.
         response: "softmax" or "dynamic_softmax" for choices; "gaussian" or "regression" for estimates.
         extras: Additions to any learner: "stickiness", "lapse", "bias" (towards the first offer, or as "bias:risky"),
             "forgetting", "start_value" and "forgone".
@@ -137,6 +152,11 @@ def fit_learning(
         outcome, the model's outputs (`pe`, `rate`), the `probability` of a free choice and, where it changes, the
         `inverse_temperature`. A model with its own likelihood has each trial's `loglik`.
 
+        A mixed fit is a `PopulationFit`. Its `table` has the tests of terms such as "alpha.age", on the link scale:
+        logit for a rate, log for an inverse temperature. `participants` has posterior medians, `<parameter>_ci_low` and
+        `_ci_high`, and the marginal `loglik`. Further details: `random` (SDs), `correlations`, `anova` for terms with
+        several coefficients, `reliability` between conditions, and `effects`, each parameter over its predictors.
+
         A hierarchical fit is a `HierarchicalFit`, and every table has a column `converged`. Its `table` has the
         posterior `median` and 95% HDI of each group-level quantity. `participants` has a row for each person and
         cell, with medians, `<parameter>_hdi_low` and `_hdi_high`, and `waic` in place of the other criteria; `trials`
@@ -151,6 +171,8 @@ def fit_learning(
     if task.forgone and not specification.learns_forgone and "forgone" not in specification.usage.names:
         unused = 'This model does not learn from forgone outcomes; with extras=["forgone"] it would.'
         trials = replace(trials, notes=(*trials.notes, unused))
+    if method == "mixed":
+        return fit_mixed(specification, trials, read_formulas(effects, specification), seed, jobs)
     if method == "hierarchical":
         sampling = Sampling.stated(
             chains=chains, warmup=warmup, iterations=iterations, thin=thin, max_iterations=max_iterations

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.kernel.compiled_model import Engine, Trace
+from rlmem.learning.models.parameter_tables import parameter_columns
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.trials import Trials
@@ -26,13 +28,20 @@ class LearningFit(Result):
     trials: Trials
     estimates: Floats
 
-    @property
+    @cached_property
     def engine(self) -> Engine:
         return Engine.on(self.specification, self.trials)
 
     def simulated_parameters(self, copies: Integers, generator: np.random.Generator) -> Floats:
         """The parameters with which each copy of one person is simulated."""
         return self.estimates[copies]
+
+    def columns_at(self, parameters: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The columns of people and of the batch's trials that follow from other `estimates`."""
+        engine, parameters = self.engine, parameters.copy()
+        if self.specification.response.profiled:
+            engine.loglik(self.trials.batch, parameters)
+        return parameter_columns(self.specification, parameters), engine.trace(self.trials.batch, parameters)
 
 
 Fits = Mapping[str, LearningFit] | Sequence[LearningFit]

@@ -19,6 +19,10 @@ from rlmem.learning.map.curvature import estimated_names
 from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.parameter_tables import given_parameters, parameter_columns
 from rlmem.learning.models.specification import Specification, specify
+from rlmem.learning.population.effects import effects_of
+from rlmem.learning.population.formulas import read_formulas
+from rlmem.learning.population.likelihood import require_enough
+from rlmem.learning.population.population_fit import awaited_columns
 from rlmem.learning.task.task import Task, as_task
 from rlmem.learning.task.trials import read_trials
 
@@ -62,6 +66,16 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
     by_person, by_trial = _awaited_columns(specification, task, rows, hierarchical, arguments["parameters"] is None)
     if by:
         by_person[SHRUNK_WITHIN] = 1.0
+    if arguments["method"] == "mixed":
+        formulas = read_formulas(arguments["effects"], specification)
+        predictors = [column for formula in formulas.values() for column in formula.columns]
+        require_columns(data, predictors)
+        if not trials or set(pending).intersection(predictors):
+            return found
+        effects = effects_of(specification, formulas, trials)
+        require_enough(effects, trials, np.arange(len(trials.people)))
+        by_person, changing = (dict.fromkeys(names, 1.0) for names in awaited_columns(effects))
+        by_trial |= changing
     tables = {
         "participants": keyed(rows[[task.participant, *by]].drop_duplicates(), by_person),
         "trials": keyed(task.key_table(rows), by_trial),

@@ -116,6 +116,10 @@ class Estimates:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.minimum(2 * variances**2 / spread, self.most_df)
 
+    def under_null(self, weights: Floats) -> "Estimates":
+        """With the covariance by which to test that these combinations are 0. Ordinarily that is no other."""
+        return self
+
     def tests(self, terms: Sequence[str], weights: Floats, lost: Flags | bool = False) -> dict:
         """The `TERM_COLUMNS` of each combination (k, names), blank for those that are `lost`."""
         parts = weights @ self.coefficients, np.sqrt(self.variances(weights)), self.df(weights)

@@ -12,7 +12,6 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.data.join import partners
 from rlmem.learning.learning_fit import LearningFit
-from rlmem.learning.models.parameter_tables import parameter_columns
 from rlmem.mixed.fit.mixed_fit import MixedFit
 from rlmem.pipeline.recipe import Recipe, same_rows, tables_at
 
@@ -81,7 +80,7 @@ def refuse_old_values(recipe: Recipe, held: list[str]) -> None:
     learning = recipe.learning
     keys, task = recipe.keys_in(recipe.data), learning.trials.task
     other = tables_at(learning, _other_parameters(learning))
-    sources = {"participants": list(parameter_columns(learning.specification, learning.estimates))}
+    sources = {"participants": list(learning.columns_at(learning.estimates)[0])}
     sources["trials"] = (
         [*learning.specification.outputs, "value"] if task.trial and set(task.trial) <= set(keys) else []
     )

@@ -1,34 +1,34 @@
 """Power by simulating a whole study: choices, refitted learning parameters, the outcome, and the mixed model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats
-from rlmem.core.errors import RlmemError
+from rlmem.core.columns import with_columns
+from rlmem.core.errors import RlmemError, require_flag
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import analysis
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.data.join import partners
-from rlmem.learning.checks.simulate import Simulator, simulate_learning
-from rlmem.learning.fit_learning import fit_learning
-from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import LearningFit
-from rlmem.learning.map.map_fit import DEFAULT_STARTS
+from rlmem.learning.population.congenial import whole_people
+from rlmem.mixed.fit.mixed_fit import MixedFit
 from rlmem.mixed.model.model import specify
 from rlmem.mixed.model.other_rows import participant_block, with_matrices
 from rlmem.mixed.refit.planned_design import cells_of, even_sample
 from rlmem.mixed.refit.power import POWER_FIGURE, Effects, PowerPlan, PowerSettings, Scenario, Sizes, draw_with_effect
-from rlmem.mixed.refit.refits import Check, term_tests
+from rlmem.mixed.refit.refits import MEASURES, Check, sound_fit, term_tests
+from rlmem.pipeline.corrected_model import USUAL_DRAWS, Correction
 from rlmem.pipeline.dependence import as_numbers, changed_columns, columns_note, follows, held_columns
 from rlmem.pipeline.pipeline_model import PipelineFit, repeatable, traced
-from rlmem.pipeline.recipe import same_rows
-from rlmem.pipeline.simulated_people import Cohort, Template
+from rlmem.pipeline.recipe import Recipe, same_rows
+from rlmem.pipeline.simulated_people import Cohort, Learners, Template, true_parameters
 
 # A column is taken to be a function of some others only if each of their combinations has this many rows on average.
 TELLING_REPEATS = 4
+OUTCOME = "\0outcome"  # a column that no data can have
 
 
 @analysis(
@@ -45,6 +45,7 @@ def pipeline_power(
     people: Sizes = None,
     trials: Sizes = None,
     effect: Effects = None,
+    corrected: bool = False,
     alpha: float = ALPHA,
     simulations: int = 200,
     seed: int = DEFAULT_SEED,
@@ -52,43 +53,47 @@ def pipeline_power(
 ) -> Check:
     """The power of one term's test, allowing for the error in fitted learning parameters.
 
-    Each simulated person copies a real one's schedule and covariates, and has their estimates as true parameters. They
-    play the task, and the mixed model draws their outcomes from the true parameters and prediction errors. The study
-    is then analysed as the real one was: the learning model is fitted again, joined, and the mixed model refitted.
+    Each simulated person copies a real one's schedule and covariates, and has their estimates as true parameters: or
+    a posterior draw, where a population was fitted. They play the task, and the mixed model draws their outcomes from
+    the true parameters and prediction errors. The study is then analysed as the real one was: the learning model is
+    fitted again, joined, and the mixed model refitted.
 
     Args:
         fit: A result of `pipeline_model`. In a study, the name of any mixed model that uses a learning fit.
         trials: Learning trials for each person. The real schedule is cut short or repeated, and with it every table
             that has a row for each trial.
         effect: The coefficient of the true predictors, in the units of `fit.table`.
+        corrected: Plan for `corrected_model`, which then gives the true coefficients and analyses each study.
 
     The other arguments and the result are those of `power`. The task needs `payoffs`, as for any simulation.
     """
     fit, learnt = repeatable(fit)
     learning = fit.recipe.learning
-    if isinstance(learning, HierarchicalFit):
-        raise RlmemError(
-            "fit: every simulated study would need its own hierarchical fit, which this check does not run. Base it "
-            'on a learning fit with method="map".'
-        )
+    require_flag("corrected", corrected)
     if trials is not None and not learning.trials.task.trial:
         raise RlmemError("trials: the task has no column of trial numbers, so its trials cannot be cut or repeated.")
-    study = _Study(fit)
-    usual = len(study.pool), round(np.diff(learning.trials.batch.edges)[study.pool].mean())
+    generating: MixedFit = fit
+    if corrected:
+        correction = Correction(fit.model, fit.recipe, learnt, USUAL_DRAWS, seed, jobs)
+        generating, truths = sound_fit(correction.fit(fit.model), corrected=True), correction.draws.parameters
+    else:
+        truths = true_parameters(learning)
+    study = _Study(fit.recipe, generating, truths, learnt if corrected else None)
+    usual = len(study.pool), round(np.diff(whole_people(learning.trials).batch.edges)[study.pool].mean())
     settings = PowerSettings(
         people=people, trials=trials, effect=effect, alpha=alpha, simulations=simulations, seed=seed
     )
-    plan = PowerPlan.stated(fit, term, settings, usual, learnt)
+    plan = PowerPlan.stated(generating, term, settings, usual, learnt)
     moving = list(dict.fromkeys([*learnt, *study.simulated_columns(fit, stream(seed, "columns"))]))
     study.term = plan.term
     notes = [columns_note(moving, held_columns(fit, moving))]
     notes.append(
-        "The real estimates serve as true parameters. The effect is that of the true predictors, so the mean estimate "
-        "shows what their error costs."
+        f"{'The real estimates' if len(truths) == 1 else 'Posterior draws'} serve as true parameters. The effect is "
+        "that of the true predictors, so the mean estimate shows what their error costs."
     )
     how = (
         f"simulated from the {learning.specification.model.name} learning model and the mixed model for "
-        f"{fit.model.outcome.name}, and analysed by refitting both"
+        f"{fit.model.outcome.name}, and analysed by refitting both{', with corrected_model' if corrected else ''}"
     )
     return plan.run(fit.model, study, jobs, how, notes)
 
@@ -98,13 +103,11 @@ class _Study:
 
     term: str
 
-    def __init__(self, fit: PipelineFit) -> None:
-        self.recipe, self.model, self.estimates = fit.recipe, fit.model, fit.estimates
-        recipe, trials = fit.recipe, fit.recipe.learning.trials
-        task = trials.task
-        Simulator.of(recipe.learning.specification, trials)  # refuses a simulation that cannot be right
+    def __init__(self, recipe: Recipe, fit: MixedFit, truths: Floats, to_correct: list[str] | None) -> None:
+        self.recipe, self.model, self.estimates, self.to_correct = recipe, fit.model, fit.estimates, to_correct
+        self.learners, trials = Learners(recipe.learning, truths), whole_people(recipe.learning.trials)
+        task, self.people = trials.task, trials.people
         self.keys = recipe.keys_in(recipe.data)
-        self.schedule = Template(trials.data, {key: key for key in task.keys}, trials)
         held = {address: recipe.work.table(address) for address in recipe.held}
         self.held = {address: Template(table, recipe.keys_in(table), trials) for address, table in held.items()}
         column = self.keys[task.participant]
@@ -117,9 +120,10 @@ class _Study:
 
     def __call__(self, scenario: Scenario, generator: np.random.Generator) -> Floats:
         chosen, copies = even_sample(self.cells, scenario.people, generator)
-        cohort = Cohort.of(self.recipe.learning.trials.people, self.pool[chosen], copies, scenario.trials)
+        cohort = Cohort.of(self.people, self.pool[chosen], copies, scenario.trials)
         tables, refit, truth = self._played(cohort, generator)
-        true, fitted = (self.recipe.data_at(refit, parameters, tables) for parameters in (truth, None))
+        recipe = self.recipe.followed(refit, None, tables)
+        true, fitted = recipe.data_at(refit, truth, {}), recipe.data
 
         # The true predictors take the real fit's scaling, in which its coefficients are stated.
         model = specify(self.model.settings, true)
@@ -132,6 +136,10 @@ class _Study:
             replace(model, design=design), self.estimates, self.term, scenario.effect, generator
         )
         outcome = outcome[same_rows(fitted, true, list(self.keys.values()))]
+        if self.to_correct is not None:
+            model = specify(self.model.settings, with_columns(fitted, {OUTCOME: outcome}), also_needed=[OUTCOME])
+            model, seed = model.with_response(outcome[model.design.rows]), int(generator.integers(2**62))
+            return self._test_in(Correction(model, recipe, self.to_correct, USUAL_DRAWS, seed, 1).fit(model))
         seen = ~np.isnan(outcome)
         model = specify(self.model.settings, fitted[seen])
         return term_tests(self.model, [self.term], model.with_response(outcome[seen][model.design.rows]))
@@ -140,31 +148,22 @@ class _Study:
         self, cohort: Cohort, generator: np.random.Generator
     ) -> tuple[dict[str, pd.DataFrame], LearningFit, Floats]:
         """The cohort's tables, the learning model fitted to their simulated trials, and their true parameters."""
-        learning = self.recipe.learning
-        specification, task = learning.specification, learning.trials.task
-        settings: dict[str, Any] = specification.settings | {
-            "task": learning.trials.settled_task,
-            "seed": int(generator.integers(2**62)),
-        }
-        truth = learning.estimates[cohort.originals]
-        parameters = pd.DataFrame(truth, columns=specification.names).assign(**{task.participant: cohort.ids})
-        played = simulate_learning(self.schedule.laid_out(cohort), parameters=parameters, **settings)
-        refit = fit_learning(
-            played.table,
-            priors={parameter.name: parameter.prior for parameter in specification.parameters},
-            starts=int(learning.summary.get("starts") or DEFAULT_STARTS),
-            jobs=1,
-            **settings,
-        )
+        played, refit, truth = self.learners.played(cohort, generator)
         tables = {name: template.laid_out(cohort) for name, template in self.held.items()}
-        order = pd.Index(cohort.ids).get_indexer(pd.Index(refit.trials.people))
-        return tables | {self.recipe.task_table: played.table}, refit, truth[order]
+        return tables | {self.recipe.task_table: played}, refit, truth
+
+    def _test_in(self, corrected: MixedFit) -> Floats:
+        """As `term_tests` gives it."""
+        row = corrected.table.loc[corrected.table.term == self.term, list(MEASURES)].dropna()
+        if corrected.model.names != self.model.names or row.empty or not corrected.estimates.converged:
+            raise RlmemError("The corrected model did not converge, or had no test of the term.")
+        return np.append(row.to_numpy(), [[corrected.estimates.singular]], axis=1)
 
     def simulated_columns(self, fit: PipelineFit, generator: np.random.Generator) -> list[str]:
         """The model's columns that change when the real people play again. One that should, but cannot, is refused."""
         recipe, trials = self.recipe, self.recipe.learning.trials
         task = trials.task
-        everyone = Cohort(np.arange(len(trials.people)), trials.people, None)
+        everyone = Cohort(np.arange(len(self.people)), self.people, None)
         tables, refit, _ = self._played(everyone, generator)
         played = tables[recipe.task_table]
         at = partners(trials.data, played, {key: key for key in task.keys}) if task.trial else None

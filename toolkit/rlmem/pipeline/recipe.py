@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
+from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
-from rlmem.learning.learning_fit import LearningFit, trial_table
-from rlmem.learning.models.parameter_tables import parameter_columns
+from rlmem.learning.fit_quality import pointwise_loglik
+from rlmem.learning.learning_fit import LearningFit
 from rlmem.pipeline.steps import Made, Route, owner_of, part_of
 from rlmem.pipeline.table_spec import other_names
 from rlmem.pipeline.table_step import TableStep
@@ -39,6 +40,9 @@ class Recipe(Route):
 
     def data_at(self, fit: LearningFit, parameters: Floats | None, changed: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         """The model's data from `fit`, at its estimates or at other `parameters`, and with some tables `changed`."""
+        return self.followed(fit, parameters, changed).data
+
+    def followed(self, fit: LearningFit, parameters: Floats | None, changed: Mapping[str, pd.DataFrame]) -> "Recipe":
         details = fit.details if parameters is None else tables_at(fit, parameters)
         changed = {**changed, **{f"{self.name}.{part}": details[part] for part in LEARNT_TABLES}}
         work = replace(self.work, made=dict(self.work.made))
@@ -47,7 +51,7 @@ class Recipe(Route):
             work.made[owner_of(address)] = Made(tables=known.tables | {part_of(address): table})
         for step in self.graph.downstream(changed):
             work.made[step.name] = step.make(work)
-        return work.table(self.last)
+        return replace(self, learning=fit, work=work)
 
     def keys_in(self, table: pd.DataFrame) -> dict[str, str]:
         """The columns of `table` that hold the task's keys, by the task's names. Joins and renames are followed."""
@@ -62,16 +66,15 @@ class Recipe(Route):
 
 def tables_at(fit: LearningFit, parameters: Floats) -> dict[str, pd.DataFrame]:
     """Its tables with other parameters. Flags, measures of fit and blanks stay, and so do exclusions by them."""
-    specification, engine, parameters = fit.specification, fit.engine, parameters.copy()
-    engine.loglik(fit.trials.batch, parameters)
-    trials = trial_table(specification, fit.trials, engine.trace(fit.trials.batch, parameters))
-    fresh = {
-        "participants": parameter_columns(specification, parameters),
-        "trials": {name: trials[name].to_numpy() for name in trials if name not in fit.trials.task.keys},
-    }
+    by_person, by_trial = fit.columns_at(parameters)
+    fresh = {"participants": by_person, "trials": {}}
+    for name in fit.details["trials"].columns.difference(fit.trials.task.keys).intersection(list(by_trial)):
+        values = pointwise_loglik(by_trial) if name == "loglik" else by_trial[name]
+        fresh["trials"][name] = fit.trials.in_data_order(values)
     return {
-        part: fit.details[part].assign(
-            **{name: np.where(fit.details[part][name].isna(), np.nan, values) for name, values in columns.items()}
+        part: with_columns(
+            fit.details[part],
+            {name: np.where(fit.details[part][name].isna(), np.nan, values) for name, values in columns.items()},
         )
         for part, columns in fresh.items()
     }
@@ -81,7 +84,7 @@ def same_rows(table: pd.DataFrame, other: pd.DataFrame, keys: list[str]) -> Inte
     """For each row of `table`, its row in another run of the same recipe, or -1 if that run dropped it."""
     if not keys:
         raise RlmemError("The model's table has no participant column. Keep it, so that its rows can be followed.")
-    if table[keys].equals(other[keys]):
+    if all(table[key].equals(other[key]) for key in keys):
         return np.arange(len(table))
     ours, theirs = (
         rows[keys].assign(**{"\0repeat": rows.groupby(keys, dropna=False, observed=True).cumcount()})

@@ -1,15 +1,25 @@
 """A planned study's tables, made by copying real people's rows under new IDs and repeating or cutting their trials."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
-from rlmem.core.columns import numeric_column
+from rlmem.core.columns import numeric_column, with_columns
 from rlmem.core.wording import label
 from rlmem.data.join import partners
-from rlmem.learning.task.trials import Trials
+from rlmem.learning.checks.simulate import Simulator, played_columns, schedule_for
+from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit, fit_hierarchy
+from rlmem.learning.learning_fit import LearningFit
+from rlmem.learning.map.map_fit import DEFAULT_STARTS, fit_each
+from rlmem.learning.models.columns import with_named_columns
+from rlmem.learning.population.congenial import whole_people
+from rlmem.learning.population.population_fit import PopulationFit, fit_mixed
+from rlmem.learning.task.trials import Trials, read_trials
+
+TRUE_DRAWS = 100
+ORIGINAL = "\0row"  # a column that no data can have
 
 
 @dataclass(frozen=True)
@@ -73,3 +83,54 @@ class Template:
             later[self.trial_column] = numeric_column(self.table, self.trial_column)[rows] + rounds * self.span
         table = self.table.take(rows).reset_index(drop=True)
         return table.assign(**{self.id_column: cohort.ids.array.take(owners)}, **later)
+
+
+def true_parameters(learning: LearningFit) -> Floats:
+    """(sets, people, columns) to simulate from. Shrunken estimates would make people too much alike."""
+    if isinstance(learning, HierarchicalFit | PopulationFit):
+        return learning.draws(TRUE_DRAWS)
+    return learning.estimates[None]
+
+
+class Learners:
+    """Lets a cohort play the task with one of the sets of `truths`, and fits them as the real people were fitted."""
+
+    def __init__(self, learning: LearningFit, truths: Floats) -> None:
+        trials = learning.trials
+        Simulator.of(learning.specification, trials)  # refuses a simulation that cannot be right
+        self.learning, self.truths = learning, np.where(np.isnan(truths), learning.estimates, truths)
+        self.specification = replace(learning.specification, task=trials.settled_task)
+        data = with_columns(trials.data, {ORIGINAL: trials.in_data_order(np.arange(len(trials.rows), dtype=float))})
+        self.schedule = Template(data, {key: key for key in trials.task.keys}, whole_people(trials))
+
+    def played(self, cohort: Cohort, generator: np.random.Generator) -> tuple[pd.DataFrame, LearningFit, Floats]:
+        """Their trials, the model fitted to those, and their true parameters in the form of its `estimates`."""
+        learning, specification, seed = self.learning, self.specification, int(generator.integers(2**62))
+        truth, whose = self.truths[seed % len(self.truths)], learning.trials.batch.person
+        laid_out = self.schedule.laid_out(cohort)
+        originals = laid_out.pop(ORIGINAL).fillna(-1).to_numpy(dtype=np.int64)
+        schedule = schedule_for(laid_out, [specification])
+        rows, edges = originals[schedule.rows], schedule.batch.edges
+        parameters = truth[whose[rows]]
+        if isinstance(learning, PopulationFit):
+            parameters = learning.effects.at(parameters, learning.effects.within[rows])
+        if np.array_equal(parameters, np.repeat(parameters[edges[:-1]], np.diff(edges), axis=0), equal_nan=True):
+            parameters = parameters[edges[:-1]]
+        simulator = Simulator.of(specification, schedule)
+        batch, _ = simulator.play(np.arange(len(edges) - 1), parameters, simulator.streams(seed, "simulate"))
+        table = with_columns(schedule.data, played_columns(schedule, batch.records, specification.drawn))
+
+        refit = self._fitted(with_named_columns(read_trials(table, specification.task), [specification]), seed)
+        truth = truth[whose[originals[refit.trials.rows[refit.trials.batch.edges[:-1]]]]]
+        if isinstance(learning, PopulationFit):  # the average trial is another if the schedule is cut or repeated
+            average = learning.effects.within[rows].mean(axis=0, keepdims=True)
+            truth[:, : len(specification.names)] = learning.effects.at(truth, average)
+        return table, refit, truth
+
+    def _fitted(self, trials: Trials, seed: int) -> LearningFit:
+        learning, specification = self.learning, self.specification
+        if isinstance(learning, PopulationFit):
+            return fit_mixed(specification, trials, learning.formulas, seed, 1)
+        if isinstance(learning, HierarchicalFit):
+            return fit_hierarchy(specification, trials, learning.trials.by, learning.sampling, seed, 1)
+        return fit_each(specification, trials, None, int(learning.summary.get("starts") or DEFAULT_STARTS), seed, 1)

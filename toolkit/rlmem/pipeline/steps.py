@@ -5,7 +5,7 @@ Running, checking, trying alternatives and repeating a pipeline on other paramet
 
 import difflib
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -60,7 +60,8 @@ class Work:
     """What one walk over a graph has to work with, and what it has `made` so far.
 
     `settings` are passed to each function that takes them: the seed, and how to run many tasks. `participants` are
-    the columns that hold people, while `id_columns` are all that may.
+    the columns that hold people, while `id_columns` are all that may. In a walk that is repeated many times,
+    `matches` remembers each join's partners for as long as its keys stay the same.
     """
 
     made: dict[str, Made] = field(default_factory=dict)
@@ -70,6 +71,7 @@ class Work:
     participants: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     problems: Problems = field(default_factory=Problems)
+    matches: dict[Hashable, Any] | None = None
 
     @property
     def real_ids(self) -> dict[str, Mapping[str, object]]:

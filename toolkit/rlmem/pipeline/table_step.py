@@ -16,7 +16,7 @@ from rlmem.core.registry import settings_taken
 from rlmem.core.result import Result
 from rlmem.core.suspects import Suspect, suspects_of, with_suspects
 from rlmem.core.wording import count
-from rlmem.data.join import join
+from rlmem.data.join import Match, join
 from rlmem.data.keys import canonical_keys
 from rlmem.data.reshape import stack_tables, to_long, wide_columns
 from rlmem.formula import evaluate, expression_columns
@@ -152,6 +152,8 @@ class Draft:
         )
 
     def rename(self, names: dict[str, str]) -> None:
+        if not names:
+            return
         self.data = self.data.rename(columns=names)
         self.pending = {names.get(column, column) for column in self.pending}
         self.suspects = {names.get(column, column): suspect for column, suspect in self.suspects.items()}
@@ -167,6 +169,10 @@ class Draft:
 
     def join(self, spec: JoinSpec, own_name: str) -> None:
         theirs = Draft.of(spec.table, self.work)
+        known = None if self.work.matches is None else self.work.matches.get(id(spec))
+        if known is not None and known.holds_for(self.data, theirs.data):
+            self.data = known.joined(self.data, theirs.data)
+            return
         joined = join(self.data, theirs.data, spec.on, columns=spec.columns, names=(own_name, spec.table))
         origins = spec.columns if isinstance(spec.columns, dict) else {}
         added = joined.table.columns.difference(self.data.columns)
@@ -175,6 +181,9 @@ class Draft:
             new: theirs.suspects[old] for new in added if (old := origins.get(new, new)) in theirs.suspects
         }
         self.pending.update(theirs.pending & {ROWS})
+        if self.work.matches is not None:
+            columns = {name: origins.get(name, name) for name in joined.table if name not in self.data}
+            self.work.matches[id(spec)] = Match.of(self.data, theirs.data, spec.on, columns)
         self.data = joined.table
         self.joins.append(joined)
         self.notes += joined.notes

@@ -9,11 +9,13 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.numerics.p_values import ALPHA, TAILS, term_columns
 from rlmem.core.registry import UsualFigure, analysis
+from rlmem.core.result import TERM_COLUMNS
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import format_number, p_text
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import LearningFit
 from rlmem.learning.map.own_posterior import RHAT_BELOW, own_posterior_draws
+from rlmem.learning.population.population_fit import PopulationFit
 from rlmem.mixed.model.model import Model, specify
 from rlmem.mixed.refit.refits import (
     Check,
@@ -26,14 +28,15 @@ from rlmem.mixed.refit.refits import (
     term_scale,
     term_tests,
 )
+from rlmem.pipeline.corrected_model import corrected_model
 from rlmem.pipeline.dependence import columns_note, held_columns
 from rlmem.pipeline.pipeline_model import PipelineFit, repeatable, traced
 from rlmem.pipeline.recipe import Recipe
 
 FEWEST_DRAWS, MOST_DRAWS = 10, 2000
 READING = (
-    "The draws know nothing of the outcome, so they add noise to the predictors and pull a true effect towards 0. Read "
-    "this as a check of how much the result depends on the fitted values, not as a corrected estimate or interval."
+    "A single draw knows nothing of the outcome, so it adds noise to the predictors and pulls a true effect towards 0. "
+    "The draws show how much the result depends on the fitted values; the pooled estimate is the corrected one."
 )
 
 
@@ -57,9 +60,8 @@ def parameter_uncertainty(
 ) -> Check:
     """Repeat a model's joins, derived columns and fit for posterior draws of everyone's learning parameters.
 
-    A hierarchical fit gives its joint draws. For any other, each person's own posterior is sampled, under the fit's
-    priors. The m refits are pooled by Rubin's rules: the estimate is their mean, and its variance is the mean of their
-    squared standard errors plus (1 + 1/m) times the variance of their estimates.
+    A hierarchical or mixed fit gives its joint draws. For any other, each person's own posterior is sampled, under the
+    fit's priors. The pooled test is that of `corrected_model`, since the mean of the refits is biased towards 0.
 
     Args:
         fit: A result of `pipeline_model`. In a study, the name of any mixed model that uses a learning fit.
@@ -80,15 +82,16 @@ def parameter_uncertainty(
 
     own = fit.table.set_index("term").loc[terms]
     worked = refits[refits.failure == ""]
-    estimate, se, df, p = (worked[name].to_numpy().reshape(-1, len(terms)) for name in ("estimate", "se", "df", "p"))
-    table = pd.DataFrame(term_columns(terms, *pooled(estimate, se, df))).assign(
+    estimate, p = (worked[name].to_numpy().reshape(-1, len(terms)) for name in ("estimate", "p"))
+    pooled, how, caveats = _pooled(fit, terms, seed, jobs)
+    table = pooled.assign(
         plug_in=own.estimate.to_numpy(),
         p_plug_in=own.p.to_numpy(),
         share_significant=((p < ALPHA) & (estimate * own.estimate.to_numpy() > 0)).mean(axis=0),
     )
     low, high = np.quantile(estimate, TAILS, axis=0)
     middle = pd.DataFrame({"term": terms, "estimate": np.median(estimate, axis=0), "ci_low": low, "ci_high": high})
-    parts = {"Plug-in": own.reset_index(), "Pooled over draws": table, "Middle 95% of draws": middle}
+    parts = {"Plug-in": own.reset_index(), "Corrected": table, "Middle 95% of draws": middle}
     estimates = pd.concat([part.assign(approach=name) for name, part in parts.items()], ignore_index=True)
     sentences = {row.term: _in_words(fit.model, row) for _, row in table.iterrows()}
     return Check(
@@ -96,21 +99,27 @@ def parameter_uncertainty(
         summary={"draws": draws, **counts, "seed": int(seed), "conclusion": by_term(sentences)},
         details={"estimates": estimates[["approach", "term", "estimate", "ci_low", "ci_high"]], "refits": refits},
         method=f"The joins, derived columns and mixed model for {fit.model.outcome.name} were repeated for {draws:,} "
-        f"draws from {source}, and pooled by Rubin's rules. The plug-in estimate takes the fitted parameters as known.",
-        notes=(*failures, *notes, READING, columns_note(moving, held_columns(fit, moving))),
+        f"draws from {source}. The plug-in estimate takes the fitted parameters as known.{how}",
+        caveats=caveats,
+        notes=(*caveats, *failures, *notes, READING, columns_note(moving, held_columns(fit, moving))),
         scale=term_scale(fit.model, "p_plug_in"),
     )
 
 
-def pooled(estimate: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats, Floats]:
-    """Rubin's estimate and standard error from (draws, terms), with the df of Barnard and Rubin (1999)."""
-    draws = len(estimate)
-    between = (1 + 1 / draws) * estimate.var(axis=0, ddof=1)
-    total = (se**2).mean(axis=0) + between
-    share, complete = between / total, df.mean(axis=0)
-    observed = complete * (1 - 2 / (complete + 3)) * (1 - share)
-    with np.errstate(divide="ignore"):
-        return estimate.mean(axis=0), np.sqrt(total), 1 / (share**2 / (draws - 1) + 1 / observed)
+def _pooled(
+    fit: PipelineFit, terms: list[str], seed: int, jobs: int | None
+) -> tuple[pd.DataFrame, str, tuple[str, ...]]:
+    """The corrected tests, a sentence for the method, and caveats. The draws are of use even where there are none."""
+    try:
+        corrected = corrected_model(fit, seed=seed, jobs=jobs)
+    except RlmemError as error:
+        return (
+            pd.DataFrame(term_columns(terms, [np.nan] * len(terms), np.nan, np.nan)),
+            "",
+            (f"Nothing was pooled: {error}",),
+        )
+    table = corrected.table.set_index("term").loc[terms].reset_index()[TERM_COLUMNS]
+    return table, " The pooled estimate is corrected for their error by regression calibration.", corrected.caveats
 
 
 def _posterior(learning: LearningFit, draws: int, seed: int, jobs: int | None) -> tuple[Floats, str, list[str]]:
@@ -122,6 +131,8 @@ def _posterior(learning: LearningFit, draws: int, seed: int, jobs: int | None) -
                 "The hierarchical fit has not converged, so its draws are not its posterior. See its notes."
             )
         return learning.draws(draws), f"the joint posterior of the hierarchical {model} model", []
+    if isinstance(learning, PopulationFit):
+        return learning.draws(draws), f"the joint posterior of the mixed-effects {model} model", []
     parameters, unsettled = own_posterior_draws(learning, draws, seed, jobs)
     notes = []
     if unsettled.any():
@@ -141,8 +152,10 @@ def _refit(recipe: Recipe, original: Model, terms: list[str], parameters: Floats
 def _in_words(model: Model, row: pd.Series) -> str:
     own = amount(row.plug_in, model)
     mean, low, high = (format_number(row[key]) for key in ("estimate", "ci_low", "ci_high"))
+    corrected = (
+        "" if np.isnan(row.p) else f"Corrected for their error it is {mean} (95% CI {low} to {high}, {p_text(row.p)}). "
+    )
     return (
-        f"With the fitted parameters taken as known, the estimate is {own} ({p_text(row.p_plug_in)}). Over their "
-        f"posterior it averages {mean} (95% CI {low} to {high}, {p_text(row.p)}), and {row.share_significant:.0%} "
-        "of the draws are significant in that direction. Some shrinkage is expected even if the effect is real."
+        f"With the fitted parameters taken as known, the estimate is {own} ({p_text(row.p_plug_in)}). {corrected}Of "
+        f"the single draws, {row.share_significant:.0%} are significant in that direction."
     )

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 
 import pandas as pd
@@ -11,6 +12,8 @@ from rlmem.core.arguments import as_list
 from rlmem.core.errors import RlmemError
 from rlmem.core.own_result import tidied
 from rlmem.core.result import Result
+from rlmem.pipeline.corrected_model import CORRECTED, CorrectedFit, corrected_model
+from rlmem.pipeline.pipeline_model import PipelineFit
 from rlmem.report.analyses import facts_of
 from rlmem.report.document import Entry, Provenance, Section
 from rlmem.report.figures.building import labelled_figure, usual_figure, usual_figure_name
@@ -41,7 +44,7 @@ def make_report(
         or not all(isinstance(item, Result) for item in results.values())
     ):
         raise RlmemError('results must be a dict of results by heading, such as {"Memory": fit}.')
-    results = {heading: tidied(result) for heading, result in results.items()}
+    results = {heading: tidied(result) for heading, result in _with_corrections(results).items()}
     require_known(as_list(participant), results.values())
     entries = {
         f"result{number}": Entry(str(heading), result) for number, (heading, result) in enumerate(results.items(), 1)
@@ -70,6 +73,18 @@ def make_report(
         id_columns=sorted(columns),
         pseudonyms=key,
     )
+
+
+def _with_corrections(results: Mapping[str, Result]) -> dict[str, Result]:
+    """Each plugged-in model is followed by its corrected one, if there is one and it is not among the results."""
+    shown = [result.details["plug_in"] for result in results.values() if isinstance(result, CorrectedFit)]
+    found = {}
+    for heading, result in results.items():
+        found[heading] = result
+        if isinstance(result, PipelineFit) and not any(table.equals(result.table) for table in shown):
+            with suppress(RlmemError):
+                found[f"{heading}, {CORRECTED}"] = corrected_model(result)
+    return found
 
 
 def library_versions() -> dict[str, str]:

@@ -84,6 +84,8 @@ def usual_kind(result: Result) -> str:
         return facts.figure.plot
     if "densities" in result.details and "posteriors" in facts.plots:
         return "posteriors"
+    if "effects" in result.details and "effects" in facts.plots:
+        return "effects"
     if "winners" in result.details and "criteria" in facts.plots:
         return "criteria"
     for kind in ("parameters", "marginal", "learning_curves"):

@@ -11,6 +11,7 @@ from rlmem.report.folder import Origin, require_writable, reuse_folder
 from rlmem.report.outputs import write_outputs
 from rlmem.report.report import Report, UnfinishedError
 from rlmem.study import grading, outline
+from rlmem.study.corrections import with_corrections
 from rlmem.study.default_inference import with_default_verdicts
 from rlmem.study.failures import Failures
 from rlmem.study.file.read import read_study
@@ -67,6 +68,8 @@ def run_study(
 
     late = Problems(collect=True)
     report = report_of(loaded, sections, figures, failures.results, late)
+    if spec.corrected:
+        report = with_corrections(report, loaded)
     if published:
         results = {name: entry.result for name, entry in report.entries.items()}
         report = replace(report, comparison=grading.compare(Path(published), results, spec.simulated))

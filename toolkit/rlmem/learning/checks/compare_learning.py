@@ -17,6 +17,8 @@ from rlmem.learning.hierarchical.compare_cells import compare_hierarchies, hiera
 from rlmem.learning.learning_fit import Fits, LearningFit, fingerprints, named_fits
 from rlmem.learning.map.curvature import log_evidence
 from rlmem.learning.map.parts import MOST_FOLDS, held_out_loglik
+from rlmem.learning.population.comparison import compare_populations
+from rlmem.learning.population.population_fit import PopulationFit
 from rlmem.learning.task.labels import Labels
 
 CRITERIA = ("bic", "aic")
@@ -65,6 +67,9 @@ def compare_learning(
         `details["pairs"]`: for each ordered pair "a - b", the difference of medians, the median of paired
         differences, and the number of people for whom a has the lower criterion.
 
+        For mixed fits, `table` has each model's marginal `loglik` and its Monte Carlo error, `aic`, `bic`, the
+        `bic_difference` from the `best` with its standard error over people, and its `weight`.
+
         For hierarchical fits, `table` has a row for each model and cell: `dic`, its penalty `pv`, its Monte Carlo
         error and `weight`; `waic`, its penalty, and the standard error of its difference from the lowest.
         `details["winners"]` has each cell's `best` model, which is "undecided" if that one did not converge, and
@@ -73,12 +78,15 @@ def compare_learning(
     named = named_fits(fits)
     if len(named) < 2:
         raise RlmemError("fits must hold at least two fits to compare.")
-    if hierarchies := hierarchical_fits(named):
-        if evidence is not None or held_out is not None:
-            raise RlmemError('evidence and held_out need fits with method="map". Remove them.')
+    hierarchies, is_mixed = hierarchical_fits(named), any(isinstance(fit, PopulationFit) for fit in named.values())
+    if (hierarchies or is_mixed) and (evidence is not None or held_out is not None):
+        raise RlmemError('evidence and held_out need fits with method="map". Remove them.')
+    if hierarchies:
         return compare_hierarchies(hierarchies)
     names, first = list(named), next(iter(named.values()))
     rows = {name: _matching_people(name, fit, names[0], first) for name, fit in named.items()}
+    if is_mixed:
+        return compare_populations(named, rows)
     scores = {
         criterion: np.column_stack([named[name].details["participants"][criterion][rows[name]] for name in names])
         for criterion in CRITERIA

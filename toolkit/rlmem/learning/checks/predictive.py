@@ -17,6 +17,7 @@ from rlmem.core.wording import count, label, name_values
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import LearningFit, keyed
+from rlmem.learning.population.population_fit import PopulationFit
 from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.trials import Trials, true_or_false
 
@@ -118,7 +119,7 @@ def predictive_check(
     band = pd.DataFrame(sums / np.where(counts > 0, counts, np.nan)).quantile([0.025, 0.975]).to_numpy()
     curve |= {"simulated_low": band[0], "simulated_high": band[1]}
     unchecked = np.isnan(simulated[0])
-    at = "draws from their posterior" if isinstance(fit, HierarchicalFit) else "their fitted parameters"
+    at = "draws from their posterior" if isinstance(fit, HierarchicalFit | PopulationFit) else "their fitted parameters"
     left_out = [f"Left out, with no trial to check: {trials.name(unchecked)}."] if unchecked.any() else []
     return Result(
         table=table,

@@ -22,6 +22,7 @@ from rlmem.learning.map.search import Search
 from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.parameter_tables import beyond_bounds, parameter_columns
 from rlmem.learning.models.specification import by_parameter
+from rlmem.learning.population.population_fit import PopulationFit
 from rlmem.learning.task.task import number_pair
 
 DEFAULT_STARTS = 5
@@ -73,6 +74,8 @@ def simulate_recovery(
     named = named_fits(fits)
     first_name, first = next(iter(named.items()))
     for name, fit in named.items():
+        if isinstance(fit, PopulationFit):
+            raise RlmemError(f'"{name}" has method="mixed", which recovery does not run. Pass a fit with method="map".')
         if fit.trials.task != first.trials.task:
             raise RlmemError(f'"{first_name}" and "{name}" were fitted with different tasks. Recovery needs one task.')
         if set(fit.specification.model.responses) != set(first.specification.model.responses):

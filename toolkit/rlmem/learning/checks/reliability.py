@@ -17,6 +17,7 @@ from rlmem.learning.learning_fit import Fits, LearningFit, keyed, named_fits
 from rlmem.learning.map.curvature import estimated_names
 from rlmem.learning.map.parts import counted_within_people, levels_of, refit
 from rlmem.learning.models.parameter_tables import parameter_columns
+from rlmem.learning.population.population_fit import PopulationFit
 from rlmem.learning.task.labels import Labels
 
 LEAST_PEOPLE = 4
@@ -78,6 +79,11 @@ def _occasions(first: LearningFit, second: LearningFit) -> tuple[list[pd.DataFra
         )
     if first.trials.by or second.trials.by:
         raise RlmemError("Estimates that were shrunk within cells would agree through their cells. Fit without by.")
+    if any(isinstance(fit, PopulationFit) and fit.formulas for fit in (first, second)):
+        raise RlmemError(
+            "Estimates that were shrunk towards their predictors would agree through those. Fit both occasions at "
+            'once, with the occasion in effects, and read details["reliability"].'
+        )
     labels, size = Labels(), len(first.trials.people)
     labels.encode(first.trials.people)
     theirs = second.details["participants"].set_axis(labels.encode(second.trials.people))
@@ -87,7 +93,7 @@ def _occasions(first: LearningFit, second: LearningFit) -> tuple[list[pd.DataFra
 
 
 def _refitted(fit: LearningFit, by: str | None, jobs: int | None) -> tuple[list[pd.DataFrame], str, list[str]]:
-    if isinstance(fit, HierarchicalFit):
+    if isinstance(fit, HierarchicalFit | PopulationFit):
         raise RlmemError(
             'Parts are fitted person by person. Pass a fit with method="map", or one fit for each occasion.'
         )

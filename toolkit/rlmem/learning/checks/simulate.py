@@ -143,7 +143,7 @@ def simulate_learning(
     batch, _ = simulator.play(np.arange(len(values)), values, simulator.streams(seed, "simulate"))
 
     records = batch.records
-    table = with_columns(trials.data, _played_columns(trials, records, specification.drawn))
+    table = with_columns(trials.data, played_columns(trials, records, specification.drawn))
     if simulator.payoffs:
         noisy = simulator.payoffs.sd[np.arange(len(records)), records["slot"]] > 0
         if cut := int((noisy & np.isin(records["outcome"], task.outcome_range)).sum()):
@@ -158,7 +158,7 @@ def simulate_learning(
     )
 
 
-def _played_columns(trials: Trials, records: Records, drawn: Sequence[str]) -> dict[str, Any]:
+def played_columns(trials: Trials, records: Records, drawn: Sequence[str]) -> dict[str, Any]:
     """What was simulated, by the task's columns and in the data's order."""
     task = trials.task
     columns: dict[str, Any] = {

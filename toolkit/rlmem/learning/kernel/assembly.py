@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     cues: Any  # the levels of the cue in order, if a simulation can draw it; else None
     labels: list[str]
     columns: list[str]
+    by_trial: bool = False  # each trial has parameters of its own
 
 
 class Assembly(NamedTuple):
@@ -110,6 +111,8 @@ def assemble(specification: Specification, layout: Layout) -> Assembly:
         "FIRST_P": (0, first_extra, first_response),
         "PLACES": (places[0], places[1], response_place, places[2], places[3]),
         "SLOTS": slots,
+        "BY_TRIAL": layout.by_trial,
+        "WIDTH": len(names),
         "CUES": cues,
     }
     return Assembly(found, places[3][0] + (places[3][1] + 1) * options + slots)

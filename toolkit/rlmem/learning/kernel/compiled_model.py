@@ -28,7 +28,7 @@ _PLAIN = threading.RLock()  # plain Python has one random state for all threads
 
 class Engine:
     """Runs one model on batches of one layout. Parameter arrays have a row for each person, and the columns
-    `Specification.names`."""
+    `Specification.names`. One with a row for each trial lets the parameters change."""
 
     def __init__(self, specification: Specification, layout: Layout) -> None:
         self.specification, self.layout = specification, layout
@@ -46,6 +46,11 @@ class Engine:
     @functools.cached_property
     def recipe(self) -> bytes:
         return pack(functools.partial(Engine, self.specification, self.layout))
+
+    @functools.cached_property
+    def by_trial(self) -> "Engine":
+        """The engine whose loop reads its parameters anew on each trial."""
+        return Engine(self.specification, self.layout._replace(by_trial=True))
 
     @functools.cached_property
     def machine_code(self) -> Any:
@@ -106,6 +111,8 @@ class Engine:
         return self.specification.task.span, self.assembly.work, rows, batch.edges, batch.sizes, trial_loop
 
     def _run(self, batch: Batch, parameters: Floats, payoffs: Floats, output: Floats) -> Floats:
+        if len(parameters) > len(batch.sizes) and not self.layout.by_trial:
+            return self.by_trial._run(batch, parameters, payoffs, output)
         if self.specification.model.debug:
             return self._run_plain(batch, parameters, payoffs, output)
         function = compiled(people.run_people, people.RUN_PEOPLE)

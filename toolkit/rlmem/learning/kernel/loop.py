@@ -31,6 +31,7 @@ TRIAL = MEMORY = EXTRA_MEMORY = RESPONSE_MEMORY = P = EXTRA_P = RESPONSE_P = OUT
 # For the learner, the extras and the response: where its parameters start, and where its memory does in `work`, as a
 # number plus so much for each option. Then where `work` is cleared to at a reset, and at the start.
 FIRST_P = PLACES = _UNSET
+BY_TRIAL = WIDTH = _UNSET  # whether each trial has parameters of its own, and how many
 SLOTS = CUES = _UNSET  # how many offers a trial has room for; the levels of a cue that is drawn
 
 
@@ -39,7 +40,8 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
 
     Args:
         rows: The bytes of their n records.
-        parameters: Those that are profiled are written here, unless it simulates.
+        parameters: Those that are profiled are written here, unless it simulates. With `BY_TRIAL`, those of each
+            trial in turn.
         work: Space for `options` values, and all else that `PLACES` lays out.
         payoffs: Empty, or (n, slots) outcomes with which to simulate, and overwrite `rows`. NaN stands for the next
             card of the option's deck, and each option's cards are a further column. With no columns, the model pays.
@@ -66,6 +68,12 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
     loglik, odds = 0.0, 1.0  # a running product of 1 / probability saves a logarithm on each trial
     for t in range(len(rows)):
         trial = copy_of(trial_at(rows, t, TRIAL))
+        if BY_TRIAL:
+            first = t * WIDTH if len(parameters) > WIDTH else 0
+            p, extra_p = named(parameters, first + FIRST_P[0], P), named(parameters, first + FIRST_P[1], EXTRA_P)
+            response_p = named(parameters, first + FIRST_P[2], RESPONSE_P)
+            if LAPSE:
+                lapse = extra_p.lapse
         if DRAWS_CUE:
             if simulating:
                 _follow_cue(trial)

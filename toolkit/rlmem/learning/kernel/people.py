@@ -32,7 +32,8 @@ def run_people(model: Any, parameters: Floats, payoffs: Floats, output: Floats) 
     logliks, work = np.empty(len(sizes)), np.empty(size)
     for i in range(len(sizes)):
         a, b = edges[i], edges[i + 1]
-        logliks[i] = loop(rows[a:b], parameters[i], work, sizes[i], payoffs[a:b], output[a:b])
+        own = parameters[i] if len(parameters) == len(sizes) else parameters[a:b].reshape(-1)
+        logliks[i] = loop(rows[a:b], own, work, sizes[i], payoffs[a:b], output[a:b])
     return logliks
 
 

@@ -46,9 +46,9 @@ def _softmax(values: Floats, memory: Any, trial: Any, p: Any, option: int) -> fl
 
 def _growing_beta(values: Floats, memory: Any, trial: Any, p: Any) -> float:
     at = trial.position & (POSITIONS_KEPT - 1)  # powers are slow, and every block needs the same ones
-    if memory.position[at] != trial.position:
-        memory.position[at], memory.beta[at] = trial.position, p.theta * (trial.position / 10) ** p.c
-    return memory.beta[at]
+    if memory.position[at] != trial.position or memory.c[at] != p.c:
+        memory.position[at], memory.c[at], memory.growth[at] = trial.position, p.c, (trial.position / 10) ** p.c
+    return p.theta * memory.growth[at]
 
 
 def _dynamic_softmax(values: Floats, memory: Any, trial: Any, p: Any, option: int) -> float:
@@ -100,7 +100,7 @@ RESPONSES = {
     "dynamic_softmax": Response(
         description="softmax choices whose inverse temperature on a block's trial t is theta (t / 10)^c",
         parameters=(replace(_BETA, name="theta"), Parameter("c", (-2, 2), "normal(0, 1)")),
-        memory={"position": POSITIONS_KEPT, "beta": POSITIONS_KEPT},
+        memory=dict.fromkeys(["position", "c", "growth"], POSITIONS_KEPT),
         log_odds=_dynamic_softmax,
         temperature=_growing_beta,
         varies=True,

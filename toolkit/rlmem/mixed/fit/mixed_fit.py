@@ -39,11 +39,13 @@ class MixedFit(Result):
         model: The settings, design and coded outcome.
         estimates: The raw numbers: coefficients and their covariance, and each random term's covariance and effects.
         with_slopes: The fits with a random slope that this one lacks and the data support, where one was tried.
+        slope_caveats: Those of its caveats that tell of tests which end with such a slope.
     """
 
     model: Model
     estimates: Estimates
     with_slopes: tuple[tuple[Model, Estimates], ...] = ()
+    slope_caveats: tuple[str, ...] = ()
 
     @property
     def design(self) -> Design:
@@ -135,6 +137,7 @@ class MixedFit(Result):
 
     def changed_model(self, data: pd.DataFrame | None, changes: dict[str, Any], keep_response: bool = True) -> Model:
         """The model of `refit`."""
+        require_fit(self)
         for name in changes:
             require_choice("refit", name, [setting.name for setting in fields(Settings)])
         settings = replace(self.model.settings, **changes)
@@ -184,15 +187,15 @@ def checked_fit(model: Model) -> MixedFit:
     """The fit that a user asks for, which under the default inference tries a wider family and missing slopes."""
     with quiet_arithmetic():
         model, estimates = allowing_overdispersion(model, estimate(model))
-        return _finished(model, estimates, try_slopes=True)
+        return finished(model, estimates, try_slopes=True)
 
 
 def fit_model(model: Model) -> MixedFit:
     """The fit of exactly this model."""
-    return _finished(model, estimate(model), try_slopes=False)
+    return finished(model, estimate(model))
 
 
-def _finished(model: Model, estimates: Estimates, try_slopes: bool) -> MixedFit:
+def finished(model: Model, estimates: Estimates, try_slopes: bool = False) -> MixedFit:
     coefficients = tables.coefficient_columns(model, estimates)
     anova = anova_table(model, estimates) if tables.has_whole_terms(model.design) else None
     slopes = try_missing_slopes(model, estimates, coefficients, anova) if try_slopes else SlopeFindings()
@@ -217,6 +220,7 @@ def _finished(model: Model, estimates: Estimates, try_slopes: bool) -> MixedFit:
         model=model,
         estimates=estimates,
         with_slopes=tuple(slopes.fits),
+        slope_caveats=tuple(slopes.caveats),
     )
 
 
@@ -234,12 +238,18 @@ class RegressionFit(Result):
         return {"Terms (type III)": self.details[ANOVA], "Coefficients": self.table}
 
 
-def mixed_view(fit: object) -> MixedFit:
+def mixed_view(fit: object, *, corrected: bool = False) -> MixedFit:
     """`require_fit`, for the analyses that also serve regressions."""
-    return fit.as_mixed if isinstance(fit, RegressionFit) else require_fit(fit)
+    return fit.as_mixed if isinstance(fit, RegressionFit) else require_fit(fit, corrected=corrected)
 
 
-def require_fit(fit: object) -> MixedFit:
+def require_fit(fit: object, *, corrected: bool = False) -> MixedFit:
+    """What needs only the coefficients and their covariance can also take a `corrected` model."""
     if not isinstance(fit, MixedFit):
         raise RlmemError(f"fit: expected a result of mixed_model, not {type(fit).__name__}.")
+    if fit.model.is_calibrated and not corrected:
+        raise RlmemError(
+            "fit: a result of corrected_model cannot be refitted, resampled or compared by its likelihood. Give the "
+            "model that it corrects."
+        )
     return fit

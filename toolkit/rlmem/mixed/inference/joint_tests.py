@@ -33,7 +33,7 @@ def anova_table(model: Model, estimates: Estimates) -> pd.DataFrame:
         if not len(weights) or (model.separation and depends_on(model.separation.unbounded, weights[:, own:]).any()):
             rows.append((term, np.nan, len(weights), np.nan, np.nan))
         else:
-            rows.append((term, *wald_test(estimates, weights)))
+            rows.append((term, *wald_test(estimates.under_null(weights), weights)))
     return pd.DataFrame(rows, columns=ANOVA_COLUMNS)
 
 

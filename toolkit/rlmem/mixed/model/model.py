@@ -35,6 +35,7 @@ class Model:
         index: That of the caller's table.
         widened_from: The family that was asked for, if the counts vary too much for it.
         likelihood_only: No tests are needed, so the standard errors are left uncorrected.
+        is_calibrated: Its matrices are means over uncertain predictors, and do not follow from its data.
     """
 
     settings: Settings
@@ -47,6 +48,7 @@ class Model:
     has_new_response: bool = False
     widened_from: str | None = None
     likelihood_only: bool = False
+    is_calibrated: bool = False
 
     @property
     def outcome(self) -> Outcome:

@@ -25,7 +25,7 @@ from rlmem.mixed.native import quiet_arithmetic
 from rlmem.mixed.refit.refits import converged_estimates
 
 
-@analysis(fit_kinds=("mixed_model", "regression"))
+@analysis(fit_kinds=("mixed_model", "corrected_model", "regression"))
 @quiet_arithmetic()
 def anova(fit: MixedFit | RegressionFit, *, test: Literal["wald", "lrt"] = "wald") -> Result:
     """Type III tests: each term given all others, however the factors are coded.
@@ -40,7 +40,7 @@ def anova(fit: MixedFit | RegressionFit, *, test: Literal["wald", "lrt"] = "wald
         A row for each term: `statistic`, `df_term`, the denominator's `df` (infinite for a chi-square) and `p`. Unless
         inference is classic, the p of a likelihood ratio allows for those df.
     """
-    fit = mixed_view(fit)
+    fit = mixed_view(fit, corrected=test == "wald")
     model = fit.model
     if test == "lrt" and not model.design.random and fit.estimates.has_df:
         raise RlmemError(

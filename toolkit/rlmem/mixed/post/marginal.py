@@ -43,7 +43,7 @@ def _trying_slopes(function: Function) -> Function:
 
     @wraps(function)
     def repeated(fit: MixedFit, *arguments: Any, **named: Any) -> Result:
-        fit = mixed_view(fit)
+        fit = mixed_view(fit, corrected=True)
         result = function(fit, *arguments, **named)
         if not fit.with_slopes:
             return result
@@ -73,7 +73,10 @@ def _check_contrasts(at: At, adjust: str, method: Method, reference: object) -> 
 
 
 @analysis(
-    fit_kinds=("mixed_model", "regression"), fit_columns=("factors", "by"), check=_check_means, plots=("marginal",)
+    fit_kinds=("mixed_model", "corrected_model", "regression"),
+    fit_columns=("factors", "by"),
+    check=_check_means,
+    plots=("marginal",),
 )
 @quiet_arithmetic()
 @_trying_slopes
@@ -128,7 +131,9 @@ def marginal_means(
     return _completed(draft, fit, grid, scale, adjust)
 
 
-@analysis(fit_kinds=("mixed_model", "regression"), fit_columns=("factors", "by"), check=_check_contrasts)
+@analysis(
+    fit_kinds=("mixed_model", "corrected_model", "regression"), fit_columns=("factors", "by"), check=_check_contrasts
+)
 @quiet_arithmetic()
 @_trying_slopes
 def marginal_contrasts(
@@ -172,7 +177,9 @@ def marginal_contrasts(
     return _completed(Result(table=table, method=title, notes=tuple(notes)), fit, grid, scale, adjust)
 
 
-@analysis(fit_kinds=("mixed_model", "regression"), fit_columns=("predictor", "by"), check=_check_means)
+@analysis(
+    fit_kinds=("mixed_model", "corrected_model", "regression"), fit_columns=("predictor", "by"), check=_check_means
+)
 @quiet_arithmetic()
 @_trying_slopes
 def simple_slopes(

@@ -38,8 +38,8 @@ class Check(Result):
         return str(self.summary["conclusion"])
 
 
-def sound_fit(fit: object) -> MixedFit:
-    checked = require_fit(fit)
+def sound_fit(fit: object, *, corrected: bool = False) -> MixedFit:
+    checked = require_fit(fit, corrected=corrected)
     if not checked.estimates.converged:
         raise RlmemError("fit: the model has not converged, so there is no result to check. See its notes.")
     return checked

@@ -89,7 +89,8 @@ def raincloud(
 def parameters(fit: Result) -> list[Panel]:
     """A raincloud of each parameter of a learning model, over participants."""
     people = fit.details["participants"]
-    names = [name for name in dict.fromkeys(fit.table["parameter"]) if name in people and people[name].notna().any()]
+    listed = fit.table["parameter"] if "parameter" in fit.table else [x for x in people if f"{x}_ci_low" in people]
+    names = [name for name in dict.fromkeys(listed) if name in people and people[name].notna().any()]
     panels = [raincloud(people, name)[0] for name in names[:MOST_PARAMETERS]]
     note = f"Points are participants, beside their density; open circles are means, with {INTERVALS['ci']}."
     return [replace(panel, notes=[note]) for panel in panels]

@@ -124,7 +124,8 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
 def table_note(result: Result, labels: Mapping[str, str]) -> str:
     """What the table leaves unsaid: how many people and rows it rests on, and which labels stand for z scores."""
     people, rows, sentences = result.summary.get("participants"), result.summary.get("n"), []
-    groups = dict(result.details.get("groups", pd.DataFrame()).to_numpy()) if result.kind == "mixed_model" else {}
+    is_mixed = result.kind in ("mixed_model", "corrected_model")
+    groups = dict(result.details.get("groups", pd.DataFrame()).to_numpy()) if is_mixed else {}
     if isinstance(people, numbers.Integral):
         sentences.append(f"Participants: {people:,}.")
     for group, levels in groups.items():

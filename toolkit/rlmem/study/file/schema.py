@@ -78,6 +78,7 @@ class Study(Part):
     participant: Names = []
     pseudonyms: bool = True
     manuscript: bool = True
+    corrected: bool = True
     replace_ids: Names = []
     tables: dict[Name, TableSpec] = Field(min_length=1)
     joins: dict[Name, TableSpec] = {}

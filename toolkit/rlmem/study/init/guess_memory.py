@@ -93,7 +93,15 @@ def memory_text(memory: Table, learning: Table, task: TaskGuess) -> str:
         formula = left_open("formula", f'"y ~ {model}", where y is 1 if remembered. {quoted(outcomes, " or ")}'.strip())
     stated = {"title": "Memory", "kind": "mixed_model", "data": "trials", "family": "binomial"}
     analysis = section("analyses.recognition", [*(Line(*pair) for pair in stated.items()), formula])
-    return text + "".join(map(str, derived)) + "\n" + analysis
+    stated = {"title": "Memory, corrected for the error in the learning parameters", "kind": "corrected_model"}
+    corrected = section("analyses.corrected", [*(Line(*pair) for pair in stated.items()), Line("fit", "recognition")])
+    claim = {
+        "claim": "How surprise affects memory depends on which kind of surprise a person learns more from.",
+        "analysis": "corrected",
+        "term": "asymmetry:pe_size:pe_valence",
+    }
+    finding = section("[findings]", [Line(*pair) for pair in claim.items()])
+    return text + "".join(map(str, derived)) + "\n" + analysis + "\n" + corrected + "\n" + finding
 
 
 def _item_key(memory: pd.DataFrame, trials: pd.DataFrame, person: dict[str, str]) -> dict[str, str]:

@@ -26,7 +26,17 @@ from rlmem.study.reuse.shelf import Shelf
 PACKAGE = Path(__file__).parents[2]
 # Every other key at the top of a study file counts for every step.
 STEP_KEYS = {"tables", "joins", "task", "tasks", "fits", "analyses", "robustness"}
-REPORT_KEYS = {"title", "description", "labels", "figures", "findings", "sections", "manuscript", "pseudonyms"}
+REPORT_KEYS = {
+    "title",
+    "description",
+    "labels",
+    "figures",
+    "findings",
+    "sections",
+    "manuscript",
+    "pseudonyms",
+    "corrected",
+}
 
 
 class EarlierWork:

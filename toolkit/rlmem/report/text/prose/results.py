@@ -32,6 +32,7 @@ WRITERS: dict[str, Callable[[Result, Names], list[Sentence]]] = {
     "intraclass_correlation": classical.intraclass_correlation,
     "regression": models.model,
     "mixed_model": models.model,
+    "corrected_model": models.model,
     "anova": models.anova,
     "repeated_anova": models.repeated_anova,
     "marginal_means": models.marginal_means,

@@ -1,0 +1,169 @@
+"""Mixed-effects learning models, against quadrature and known truths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logsumexp
+
+import rlmem
+from rlmem.learning.population import population_fit
+
+TASK = {
+    "participant": "id",
+    "trial": "trial",
+    "reset": "block",
+    "choice": "chosen",
+    "choices": ["a", "b"],
+    "outcome": "points",
+    "payoffs": {"a": {"values": [0, 1]}, "b": {"values": [0, 1]}},
+}
+PEOPLE, TRIALS = 40, 120
+
+
+def played(rate, beta, rng):
+    """TD learners in blocks of 30 trials, with a `rate` for each person and trial."""
+    values, everyone, rows = np.empty((PEOPLE, 2)), np.arange(PEOPLE), []
+    for t in range(TRIALS):
+        if t % 30 == 0:
+            values[:] = 0.5
+        chosen = (rng.random(PEOPLE) < expit(beta * (values[:, 1] - values[:, 0]))).astype(int)
+        points = 1.0 * (rng.random(PEOPLE) < np.where(chosen == t // 10 % 2, 0.8, 0.2))
+        pe = points - values[everyone, chosen]
+        values[everyone, chosen] += rate[:, t] * pe
+        rows.append({"chosen": np.array(["a", "b"])[chosen], "points": points, "true_pe": pe})
+    keys = pd.MultiIndex.from_product([everyone + 1, range(TRIALS)], names=["id", "trial"]).to_frame(index=False)
+    return keys.assign(block=keys.trial // 30, **{name: np.ravel([row[name] for row in rows], "F") for name in rows[0]})
+
+
+@pytest.fixture(scope="module")
+def data():
+    """On the logit scale, the rate rises by 0.1 a year, and by 1 on trials with high stakes."""
+    rng = np.random.default_rng(3)
+    age, high = rng.uniform(8, 28, PEOPLE), rng.random((PEOPLE, TRIALS)) < 0.5
+    eta = (-3 + 0.1 * age + rng.normal(0, 0.5, PEOPLE))[:, None] + rng.normal(1, 0.4, (PEOPLE, 1)) * high
+    table = played(expit(eta), np.exp(rng.normal(1.7, 0.3, PEOPLE)), rng)
+    return table.assign(age=age.repeat(TRIALS), stakes=np.where(high.ravel(), "up", "down"), site=table.id % 3)
+
+
+def fitted(data, effects, model="td", **settings):
+    return rlmem.fit_learning(data, model, TASK, method="mixed", effects=effects, **{"jobs": 1} | settings)
+
+
+@pytest.fixture(scope="module")
+def by_age(data):
+    return fitted(data, {"alpha": "age"})
+
+
+@pytest.fixture(scope="module")
+def within(data):
+    return fitted(data, {"alpha": "age + stakes", "beta": "factor(site)"})
+
+
+def test_the_marginal_likelihood_is_that_of_quadrature(data):
+    fit = fitted(data, {"alpha": "age"}, bounds={"beta": 5})
+    (intercept, slope), sd = fit.table.estimate, fit.details["random"].sd[0]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(80)
+    rate = expit(intercept + slope * data.age.to_numpy()[::TRIALS] + sd * nodes[:, None])
+    chosen, points = (data.chosen == "b").to_numpy(int).reshape(PEOPLE, -1), data.points.to_numpy().reshape(PEOPLE, -1)
+    loglik, values, everyone = np.zeros(rate.shape), np.empty((*rate.shape, 2)), np.arange(PEOPLE)
+    for t in range(TRIALS):
+        if t % 30 == 0:
+            values[:] = 0.5
+        own, other = values[:, everyone, chosen[:, t]], values[:, everyone, 1 - chosen[:, t]]
+        loglik += np.log(expit(5 * (own - other)))
+        values[:, everyone, chosen[:, t]] += rate * (points[:, t] - own)
+    exact = logsumexp(loglik, axis=0, b=weights[:, None] / weights.sum())
+    np.testing.assert_allclose(fit.details["participants"].loglik, exact, atol=0.02)
+
+
+def test_effects_between_and_within_people_are_recovered(within):
+    table = within.table.set_index("term")
+    truth = pd.Series({"alpha.(Intercept)": -3, "alpha.age": 0.1, "alpha.stakesup": 1, "beta.(Intercept)": 1.7})
+    assert (np.abs(table.estimate - truth) / table.se).max() < 3 and table.p["alpha.stakesup"] < 1e-4
+    assert within.summary["converged"] and (table.df < PEOPLE).all()
+    assert within.details["anova"].term.tolist() == ["beta.factor(site)"]
+    reliability = within.details["reliability"].iloc[0]
+    assert (reliability.condition, reliability["with"]) == ("down", "up")
+    assert reliability.ci_low < 0.5 / np.hypot(0.5, 0.4) < reliability.ci_high
+
+
+def test_trial_outputs_follow_each_trial_s_own_parameters(data, within):
+    trials = within.details["trials"]
+    person, own = (
+        trials[trials.id == 1].join(data[["chosen", "points", "stakes"]]),
+        within.details["participants"].iloc[0],
+    )
+    rates = person.groupby("stakes").trial_alpha.mean()
+    assert np.diff(np.log(rates / (1 - rates)))[0] == pytest.approx(own["alpha.stakesup"])
+    values = {"a": 0.5, "b": 0.5}
+    for row in person.head(30).itertuples():
+        assert row.pe == pytest.approx(row.points - values[row.chosen])
+        values[row.chosen] += rates[row.stakes] * row.pe
+    assert within.draws(20).shape == (20, PEOPLE, 3) and within.names == ["alpha", "beta", "alpha.stakesup"]
+    simulated = within.simulated_parameters(np.zeros(200, dtype=int), np.random.default_rng(0)).reshape(200, TRIALS, 2)
+    np.testing.assert_allclose(np.median(simulated[..., 0], axis=0), person.trial_alpha, atol=0.04)
+    assert rlmem.predictive_check(within, simulations=20).summary["participants"] == PEOPLE
+
+
+def test_a_changing_exponent_of_the_dynamic_softmax_is_not_remembered_between_blocks(data):
+    few = data[data.id <= 10].assign(late=lambda rows: rows.block >= 2)
+    fit = fitted(few, {"c": "late"}, response="dynamic_softmax", bounds={"alpha": 0.4, "theta": 5})
+    trials = fit.details["trials"]
+    np.testing.assert_allclose(trials.inverse_temperature, 5 * ((trials.trial % 30 + 1) / 10) ** trials.trial_c)
+
+
+def test_order_labels_units_and_workers_change_nothing(data, by_age):
+    other = data.sample(frac=1, random_state=0).assign(id=lambda rows: "p" + (100 - rows.id).astype(str))
+    table = fitted(other.assign(age=other.age * 12), {"alpha": "age"}, jobs=2).table
+    np.testing.assert_allclose(table.estimate * [1, 12, 1], by_age.table.estimate, rtol=1e-6)
+    np.testing.assert_allclose(table.p, by_age.table.p, rtol=1e-4)
+
+
+def test_the_marginal_likelihood_picks_the_predictors_that_are_real(data, by_age, within):
+    real = fitted(data, {"alpha": "age + stakes"})
+    assert rlmem.compare_learning({"age": by_age, "real": real, "more": within}).summary["best"] == "real"
+    with pytest.raises(rlmem.RlmemError, match="Use one method"):
+        rlmem.compare_learning({"age": by_age, "each": rlmem.fit_learning(data, "td", TASK, starts=1)})
+
+
+def test_the_figure_is_the_formula_on_the_scale_of_the_data(by_age, within):
+    curve, (intercept, slope, _) = by_age.details["effects"], by_age.table.estimate
+    np.testing.assert_allclose(curve.estimate, expit(intercept + slope * curve.x))
+    assert len(rlmem.plot(within).axes) == 3 and len(rlmem.plot(by_age, "parameters").axes) == 2
+
+
+def test_someone_who_lacks_a_condition_still_counts(data):
+    fit = fitted(data.assign(stakes=data.stakes.where(data.id != 2, "down")), {"alpha": "age * stakes"})
+    people = fit.details["participants"].set_index("id")
+    assert "lacks a level" in people.flag[2] and people.alpha.isna().sum() == 1
+    assert fit.details["trials"].trial_alpha.notna().all()
+
+
+def test_a_failed_approximation_says_so(data, monkeypatch):
+    monkeypatch.setattr(population_fit, "TOO_FEW", 10**6)
+    fit = fitted(data[data.id <= 8], None)
+    assert fit.unconverged and "approximation has failed" in fit.caveats[0]
+
+
+def test_a_parameter_that_does_nothing_is_named(data):
+    assert '"alpha_pos_forced"' in fitted(data[data.id <= 12], None, "four_lr").caveats[0]
+
+
+@pytest.mark.parametrize(
+    ("effects", "changes", "message"),
+    [
+        ({"alfa": "age"}, {}, "alpha"),
+        ({"alpha": "age + (1 | id)"}, {}, "only the predictors"),
+        ({"alpha": "0 + age"}, {}, "needs an intercept"),
+        ({"alpha": "age + I(2 * age)"}, {}, "follows from the other terms"),
+        ({"alpha": "factor(id)"}, {}, "names the people"),
+        ({"beta": "points"}, {}, "only after the response"),
+        ({"alpha": "age"}, {"age": lambda rows: rows.age.where(rows.id != 3)}, 'blank for id "3"'),
+        ({"alpha": "age"}, {"age": lambda rows: rows.age.where(rows.index != 4)}, "blank in row 5"),
+        ({"alpha": "factor(trial)"}, {}, "the limit is 20"),
+        ({"alpha": "factor(round(age, 4))"}, {}, "needs at least 43 people"),
+    ],
+)
+def test_bad_effects_are_refused(data, effects, changes, message):
+    with pytest.raises(rlmem.RlmemError, match=message):
+        fitted(data.assign(**changes), effects)

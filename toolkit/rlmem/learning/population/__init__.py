@@ -1,0 +1,1 @@
+"""Mixed-effects learning models: parameters that are normal over people, with a formula for their means."""

@@ -1,0 +1,102 @@
+"""A fitted population in the user's terms: tests of its coefficients, and its spread."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from rlmem.core.array_types import Floats
+from rlmem.core.numerics.p_values import critical_value, term_columns
+from rlmem.core.wording import label
+from rlmem.learning.population.effects import Effects, Part
+from rlmem.learning.population.estimation import Solution
+from rlmem.learning.population.normal import symmetric_basis
+
+MOST_CONDITIONS = 8
+Z = float(critical_value(np.inf))
+
+
+class Summaries:
+    def __init__(self, effects: Effects, solution: Solution) -> None:
+        self.effects, self.population = effects, solution.population
+        p, covariance = len(self.population.coefficients), solution.slope.covariance
+        self.of_coefficients, self.of_spread = covariance[:p, :p], covariance[p:, p:]
+        self.variation = solution.slope.variation()
+
+    def tests(self, part: Part, names: list[str], weights: Floats) -> dict[str, Any]:
+        """Of combinations (k, terms) of one parameter's coefficients, with Satterthwaite's degrees of freedom."""
+        on_all = self._on_all(part, weights)
+        variance = np.einsum("kp,kp->k", on_all @ self.of_coefficients, on_all)
+        spread = np.sum(np.einsum("vkp,kp->vk", on_all @ self.variation, on_all) ** 2, axis=0)
+        # Where people's data say little the formula gives more df than there are people.
+        df = np.minimum(2 * variance**2 / np.maximum(spread, 1e-300), len(self.population.design) - 1)
+        estimate = on_all @ self.population.coefficients + weights @ part.at_centre
+        return term_columns(names, estimate, np.sqrt(variance), df)
+
+    def table(self) -> pd.DataFrame:
+        parts = [pd.DataFrame(self.tests(part, part.terms, np.eye(len(part.terms)))) for part in self.effects.parts]
+        return pd.concat(parts, ignore_index=True)
+
+    def whole_terms(self) -> pd.DataFrame:
+        """Wald's F for each term with several coefficients, on the harmonic mean of their degrees of freedom."""
+        rows = []
+        for part in self.effects.parts:
+            for term, columns in part.regression.design.terms.items():
+                if (size := columns.stop - columns.start) > 1:
+                    weights = np.eye(len(part.terms))[columns]
+                    on_all = self._on_all(part, weights)
+                    axes = np.linalg.eigh(on_all @ self.of_coefficients @ on_all.T)[1]
+                    tests = self.tests(part, [""] * size, axes.T @ weights)
+                    f, df = np.mean(tests["statistic"] ** 2), 1 / np.mean(1 / tests["df"])
+                    rows.append((f"{part.name}.{term}", f, size, df, special.fdtrc(size, df, f)))
+        return pd.DataFrame(rows, columns=["term", "statistic", "df_term", "df", "p"])
+
+    def spread(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The SDs of people's own intercepts and slopes, and their correlations."""
+        names, maps = [], []
+        for part in self.effects.parts:
+            own = self.effects.to_links[part.values]
+            own[0] -= part.regression.within.mean(axis=0) @ own[1:]
+            names += part.own_terms
+            maps.append(own)
+        return self._sds_and_correlations(names, np.vstack(maps))
+
+    def reliability(self) -> pd.DataFrame:
+        """The correlation of people's true values between each two conditions, for parameters with a few of those."""
+        tables = []
+        for part in self.effects.parts:
+            cells, firsts = np.unique(self.effects.within[:, part.slopes], axis=0, return_index=True)
+            if 1 < len(cells) <= MOST_CONDITIONS:
+                source, order = part.regression.conditions, np.lexsort(cells.T)
+                names = [", ".join(label(value) for value in source.iloc[row]) for row in firsts[order]]
+                own = np.column_stack([np.ones(len(cells)), cells[order]]) @ self.effects.to_links[part.values]
+                correlations = self._sds_and_correlations(names, own)[1].rename(columns={"term": "condition"})
+                correlations.insert(0, "parameter", part.name)
+                tables.append(correlations)
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    def _on_all(self, part: Part, weights: Floats) -> Floats:
+        on_all = np.zeros((len(weights), len(self.population.coefficients)))
+        on_all[:, part.coefficients] = weights @ part.to_terms
+        return on_all
+
+    def _sds_and_correlations(self, names: list[str], maps: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Of combinations (k, q) of the values. Intervals are by the delta method, on log SDs and Fisher's z."""
+        root = maps @ self.population.factor
+        sds = np.linalg.norm(root, axis=1)
+        unit = root / sds[:, None]
+        changes = unit @ symmetric_basis(root.shape[1]) @ unit.T
+
+        def margin(gradient: Floats) -> float:
+            return Z * float(np.sqrt(gradient @ self.of_spread @ gradient))
+
+        factors = np.exp([margin(changes[:, at, at] / 2) for at in range(len(names))])
+        spreads = pd.DataFrame({"term": names, "sd": sds, "ci_low": sds / factors, "ci_high": sds * factors})
+        rows = []
+        for i, j in combinations(range(len(names)), 2):
+            r = float(np.clip(unit[i] @ unit[j], -1 + 1e-12, 1 - 1e-12))
+            half = margin((changes[:, i, j] - r * (changes[:, i, i] + changes[:, j, j]) / 2) / (1 - r * r))
+            rows.append((names[i], names[j], r, *np.tanh(np.arctanh(r) + np.array([-half, half]))))
+        return spreads, pd.DataFrame(rows, columns=["term", "with", "correlation", "ci_low", "ci_high"])
