@@ -26,11 +26,11 @@ CASES = {
     "linear_60": (AGED, FORMULA, 300),
     "linear_300": (replace(AGED, people=300), FORMULA, 60),
     "logistic_150": (replace(AGED, people=150, family="binomial"), FORMULA, 100),
-    "no_effect": (replace(AGED, effect=0), FORMULA, 200),
+    "no_effect": (replace(AGED, effect=0), FORMULA, 100),
     "slopes_and_items": (replace(AGED, slope_sd=0.5, item_sd=0.4), RICH, 80),
     "40_trials": (replace(AGED, trials=40), FORMULA, 80),
     "skewed": (replace(AGED, shape="skewed"), FORMULA, 60),
-    "two_peaks": (replace(AGED, shape="two_peaks"), FORMULA, 60),
+    "two_peaks": (replace(AGED, shape="two_peaks"), FORMULA, 40),
     "sticky_people": (replace(AGED, stickiness=0.5), FORMULA, 40),
 }
 
