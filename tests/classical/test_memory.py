@@ -86,3 +86,10 @@ def test_people_without_a_fit_keep_a_blank_row_and_are_named(rows):
     assert list(result.table["id"][result.table["d_a"].isna()]) == [2, 5]
     assert 'id "5"' in result.notes[0] and 'id "2"' in result.notes[1]
     assert list(result.details["means"]["n"]) == [12] * 3
+
+
+@pytest.mark.parametrize("code", [-1, 99])
+def test_a_code_beside_the_scale_is_not_taken_for_a_rating(code):
+    data = pd.DataFrame({"id": 1, "old": [0] * 5 + [1] * 5, "sure": [1, 1, 2, 3, code, 2, 3, 4, 4, code]})
+    with pytest.raises(RlmemError, match=f'"{code}" stands apart'):
+        roc(data, participant="id", item="old", rating="sure")

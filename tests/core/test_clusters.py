@@ -86,7 +86,7 @@ def test_tasks_spread_over_the_workers_and_local_ones_stay(dask):
 def test_bootstraps_give_the_local_numbers(dask):
     fit = rlmem.mixed_model("old ~ rt + (1 | id)", lab_trials(), "binomial")
     same_here_and_there(dask, lambda: rlmem.parametric_bootstrap(fit, resamples=100, jobs=1))
-    data = lab_trials()
+    data = lab_trials().drop(columns="id")
     same_here_and_there(dask, lambda: rlmem.mediation(data, "trial", "points", "rt", interval="bca", resamples=5000))
 
 

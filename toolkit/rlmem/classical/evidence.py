@@ -129,7 +129,8 @@ def equivalence_test(fit: Result, bounds: float | Sequence[float], *, terms: Nam
     lower, upper = _bounds(bounds)
     if not isinstance(fit, Result) or not set(TERM_COLUMNS) <= set(fit.table):
         raise RlmemError("fit: give a result with estimates and standard errors, such as that of t_test.")
-    table = fit.table[fit.table["se"].notna() & fit.table["df"].notna()]
+    table = fit.widest_tests().dropna(subset=["se", "df"])
+    widened = table["term"][table["se"] > fit.table["se"][table.index]]
     for term in as_list(terms):
         require_choice("terms", term, table["term"])
     if terms is not None:
@@ -165,5 +166,9 @@ def equivalence_test(fit: Result, bounds: float | Sequence[float], *, terms: Nam
         summary={"lower": float(lower), "upper": float(upper)},
         method=f"Equivalence test (two one-sided tests) against the bounds {lower:g} and {upper:g}{units}; p is the "
         "larger of the two, and p < .05 shows that the effect lies between them.",
+        notes=tuple(
+            f"The test of {term} allows for a random slope that the data support and the model lacks."
+            for term in widened[widened.isin(table["term"])]
+        ),
         scale=Scale(link=fit.scale.link, estimate=fit.scale.estimate),
     )

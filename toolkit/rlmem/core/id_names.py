@@ -3,10 +3,11 @@
 import re
 
 _PERSON = "participant|subject|subj|sub|sbj|ppt|ppn?|person|worker|user|patient|respondent|proband|vpn?|observer"
-_CODE = "[psu]?id|uuid|n|num|number|nr|no|code|name|initials|email"
+_CODE = "[psu]?id|uuid|n|num|number|nr|no|code|name|initials|email|idx|index|(?:private|public) id"
 _ID_NAME = re.compile(
     rf"(?:.* )?(?:{_PERSON}|child|student|prolific|m?turk|sona) ?(?:{_CODE})|(?:{_PERSON})s?|id ?(?:{_PERSON})"
-    "|[psu]?id|uuid|who|initials|e ?mail|(?:first|last|full|sur)? ?name|(?:public|private|assignment|record) ?id"
+    "|[psu]?id|uuid|who|sona|prolific|initials|e ?mail"
+    "|(?:first|last|full|sur)? ?name|(?:public|private|assignment|record) ?id"
 )
 
 

@@ -134,6 +134,10 @@ class Result:
         """Those of its sources that it has dealt with, and so does not inherit."""
         return ()
 
+    def widest_tests(self) -> pd.DataFrame:
+        """The table of tests for a claim that an effect is small, which too narrow an interval would favour."""
+        return self.table
+
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         """The tables that printing shows, by heading."""
         return {"": self.table}

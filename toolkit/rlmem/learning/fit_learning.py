@@ -19,6 +19,7 @@ from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.contract import LearningModel
 from rlmem.learning.models.parameter_tables import GivenParameters
 from rlmem.learning.models.specification import Extras, specify
+from rlmem.learning.own_likelihood import require_probabilities
 from rlmem.learning.population.formulas import read_formulas
 from rlmem.learning.population.population_fit import fit_mixed
 from rlmem.learning.rehearsal import rehearse_fit
@@ -168,6 +169,7 @@ def fit_learning(
     stated = specify_hierarchy if method == "hierarchical" else specify
     specification = stated(model, task, response, extras, priors, bounds)
     trials = with_named_columns(read_trials(data, task), [specification])
+    require_probabilities(specification, trials)
     if task.forgone and not specification.learns_forgone and "forgone" not in specification.usage.names:
         unused = 'This model does not learn from forgone outcomes; with extras=["forgone"] it would.'
         trials = replace(trials, notes=(*trials.notes, unused))

@@ -9,6 +9,7 @@ from rlmem.formula.coding import Contrasts
 from rlmem.mixed.engine.problem import Inference
 from rlmem.mixed.fit.mixed_fit import MixedFit, checked_fit
 from rlmem.mixed.model.model import specify
+from rlmem.mixed.model.omitted_people import require_participants
 from rlmem.mixed.model.rehearsal import rehearse_model
 from rlmem.mixed.model.settings import Engine, Settings
 from rlmem.mixed.native import quiet_arithmetic
@@ -93,4 +94,6 @@ def mixed_model(
     )
     with quiet_arithmetic():
         model = specify(settings, data)
+    if not model.is_classic:
+        require_participants(model.design, data)
     return checked_fit(model)

@@ -171,6 +171,7 @@ def _counts(test: Trials, rating: str, order: Sequence | None) -> tuple[pd.DataF
         levels = present
     elif not np.isnan(numbers).any():
         levels = [present[place] for place in np.argsort(numbers)]
+        _refuse_outlying(rating, levels, np.diff(np.sort(numbers)))
     else:
         raise RlmemError(
             f"The order of {name_values(rating, present)} is not known. Give order, from surely new to surely old."
@@ -217,3 +218,13 @@ def _result(test: Trials, table: pd.DataFrame, details: dict[str, pd.DataFrame],
         method=method,
         notes=tuple(test.notes),
     )
+
+
+def _refuse_outlying(rating: str, levels: list[str], steps: Floats) -> None:
+    """A value that stands apart from an evenly spaced scale is more likely a code for no response."""
+    for end, others in ((0, steps[1:]), (-1, steps[:-1])):
+        if len(others) >= 2 and np.ptp(others) == 0 and steps[end] > others[0]:
+            raise RlmemError(
+                f"{name_values(rating, [levels[end]])} stands apart from the other ratings. If it is a code for no "
+                "response, declare it as missing; otherwise list the ratings as order."
+            )

@@ -11,6 +11,7 @@ from rlmem.core.columns import numeric_column
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.wording import name_values
 from rlmem.learning.models.contract import parameter_tuple
+from rlmem.learning.models.extras import EXTRAS
 from rlmem.learning.models.specification import Specification, by_parameter
 from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.task import is_number
@@ -36,6 +37,11 @@ def given_parameters(
                 raise RlmemError(f'parameters: "{name}" must be one number, not {value!r}. A DataFrame can hold more.')
         given = pd.DataFrame({column: trials.people, **given})
     require_columns(given, [column, *(name for name in names if name not in fixed)], "parameters")
+    for extra in EXTRAS:
+        if extra in given and extra not in specification.names and extra != "forgone":
+            raise RlmemError(
+                f'parameters has a column "{extra}", which this model lacks. Add extras=["{extra}"], or drop it.'
+            )
 
     labels = Labels()
     labels.encode(trials.people)

@@ -47,6 +47,17 @@ class MixedFit(Result):
     with_slopes: tuple[tuple[Model, Estimates], ...] = ()
     slope_caveats: tuple[str, ...] = ()
 
+    def widest_tests(self) -> pd.DataFrame:
+        """The fit itself tried missing slopes only for its significant terms."""
+        table = self.table.copy()
+        as_if_in_doubt = {"term": table["term"], "statistic": np.zeros(len(table)), "p": np.zeros(len(table))}
+        with quiet_arithmetic():
+            for richer in try_missing_slopes(self.model, self.estimates, as_if_in_doubt, None).fits:
+                other = pd.DataFrame(tables.coefficient_columns(*richer))
+                wider = other["se"] > table["se"]
+                table.loc[wider, other.columns] = other[wider]
+        return table
+
     @property
     def design(self) -> Design:
         return self.model.design

@@ -1,0 +1,26 @@
+"""A model that leaves its participants out counts each of their trials as a new person."""
+
+import pandas as pd
+
+from rlmem.core.errors import RlmemError
+from rlmem.core.id_names import names_people, words_of
+from rlmem.core.participants import find_repeats
+from rlmem.formula import Design
+
+
+def require_participants(design: Design, data: pd.DataFrame) -> None:
+    if any(names_people(column) for column in design.formula.columns):
+        return
+    try:
+        repeats = find_repeats(data, None, design.rows)
+    except RlmemError:  # several columns could be theirs, or some rows have none
+        return
+    if repeats is None or repeats.column in design.formula.columns or words_of(repeats.column) == "name":
+        return
+    # Under another name, or by session, a grouping still keeps people apart.
+    if any(pd.Series(repeats.person).groupby(block.codes).nunique().max() == 1 for block in design.random):
+        return
+    raise RlmemError(
+        f"The {repeats.description}, which the formula leaves out, so trials would count as people. Add "
+        f'(1 | {repeats.column}). To fit the model as it stands, set inference="classic".'
+    )
