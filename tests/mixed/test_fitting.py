@@ -181,7 +181,7 @@ def test_terms_that_the_data_cannot_identify_are_refused(formula, family, messag
         ("gaussian ~ 1 + (x | id)", "forces its average effect to be 0"),
         ("gaussian ~ I(x + 20) + (I(x + 20) || id)", "uncorrelated at the centre of I(x + 20)"),
         ("gaussian ~ I(x + 20) + (1 | id) + (0 + I(x + 20) | id)", "Centre it"),
-        ("gaussian ~ x + (1 | cond)", "only 3 levels"),
+        ("gaussian ~ x + (1 | id) + (1 | cond)", "only 3 levels"),
         ("gaussian ~ id + (1 | id)", "takes its labels as amounts"),
     ],
 )

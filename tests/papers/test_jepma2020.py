@@ -169,8 +169,8 @@ def test_files_are_graded_in_earnest(from_files):
 def test_other_codings_are_refused(files, tmp_path, file, column, change, message):
     folder = shutil.copytree(files, tmp_path / "data")
     pd.read_csv(folder / file).assign(**{column: change}).to_csv(folder / file, index=False)
-    with pytest.raises(rlmem.RlmemError, match=message):
-        rlmem.reproduce("jepma2020", data=folder)
+    found = rlmem.check_study(Path(prepare.__file__).with_name("study.toml"), data=folder).table
+    assert found.message[found.level == "problem"].str.contains(message).any()
 
 
 def test_the_recovery_of_a_full_run_fills_its_rows():

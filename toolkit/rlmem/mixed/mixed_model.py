@@ -95,5 +95,5 @@ def mixed_model(
     with quiet_arithmetic():
         model = specify(settings, data)
     if not model.is_classic:
-        require_participants(model.design, data)
+        require_participants(model, data)
     return checked_fit(model)

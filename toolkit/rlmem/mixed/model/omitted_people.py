@@ -5,17 +5,18 @@ import pandas as pd
 from rlmem.core.errors import RlmemError
 from rlmem.core.id_names import names_people, words_of
 from rlmem.core.participants import find_repeats
-from rlmem.formula import Design
+from rlmem.mixed.model.model import Model
 
 
-def require_participants(design: Design, data: pd.DataFrame) -> None:
-    if any(names_people(column) for column in design.formula.columns):
+def require_participants(model: Model, data: pd.DataFrame) -> None:
+    design, used = model.design, [*model.design.formula.columns, *model.settings.further_columns]
+    if any(map(names_people, used)):
         return
     try:
         repeats = find_repeats(data, None, design.rows)
     except RlmemError:  # several columns could be theirs, or some rows have none
         return
-    if repeats is None or repeats.column in design.formula.columns or words_of(repeats.column) == "name":
+    if repeats is None or repeats.column in used or words_of(repeats.column) == "name":
         return
     # Under another name, or by session, a grouping still keeps people apart.
     if any(pd.Series(repeats.person).groupby(block.codes).nunique().max() == 1 for block in design.random):
