@@ -169,7 +169,7 @@ def test_it_predicts_and_reports_but_is_not_refitted(plugged, corrected):
 def test_what_cannot_be_corrected_is_refused_or_told(small):
     _, memory, learning, _ = small
     with pytest.raises(rlmem.RlmemError, match='its outcome "pe" comes from the learning fit'):
-        rlmem.corrected_model(rlmem.pipeline_model("pe ~ age + (1 | item)", memory, learning))
+        rlmem.corrected_model(rlmem.pipeline_model("pe ~ age + (1 | id) + (1 | item)", memory, learning))
     selected = rlmem.pipeline_model("y ~ ai * pe + (1 | id)", memory, learning, where="pe > 0.2", inference="classic")
     assert "selection is not corrected" in rlmem.corrected_model(selected, **FEW).caveats[0]
 

@@ -67,10 +67,9 @@ def everything(ax, data):
 
 
 def pixels(figure):
-    """Finely, since matplotlib moves mathematics to whole pixels, and a stored panel has it as outlines."""
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=600)
-    return np.array(Image.open(file).convert("RGB").filter(ImageFilter.BoxBlur(12)), dtype=float)
+    figure.savefig(file, format="png", dpi=300)
+    return np.array(Image.open(file).convert("RGB").filter(ImageFilter.BoxBlur(6)), dtype=float)
 
 
 def test_a_stored_panel_looks_as_matplotlib_draws_it():

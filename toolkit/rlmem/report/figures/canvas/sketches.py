@@ -163,6 +163,13 @@ class _Recorder(RendererBase):
         look = (float(prop.get_size()), to_hex(gc.get_rgb(), keep_alpha=True), prop.get_weight(), prop.get_style())
         self.parts.append(Words(self.masked(s), _rounded([x, y]), float(angle), *look))
 
+    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> tuple[float, float, float]:
+        """Matplotlib rounds the box of a formula up to whole points, so that is measured at ten times its size."""
+        times, large = 10 if ismath else 1, prop.copy()
+        large.set_size(times * prop.get_size_in_points())
+        width, height, descent = super().get_text_width_height_descent(s, large, ismath)
+        return width / times, height / times, descent / times
+
     def draw_image(self, gc: Any, x: float, y: float, im: Any, transform: Any = None) -> None:
         file = io.BytesIO()
         imsave(file, np.ascontiguousarray(im[::-1]), format="png")
