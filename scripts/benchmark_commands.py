@@ -101,7 +101,7 @@ def study_rows(scratch: Path, people: int) -> None:
     )
     init = ["-m", "rlmem", "init", folder / "raw", "--out"]
     row(f"`rlmem init`, {size}", [*init, study], cache, [*init, folder / "again.toml"])
-    for name, *arguments in (["check", study], ["run", study, "--out", out], ["render", out]):
+    for name, *arguments in (["check", study], ["run", study, "--fresh", "--out", out], ["render", out]):
         row(f"`rlmem {name}`, {size}", ["-m", "rlmem", name, *arguments], cache)
 
 
@@ -133,7 +133,7 @@ def main() -> int:
     print("| Command | First run (s) | Later (s) | Later (CPU s) | Peak (GB) |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         scratch, rlmem = Path(name), ["-m", "rlmem"]
-        out = ["--out", scratch / "out"]
+        out = ["--fresh", "--out", scratch / "out"]
         if "start" in parts:
             _, pandas = row("`import pandas`", ["-c", "import pandas"], scratch / "start")
             _, helped = row("`rlmem --help`", [*rlmem, "--help"], scratch / "start")
@@ -148,6 +148,10 @@ def main() -> int:
         if parts & {"paper", "r"}:
             paper = [*rlmem, "reproduce", "rosenbaum2022", "--data", options.shared / "data/rosenbaum2022", *out]
             first, later = row("`rlmem reproduce rosenbaum2022`", paper, scratch / "paper")
+            run = measure([part for part in paper if part != "--fresh"], scratch / "paper")
+            print(
+                f"| reusing its fits | | {run.seconds:.2f} | {run.cpu_seconds:.2f} | {run.gigabytes:.2f} |", flush=True
+            )
             for flag in ("--full", "--robustness") if options.long else ():
                 run = measure([*paper, flag], scratch / "paper")
                 print(

@@ -24,7 +24,7 @@ def test_a_stored_study_runs_and_its_stored_results_render(folder, tmp_path):
     # The changelog's step for keeping the numbers of 0.1.0.
     study.write_text(f'inference = "classic"\n{study.read_text(encoding="utf-8")}', encoding="utf-8")
     again = rlmem.run_study(study)
-    assert again.entries.keys() == stored.entries.keys()
+    assert again.entries.keys() == stored.entries.keys() | {"memory.corrected"}
     for name in stored.entries:
         pd.testing.assert_frame_equal(
             again[name].table[list(stored[name].table)], stored[name].table, rtol=1e-3, atol=1e-5, check_dtype=False
