@@ -246,6 +246,7 @@ CASES: list[tuple[str, str, Callable[[Inputs], dict[str, Any]]]] = [
         lambda s: {"fit": s.pipeline, "people": len(s.people) // 3, "simulations": 20, "jobs": 1},
     ),
     ("parameter_uncertainty", "10 draws", on_fit("pipeline", draws=10, jobs=1)),
+    ("corrected_model", "Logistic", on_fit("pipeline", jobs=1)),
     ("describe", "Trials, by person", on_trials(columns=["rt", "old"], by="id")),
     ("d_prime", "", on_trials(participant="id", item="studied", response="old", by="kind")),
     ("t_test", "People", on_people(columns="score", group="group")),
