@@ -50,6 +50,7 @@ def run(lab, monkeypatch):
 
 def test_words_refit_nothing_and_the_outputs_are_those_of_a_fresh_run(lab, run):
     edit(lab / "study.toml", "Our study", "Better title")
+    append(lab / "study.toml", '[style]\nwidth = "one_column"')
     append(
         lab / "study.toml",
         '[labels]\nsize = "PE"\n[figures.f]\npanels = [{ kind = "predictions", fit = "recognition", x = "size" }]',

@@ -31,6 +31,7 @@ REPORT_KEYS = {
     "description",
     "labels",
     "figures",
+    "style",
     "findings",
     "sections",
     "manuscript",
@@ -80,7 +81,7 @@ class EarlierWork:
             return None
         real_ids = next((source.real_ids for source in work.sources.values()), {})
         parts = [self._common, graph.fingerprints[step.name], work.settings["seed"], sorted(work.id_columns)]
-        parts += [sorted(real_ids.items())]
+        parts += [work.participants, sorted(real_ids.items())]
         with suppress(RlmemError, TypeError):
             for each in graph.upstream([step.name]):
                 parts += self._beyond_settings(each, step, work)
