@@ -58,8 +58,15 @@ def correlation(
     Where rows repeat within a `participant` (see `regression`), r is that of all rows, and its test and interval come
     from leaving out one participant at a time.
 
+    Args:
+        x: The name of one column.
+        y: The name of the other.
+        method: "pearson", or "spearman" to correlate the ranks.
+        covariates: Columns to hold constant, which makes it a partial correlation.
+        by: Columns whose groups each get their own correlation.
+
     Returns:
-        `TERM_COLUMNS` with r as `estimate`, then `n` and the `by` columns: a row for each group. A group in which r
+        A test for each group, with r as `estimate`, followed by `n` and the `by` columns. A group in which r
         is undefined has blanks, and is named in a note.
     """
     controls, groups = as_list(covariates), as_list(by)
@@ -199,7 +206,7 @@ def compare_correlations(data: pd.DataFrame, x: str, y: Sequence[str], *, partic
     Where rows repeat within a `participant`, the test and interval come from a jackknife, as in `correlation`.
 
     Returns:
-        One row of `TERM_COLUMNS` for r₁ − r₂, with Zou's (2007) interval. `details["correlations"]` has the three
+        One row that tests r₁ − r₂, with Zou's (2007) interval. `details["correlations"]` has the three
         Pearson correlations, all from the rows that have the three columns.
     """
     others = as_list(y)

@@ -26,6 +26,10 @@ def _check(columns: Names, by: Names | None) -> None:
 def describe(data: pd.DataFrame, columns: Names, *, by: Names | None = None) -> Result:
     """Summarise columns, overall or within the groups of `by`.
 
+    Args:
+        columns: The name of a column, or a list of names.
+        by: Columns whose groups are each summarised apart.
+
     Returns:
         A table with `term`, the `by` columns, `n`, `mean`, `sd` (divisor n − 1), `se`, `median`, `min`, `max` and
         `sum`: a row for each column and group. A text or categorical column gives a row for each level, with a

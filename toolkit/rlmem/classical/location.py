@@ -75,6 +75,7 @@ def t_test(
     Args:
         columns: One column, tested against `mu` or compared between the levels of `group`; or two paired columns.
         mu: The mean, or the difference (first minus second), under the null hypothesis.
+        group: The column that says which group or condition each row belongs to.
         levels: The two levels of `group` to compare, in order. By default all, in declared or sorted order.
         participant: Average each participant's rows first. If participants have both levels of `group`, the test
             is paired. By default it is the study's, or a column named like an ID. False says that the rows are
@@ -83,7 +84,7 @@ def t_test(
         resamples: Take the interval of d from this many bootstrap resamples, in place of the noncentral t.
 
     Returns:
-        One row of `TERM_COLUMNS` for the mean or the difference, with `d`, `d_ci_low` and `d_ci_high`.
+        One row that tests the mean or the difference, with `d`, `d_ci_low` and `d_ci_high`.
         d = (estimate − mu) / s, where s is the SD of the sample or of the paired differences, the pooled SD, or for
         Welch's test the root of the mean of the two variances. `details["groups"]` describes each sample.
     """

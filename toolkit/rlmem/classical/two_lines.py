@@ -83,13 +83,14 @@ def two_lines(
     side includes the breakpoint, with HC3 standard errors.
 
     Args:
+        formula: The outcome, the predictor to test and any covariates, such as "risk ~ age + sex".
         participant: As in `regression`. Each participant's rows are averaged if no predictor varies within them, and
             otherwise the errors are cluster-robust.
         inference: By default the errors are widened by 10% for the choice of the breakpoint, and p comes from t.
             "classic" gives the z tests of Simonsohn's script, which find a U on a plateau in about 7% of studies.
 
     Returns:
-        `TERM_COLUMNS` and `n` for the slopes `line1` (low x) and `line2`. `summary` has `breakpoint`, `u_shaped` (both
+        A test, with `n`, of the slopes `line1` (low x) and `line2`. `summary` has `breakpoint`, `u_shaped` (both
         slopes significant, with opposite signs), `shape` ("U", "inverted U" or "none"), `n` and the names `x` and `y`.
         For a figure, `details` has "points" (`x`, `y`), "lines" (`term`, `x`, `y` at both ends) and "smooth" (`x`,
         `y`, `se`, `ci_low`, `ci_high`); the last two hold covariates at their means.

@@ -85,17 +85,17 @@ class Result:
     """A finished analysis. One of your own needs only the first five fields.
 
     Attributes:
-        table: The main tidy table. A table of tests starts with `TERM_COLUMNS`; intervals are 95%, and `df` is
-            infinite where the statistic is a z.
+        table: The main tidy table. A table of tests starts with the columns `term`, `estimate`, `se`, `statistic`,
+            `df`, `p`, `ci_low` and `ci_high`. Intervals are 95%, and `df` is infinite where the statistic is a z.
         summary: Single values, such as `n` and `loglik`.
         details: Further named tables.
         method: A sentence fit for a Methods section.
         notes: Sentences on rows dropped, convergence and anything else that a reader must know.
         kind: The analysis that made it, such as "t_test".
         id_columns: The columns, of the data and of these tables, that hold participant IDs.
-        scale: What its numbers are.
+        scale: What its numbers are. For example, `scale.link` is "logit" if they are log odds.
         caveats: Those of the notes that also hold for whatever is computed from it.
-        mentions: Where its terms and formulas spell out values of the data. Notes do so through `name_values`.
+        mentions: Where its terms and formulas spell out values of the data, so that a report can hide IDs there.
     """
 
     table: pd.DataFrame

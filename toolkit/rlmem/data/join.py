@@ -37,6 +37,8 @@ def join(
     `id_columns` are the keys that either table names like an ID, such as "subject", or failing that the first key.
 
     Args:
+        data: The table whose rows are kept, such as the memory trials.
+        other: The table to take columns from. It has at most one row for each key.
         on: The key columns, or a mapping from their names in `data` to their names in `other`.
         columns: The columns to take from `other` (default: all), or a mapping from new names to them.
         names: What messages call the two tables.

@@ -86,7 +86,9 @@ def trial_learning_rates(
     No update spans the end of a block or a gap in the trial numbers.
 
     Args:
-        estimate: The prediction reported before the outcome in the same row.
+        estimate: The column with the prediction that was reported before the outcome in the same row.
+        outcome: The column of outcomes.
+        block: The column of blocks, if the task has several.
         trial: Trial numbers, in steps of 1. Without them, each participant's rows are taken in their order.
         by: Counts and percentiles are taken within each level of this column.
         period: For a circular scale, its length, such as 360. Differences then take the shorter way round.
@@ -99,7 +101,7 @@ def trial_learning_rates(
         trim_ties: Also exclude rates equal to a limit.
 
     Returns:
-        A table with `rule` (each of `RULES`, then "kept"), the `by` column, `n`, and its `percent` `of` the group's
+        A table with `rule` (each exclusion, then "kept"), the `by` column, `n`, and its `percent` `of` the group's
         trials or, for "extreme_rate", of its learning rates.
         `details["trials"]`: every input row, in order, with `pe`, `update`, `learning_rate` (blank unless kept),
         `status` (a rule, or "kept") and, for model fitting, `filled_estimate`, in which an invalid estimate is

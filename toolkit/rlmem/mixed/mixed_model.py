@@ -47,6 +47,8 @@ def mixed_model(
     inference it matches `lmer` with lmerTest's tests, `glmer`, `ordinal::clmm`, `glmmTMB` and `nlme::lme`.
 
     Args:
+        formula: The outcome, the fixed effects and, in brackets, at least one random term.
+        data: The table, usually with one row for each trial.
         family: "gaussian"; "binomial" (0/1, true/false or `cbind(successes, failures)`); "poisson"; "ordinal", where
             P(y <= k) = F(threshold k - Xβ - Zb); "gamma"; "beta"; "negative_binomial"; or "beta_binomial".
         inference: "small_sample" keeps the error rate with few participants, and tries random slopes that are

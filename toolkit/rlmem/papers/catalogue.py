@@ -29,6 +29,10 @@ def reproduce(
 
     Without `data`, the authors' files are downloaded once and verified. Where they are not public, the study runs on
     simulated people instead, says so, and grades nothing. Other arguments are those of `run_study`.
+
+    Args:
+        paper: "rosenbaum2022" or "jepma2020".
+        data: The folder that holds the paper's data files.
     """
     require_choice("paper", paper, sorted(file.parent.name for file in FOLDER.glob("*/published.csv")))
     folder = FOLDER / paper

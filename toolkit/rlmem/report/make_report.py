@@ -32,11 +32,14 @@ def make_report(
     labels: Mapping[str, str] | None = None,
     pseudonyms: bool = True,
 ) -> Report:
-    """The report of some results, given by heading. It displays in a notebook, and `save_report` writes it.
+    """Gather results into a `Report`. It displays in a notebook, and `save_report` writes it to a folder.
 
     Args:
+        results: The results by heading, such as `{"Memory": fit}`.
+        title: The title of the page.
         participant: ID columns besides those that the results state, and those whose names say so.
         labels: Readable names for columns and terms.
+        pseudonyms: False shows the real participant IDs on the page.
     """
     if (
         not isinstance(results, Mapping)

@@ -24,7 +24,12 @@ _UNSAFE = re.compile(r"[^\w.-]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)\.).", re.IGNO
 
 
 def save_report(report: Report, out: str | os.PathLike[str], *, jobs: int | None = None) -> None:
-    """Write a report's page, results.json, tables, figures and manuscript files, without refitting anything."""
+    """Write a report's page, results.json, tables, figures and manuscript files, without refitting anything.
+
+    Args:
+        report: What `run_study`, `make_report` or `load_results` returned.
+        out: The folder to write to. Outputs of another run that are there move to its subfolder earlier/.
+    """
     if not isinstance(report, Report):
         raise RlmemError("report must come from run_study, make_report or load_results.")
     require_writable(Path(out))

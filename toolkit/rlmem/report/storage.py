@@ -30,7 +30,13 @@ def to_json(report: Report, outputs: list[str]) -> bytes:
 
 
 def load_results(path: str | os.PathLike[str]) -> Report:
-    """The Report in a results.json, or in the folder that holds one."""
+    """Open the `Report` that a run saved, without fitting anything.
+
+    The results have all their tables. They do not hold the fitted models, so to predict or simulate, fit again.
+
+    Args:
+        path: A results.json, or the folder that holds one.
+    """
     file = Path(path) / RESULTS_FILE if Path(path).is_dir() else Path(path)
     try:
         content = pydantic_core.from_json(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))

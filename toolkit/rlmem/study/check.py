@@ -26,11 +26,16 @@ Remark = tuple[str, str, str]
 
 
 def check_study(study: PathLike, *, data: PathLike | None = None) -> Result:
-    """Everything that can be known about a study before fitting.
+    """List every problem with a study file and its data that can be found without fitting.
 
-    `table` has `level`, `place` and `message`. A "problem" would stop a run; a "warning" deserves a look, such as IDs
-    without a partner; a "note" counts rows or states a reading; "unchecked" parts await a fit or another part's repair.
-    `summary` counts the problems and warnings.
+    Args:
+        study: The study file.
+        data: The folder that the study's files are read from (default: the study file's own).
+
+    Returns:
+        `table` has `level`, `place` and `message`. A "problem" would stop a run. A "warning" deserves a look, such as
+        IDs without a partner. A "note" counts rows or states a reading. An "unchecked" part awaits a fit or another
+        part's repair. `summary` counts the problems and warnings.
     """
     path, problems = Path(study), Problems(collect=True)
     spec = read_study(path, problems)

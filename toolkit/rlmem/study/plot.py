@@ -48,6 +48,7 @@ def plot(
     """Draw a result, a table, or one of a report's figures.
 
     Args:
+        source: A result, a DataFrame or a `Report`.
         kind: A kind of panel, or a function as a study's Python panel; by default the result's usual figure. For a
             report, the name of one of its figures.
         ax: Your own axes to draw into, or a list with one for each panel. Their label is set to the caption.

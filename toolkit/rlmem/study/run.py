@@ -38,6 +38,8 @@ def run_study(
     """Run a study file. With `out`, write report.html, results.json, tables/ and figures/ there.
 
     Args:
+        study: The study file.
+        out: The folder for the outputs. Without it nothing is written, and the `Report` is only returned.
         data: The folder that the study's files are read from (default: the study file's own).
         seed: Overrides the study's seed.
         jobs: How many cores to use (default: all). The results do not depend on it.

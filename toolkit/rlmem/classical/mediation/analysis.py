@@ -105,7 +105,9 @@ def mediation(
     If m or y curves over x and that changes ab, b comes from a fit with a spline of x, and c′ is c − ab.
 
     Args:
-        x: Numbers, or text with two levels, of which the later is coded 1.
+        x: The predictor's column. It holds numbers, or text with two levels, of which the later is coded 1.
+        m: The mediator's column.
+        y: The outcome's column.
         group: The participant column. Without it, each row is one participant.
         covariates: Columns that enter every fit. One that is constant within participants enters the second level.
         moderator: A number or a two-level group for each participant, on which all five paths are regressed.
@@ -116,7 +118,7 @@ def mediation(
         resamples: For any interval but t; 10,000 by default.
 
     Returns:
-        `TERM_COLUMNS` for a, b, c, c_prime and ab, then their slopes on a moderator, named as `ab:age_group`.
+        The tests of a, b, c, c_prime and ab, then their slopes on a moderator, named as `ab:age_group`.
         Bootstrapped rows have no statistic or df. `summary` has the names `x`, `m` and `y`, and `n`. With `group`,
         `details` has "participants" (each one's paths), "excluded" (with reasons), "parts" (the two parts of ab) and,
         for a two-level moderator, "groups" (each level's mean paths). A fit that allows for curves has `curved` in

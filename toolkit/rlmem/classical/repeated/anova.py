@@ -50,6 +50,12 @@ def repeated_anova(
     Each participant's rows are averaged within cells. The `correction` for unequal variances of the differences is
     always made, whatever Mauchly's test says, since that test misses much in small samples.
 
+    Args:
+        column: The outcome.
+        within: One or two columns of conditions that every participant went through.
+        between: A column of groups of participants.
+        correction: "greenhouse_geisser", "huynh_feldt" or "none".
+
     Returns:
         A row for each term: F as `statistic`, the corrected `df1`, `df2` and `p`, `partial_eta2` and
         `generalised_eta2`. `details` has "sphericity" (both epsilons, Mauchly's W and p, and the uncorrected p) and

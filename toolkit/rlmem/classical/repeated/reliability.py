@@ -23,6 +23,7 @@ def intraclass_correlation(data: pd.DataFrame, column: str, *, participant: str,
     """The six intraclass correlations of McGraw and Wong (1996), as `psych::ICC` gives them.
 
     Args:
+        column: The measure whose reliability is wanted.
         occasion: The column of sessions or raters. Each participant's rows are averaged within them.
 
     Returns:

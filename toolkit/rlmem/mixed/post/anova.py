@@ -33,6 +33,7 @@ def anova(fit: MixedFit | RegressionFit, *, test: Literal["wald", "lrt"] = "wald
     A main effect is averaged over the levels of other factors, with equal weights. Other numeric predictors are 0.
 
     Args:
+        fit: A result of `mixed_model` or `regression`.
         test: "wald" gives F, as lmerTest's `anova`; for a generalised model under classic inference, Wald's chi-square,
             as `car::Anova` with sum contrasts. "lrt" refits by maximum likelihood without each term, as `afex::mixed`.
 

@@ -55,6 +55,7 @@ def compare_models(
     for a small sample, and for a variance that cannot be negative.
 
     Args:
+        fits: The models to compare, as a dict by name or as a list.
         resamples: Take p from this many simulations of the smaller model, in place of the chi-square distribution.
 
     Returns:

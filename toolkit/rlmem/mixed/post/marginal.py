@@ -96,6 +96,8 @@ def marginal_means(
     their means, and random effects at 0. A numeric predictor in `factors` or `by` is shown at its mean ± 1 SD.
 
     Args:
+        fit: A result of `mixed_model` or `regression`.
+        factors: The predictor, or a list of predictors, whose levels each get a mean.
         by: Predictors whose levels each get their own set of means, and their own adjustment.
         at: Values to use instead, by column and in the data's units: `{"age": [10, 20], "cue": "gain"}`.
         weights: For averaging: "equal", "proportional" to the levels' overall frequencies, or by "cells".

@@ -93,6 +93,7 @@ def regression(
     """A model without random terms, as R's `lm`, `glm` and `ordinal::clm`.
 
     Args:
+        formula: The model, written as in R, such as "risk ~ age + sex".
         family: "gaussian" for least squares, "binomial", "poisson" or "ordinal".
         participant: Where rows repeat within this column, all tests are cluster-robust (CR2, with Satterthwaite's df).
             By default it is the study's, or a column named like an ID. False says that the rows are independent.
@@ -102,7 +103,7 @@ def regression(
             vary, as in R's quasi families. "classic" takes the family's word for it.
 
     Returns:
-        `TERM_COLUMNS` for each coefficient. The result can `predict`, and go on to `anova`, `marginal_means` and
+        A test of each coefficient. The result can `predict`, and go on to `anova`, `marginal_means` and
         `compare_models`.
 
         Least squares adds two kinds of Cohen's partial f². `f2` (with `f2_ci_low` and

@@ -14,9 +14,14 @@ from rlmem.report.text.sentences import statistic_name
 
 @analysis(quick=True)
 def side_by_side(fits: Mapping[str, Result] | Sequence[Result]) -> Result:
-    """A column for each model and a row for each term, matched by name; blank where a model lacks the term.
+    """Put several models in one table.
 
-    `details["long"]` has the same values as numbers, with a row for each model and term.
+    Args:
+        fits: The models, as a dict by heading or as a list.
+
+    Returns:
+        A column for each model and a row for each term, matched by name. A cell is blank where the model lacks the
+        term. `details["long"]` has the same values as numbers, with a row for each model and term.
     """
     named = dict(fits) if isinstance(fits, Mapping) else {f"Model {number}": fit for number, fit in enumerate(fits, 1)}
     for name, fit in named.items():

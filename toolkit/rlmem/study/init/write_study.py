@@ -37,6 +37,13 @@ def init_study(files: Sequence[PathLike], out: PathLike = "study.toml") -> Path:
     Files with much the same columns become one table. Folders, with their subfolders, and patterns stand for the files
     in them; any that is passed over is listed. Each guess is tested against the values and marked. What they cannot
     settle is left as "FILL IN", and the study does not run until it is filled in.
+
+    Args:
+        files: Data files, folders or patterns.
+        out: The study file to write.
+
+    Returns:
+        The path of the study file.
     """
     path = Path(out)
     named = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
