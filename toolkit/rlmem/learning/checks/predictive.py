@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.arguments import as_list
-from rlmem.core.array_types import Floats, Integers
+from rlmem.core.array_types import Floats, Integers, Records
 from rlmem.core.errors import RlmemError, require_choice, require_count
 from rlmem.core.registry import analysis
 from rlmem.core.result import Mention, Result
@@ -46,7 +46,8 @@ def predictive_check(
     """Simulate each person's own trials at their fitted parameters, and set the result beside what they did.
 
     The statistic is a mean over free trials: the share of choices of `options`; without them, the share of repeats of
-    the latest choice, where it is on offer; and in an estimation task, the absolute error, |outcome - estimate|.
+    the latest choice under the same cue, where it is on offer; and in an estimation task, the absolute error,
+    |outcome - estimate|.
 
     Args:
         fit: A result of `fit_learning`. A choice task needs `payoffs`. Each simulation of a hierarchical fit takes
@@ -139,7 +140,7 @@ def _statistic(trials: Trials, names: list[str] | None, marked: bool) -> tuple[S
             raise RlmemError("options has no meaning in an estimation task. Remove it.")
         return lambda batch, _: np.abs(batch.records["outcome"] - batch.records["estimate"]), "mean absolute error"
     if names is None:
-        return _repeats(trials), "share of repeated choices"
+        return _repeats(trials), "share of repeated choices" + (" under the same cue" if trials.task.cues else "")
     for name in names:
         require_choice("options", name, trials.offers.labels.codes)
     counted = np.isin(trials.offers.codes, [trials.offers.labels.codes[name] for name in names])
@@ -153,18 +154,25 @@ def _statistic(trials: Trials, names: list[str] | None, marked: bool) -> tuple[S
 
 
 def _repeats(trials: Trials) -> Statistic:
-    """Whether each choice repeats the block's latest one; NaN where that is not on offer."""
-    codes, records = trials.offers.codes, trials.batch.records
-    # Missed trials stay missed, so how far back the latest choice lies is the same in every simulation.
-    rows = np.arange(len(codes))
-    back = rows - np.concatenate([[-1], np.maximum.accumulate(np.where(records["slot"] >= 0, rows, -1))[:-1]])
-    back[back >= records["position"]] = 0
+    """Whether each choice repeats the block's latest one under its cue; NaN where that is not on offer."""
+    codes, cues, back = trials.offers.codes, trials.batch.records["cue_index"], _back_to_latest(trials.batch.records)
 
     def repeated(batch: Batch, source: Integers) -> Floats:
-        offered, distance, own = codes.take(source, axis=0), back.take(source), np.arange(len(source))
+        # Missed trials stay missed, so the latest choice lies as far back as it did unless the model draws the cues.
+        same_cues = np.array_equal(batch.records["cue_index"], cues.take(source))
+        distance = back.take(source) if same_cues else _back_to_latest(batch.records)
+        offered, own = codes.take(source, axis=0), np.arange(len(source))
         chosen = offered.take(own * codes.shape[1] + batch.records["slot"].clip(0))
         latest = chosen.take(own - distance)
         on_offer = functools.reduce(np.logical_or, (column == latest for column in offered.T))
         return np.where(on_offer & (distance > 0), chosen == latest, np.nan)
 
     return repeated
+
+
+def _back_to_latest(records: Records) -> Integers:
+    """How many rows before each choice lies the latest one of its block and cue, or 0 if there is none."""
+    rows, back = np.flatnonzero(records["slot"] >= 0), np.zeros(len(records), np.int64)
+    rows = rows[np.argsort(records["cue_index"][rows], kind="stable")]
+    back[rows[1:]] = np.diff(rows) * (np.diff(records["cue_index"][rows]) == 0)
+    return np.where(back < records["position"], back, 0)
