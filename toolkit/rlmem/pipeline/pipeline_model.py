@@ -73,9 +73,13 @@ def pipeline_model(
 
     recipe = _stated_recipe(data.reset_index(drop=True), learning, on, list(wanted), dict(columns), where)
     notes: list[str] = []
+    # Only this walk is certain to be on the real people, so only it knows their columns and checks the IDs named.
+    participant = learning.trials.task.participant
+    renamed = [ours for ours, theirs in on.items() if theirs == participant] if isinstance(on, Mapping) else []
+    work = replace(recipe.work, id_columns=frozenset([participant, *renamed]))
     for step in recipe.graph:
-        recipe.work.made[step.name] = step.make(recipe.work)
-        notes += recipe.work.made[step.name].notes
+        work.made[step.name] = step.make(work)
+        notes += work.made[step.name].notes
     fit = mixed_model(formula, recipe.data if where else recipe.data.set_axis(data.index), **settings)
     fit = replace(fit, notes=(*learning.caveats, *notes, *fit.notes), caveats=(*learning.caveats, *fit.caveats))
     return with_recipe(fit, recipe)
