@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from rlmem.core.numerics.p_values import ALPHA
 from rlmem.report.panel import Figure, Layer, Panel
-from rlmem.report.text.curve_summary import Curve, words
+from rlmem.report.text.curve_summary import Curve, significant, undecided, words
 
 CAPTION = (
     "A: each specification’s estimate and 95% interval, from lowest to highest; the ticks beneath it mark the "
@@ -22,7 +21,8 @@ def curve_figure(curve: Curve, title: str) -> Figure:
 def _specifications(curve: Curve) -> Panel:
     """Those that failed stand at the right, with ticks but no estimate."""
     ranked = curve.rows.reset_index(drop=True).sort_values("estimate", kind="stable")
-    kinds = {"failed": ranked.estimate.isna(), "not converged": ~ranked.converged, "p < .05": ranked.p < ALPHA}
+    kinds = {"failed": ranked.estimate.isna(), "not converged": ~ranked.converged}
+    kinds |= {"undecided": undecided(ranked), "p < .05": significant(ranked)}
     points = pd.DataFrame(
         {
             "x": np.arange(1, len(ranked) + 1),

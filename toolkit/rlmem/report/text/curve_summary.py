@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from rlmem.core.numerics.p_values import ALPHA
-from rlmem.core.result import TERM_COLUMNS, Mention, Result, Scalar, Scale
+from rlmem.core.result import P_WITH_SLOPE, TERM_COLUMNS, Mention, Result, Scalar, Scale
 from rlmem.core.wording import count, format_number, true_minus
 
 CURVE_COLUMN = "curve"
@@ -66,10 +66,19 @@ class Curve:
         return float(sound.loc[(sound[list(wanted)] == pd.Series(wanted)).all(axis=1), self.measure].mean())
 
 
+def undecided(rows: pd.DataFrame) -> pd.Series:
+    """The rows that count neither way: they have no test, or one that a missing random slope ends."""
+    return rows.p.isna() | (rows[P_WITH_SLOPE].notna() if P_WITH_SLOPE in rows else False)
+
+
+def significant(rows: pd.DataFrame) -> pd.Series:
+    return (rows.p < ALPHA) & ~undecided(rows)
+
+
 def overview(curve: Curve) -> Result:
     """The counts, and the reference beside the specifications with the lowest, middle and highest estimates."""
     rows, sound = curve.rows, curve.sound
-    failed, clear = rows.estimate.isna(), sound.p < ALPHA
+    failed, clear = rows.estimate.isna(), significant(sound)
     counts = {
         "specifications": len(rows),
         "failed": int(failed.sum()),
@@ -91,7 +100,7 @@ def overview(curve: Curve) -> Result:
         method=f"Specification curve of {curve.term}, over every combination of the alternatives for {varied}"
         f"{less}. The reference takes the first alternative of every choice.",
         notes=(*departures, *curve.notes, *_notes(curve), CAUTION),
-        scale=Scale(estimate=curve.estimate_name, statistic=curve.statistic_name),
+        scale=Scale(estimate=curve.estimate_name, statistic=curve.statistic_name, p_columns=(P_WITH_SLOPE,)),
         mentions=curve.mentions,
     )
 
@@ -111,7 +120,7 @@ def by_alternative(curve: Curve) -> Result:
                     "choice": words(choice),
                     "alternative": alternative,
                     "fits": int((curve.rows[choice] == alternative).sum()),
-                    "significant": int((sound.p < ALPHA).sum()),
+                    "significant": int(significant(sound).sum()),
                     "median_estimate": sound.estimate.median(),
                     f"median_{measure}": sound[measure].median(),
                     f"change_in_{measure}": changes.median(),
@@ -122,9 +131,9 @@ def by_alternative(curve: Curve) -> Result:
         table=pd.DataFrame(rows),
         summary={"conclusion": _largest(moves, curve)},
         scale=Scale(statistic=curve.statistic_name),
-        method="Significant counts the converged fits with p < .05. A change is the median difference from the "
-        "choice’s first alternative, between specifications that are otherwise the same. A single switch is the "
-        "reference with this alternative and no other change.",
+        method="Significant counts the converged fits with p < .05, unless a missing random slope explains that. A "
+        "change is the median difference from the choice’s first alternative, between specifications that are "
+        "otherwise the same. A single switch is the reference with this alternative and no other change.",
     )
 
 
@@ -143,7 +152,9 @@ def _landmarks(curve: Curve) -> tuple[pd.DataFrame, list[str]]:
         departures.append(f"{name}: the reference with {', '.join(other)}." if other else f"{name}: the reference.")
     table = pd.concat([curve.rows.iloc[:1], ranked.iloc[list(places.values())]], ignore_index=True)
     table = table.assign(specification=["Reference" if first.converged else "Reference (no sound estimate)", *places])
-    return table[["specification", "estimate", "ci_low", "ci_high", "statistic", "p", "n"]], departures
+    return table.filter(
+        ["specification", "estimate", "ci_low", "ci_high", "statistic", "p", P_WITH_SLOPE, "n"]
+    ), departures
 
 
 def _notes(curve: Curve) -> list[str]:
@@ -187,6 +198,13 @@ def _outcome(curve: Curve, counts: Mapping[str, int], span: Mapping[str, float])
     )
     for sign in ("positive", "negative"):
         signs = f"It is {sign}, with p < .05, in every one." if counts[f"significant_{sign}"] == sound else signs
+    untested = int(curve.sound.p.isna().sum())
+    if unsafe := int(undecided(curve.sound).sum()) - untested:
+        signs += (
+            f" That leaves out {unsafe:,} where p is below .05 only for lack of a random slope that the data support."
+        )
+    if untested:
+        signs += f" The data give no test in {untested:,}."
     middle = f"median {median}, reference {reference}" if first.converged else f"median {median}"
     return f"{scope}, the estimate runs from {lowest} to {highest}{scale} ({middle}). {signs}"
 

@@ -9,8 +9,9 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.problems import Problems
-from rlmem.core.result import ANY_COLUMN, Mention, Result
+from rlmem.core.result import ANY_COLUMN, P_WITH_SLOPE, Mention, Result, Scale
 from rlmem.data.read import PathLike, joint_checksum
+from rlmem.mixed.fit.missing_slopes import slope_columns
 from rlmem.report.document import Entry, Finding, Section
 from rlmem.report.figures.curve_plots import curve_figure
 from rlmem.report.privacy import Mask
@@ -55,6 +56,7 @@ def specification_curve(
     Returns:
         `table`: a row for each specification: `curve`, its alternative for each choice, then the columns of a
         table of tests, `n`, `converged`, `singular` and `failure`, which says why a row has no sound estimate.
+        A test that a missing random slope ends has `p_with_slope`, and does not count as significant.
         `details["curves"]`: each curve's counts and its `min`, `median` and `max` estimate.
         `details["choices"]`: for each alternative, its median result and the change that it makes.
         `notes`: the outcome in words.
@@ -84,6 +86,7 @@ def specification_curve(
         method=" ".join(result.method for result in overviews.values()),
         notes=(*notes, CAUTION),
         kind=KIND,
+        scale=Scale(p_columns=slope_columns(table)),
         mentions=tuple(mention for curve in curves.values() for mention in curve.mentions),
     )
 
@@ -109,6 +112,8 @@ class Robustness:
         found = outcomes(self.stages, self.specifications)
         types = dict.fromkeys(TEST_COLUMNS, "float") | {"n": "Int64"}
         table = pd.concat([chosen, pd.DataFrame(found, columns=OUTCOME_COLUMNS).astype(types)], axis=1)
+        if any(P_WITH_SLOPE in one for one in found):
+            table[P_WITH_SLOPE] = pd.Series([one.get(P_WITH_SLOPE) for one in found], dtype=float)
         rows = table.groupby(CURVE_COLUMN, sort=False)
         return table, {name: self._curve(name, own, [found[row] for row in own.index]) for name, own in rows}
 
@@ -143,10 +148,6 @@ class Robustness:
         spec = self.study.spec.robustness[name]
         links, statistics = (sorted({one[key] for one in found if one.get(key)}) for key in ("link", "statistic_name"))
         notes = list(dict.fromkeys(caveat for one in found for caveat in one.get("caveats", ())))[:MOST_CAVEATS]
-        if lacking := sum(one.get("lacks_slope", False) for one in found):
-            notes.append(
-                f"In {lacking:,} of them, p is below .05 only for lack of a random slope that the data support."
-            )
         if len(links) > 1:
             notes.append(f"The estimates are on different scales ({', '.join(links)}), so compare their tests.")
         return Curve(

@@ -148,13 +148,12 @@ def _outcome(result: Result, term: str | None) -> Outcome:
     row, converged = rows.iloc[0], not result.unconverged
     if pd.isna(row["estimate"]):
         raise RlmemError(" ".join([f'The data give no estimate of "{row["term"]}".', *result.notes]))
-    return {column: float(row[column]) for column in TEST_COLUMNS if pd.notna(row.get(column))} | {
+    return {column: float(row[column]) for column in (*TEST_COLUMNS, P_WITH_SLOPE) if pd.notna(row.get(column))} | {
         "term": str(row["term"]),
         "n": row.get("n", result.summary.get("n")),
         "converged": converged,
         "singular": bool(result.summary.get("singular", False)),
         "failure": "" if converged else "The model did not converge.",
-        "lacks_slope": pd.notna(row.get(P_WITH_SLOPE)),
         "statistic_name": statistic_name(result),
         "link": result.scale.link if result.scale.coefficients else "",
     }

@@ -9,7 +9,13 @@ from matplotlib.ticker import MaxNLocator
 
 GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 0.6, "linestyle": (0, (4, 3)), "zorder": 0.5}
 # Dark against light, so that they stay apart in grey print.
-KINDS = {"p < .05": "#005a8f", "p ≥ .05": "#8f8f8f", "not converged": "#D55E00", "failed": "#000000"}
+KINDS = {
+    "p < .05": "#005a8f",
+    "p ≥ .05": "#8f8f8f",
+    "undecided": "#CC79A7",
+    "not converged": "#D55E00",
+    "failed": "#000000",
+}
 DIAMOND: dict[str, Any] = {"marker": "D", "ls": "", "color": "#E69F00", "mec": "black", "mew": 0.6, "ms": 4}
 KEY: dict[str, Any] = {"frameon": False, "handlelength": 1, "handletextpad": 0.2, "columnspacing": 0.8}
 MOST_VECTOR_MARKS = 200
