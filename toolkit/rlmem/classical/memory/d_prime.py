@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from rlmem.classical.memory.tallies import means_old, take_trials
+from rlmem.classical.memory.tallies import means_old, refuse_coded_misses, take_trials
 from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.registry import analysis
 from rlmem.core.result import Result
@@ -51,6 +51,7 @@ def d_prime(
     """
     test = take_trials(data, participant, item, response, old_items, as_list(by))
     said_old = means_old(test.rows[response], "old_responses", old_responses, test.notes)
+    refuse_coded_misses(test, response, "give as response a column that says whether each item was called old")
     keys, counts = test.tally(said_old.astype(int), 2)
     trials, yes = counts.sum(axis=2), counts[..., 1]
     n = np.where(trials > 0, trials, np.nan)

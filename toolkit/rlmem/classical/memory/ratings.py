@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from rlmem.classical.memory.binormal import fit_binormal
-from rlmem.classical.memory.tallies import Trials, take_trials
+from rlmem.classical.memory.tallies import Trials, refuse_coded_misses, take_trials
 from rlmem.core.arguments import Names, as_list, require_distinct
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
@@ -172,6 +172,7 @@ def _counts(test: Trials, rating: str, order: Sequence | None) -> tuple[pd.DataF
     elif not np.isnan(numbers).any():
         levels = [present[place] for place in np.argsort(numbers)]
         _refuse_outlying(rating, levels, np.diff(np.sort(numbers)))
+        refuse_coded_misses(test, rating, "list the ratings as order")
     else:
         raise RlmemError(
             f"The order of {name_values(rating, present)} is not known. Give order, from surely new to surely old."

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Flags, Integers
 from rlmem.core.columns import is_blank, rows_without
 from rlmem.core.errors import RlmemError, require_choice, require_columns
 from rlmem.core.wording import count, label, name_values
+from rlmem.formula.values import level_numbers
 from rlmem.formula.variables import group_codes, level_codes, split_rows
 
 YES, NO = ("1", "true", "old"), ("0", "false", "new")
+MOST_STEPS = 12  # of a rating scale
+DECISIVE = np.log(100)  # a log likelihood ratio
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,38 @@ def take_trials(
     for name in (participant, *by):
         group_codes(data[name][keep & ~is_blank(data[name])])  # refuses two spellings of one level
     return Trials(rows, old[keep], participant, by, old_by, new_by, notes + coding)
+
+
+def refuse_coded_misses(test: Trials, response: str, remedy: str) -> None:
+    """A number at the end of a scale may stand for no response, as 0 does beside 1 to 4.
+
+    The surest rating falls mostly on one kind of item, and a miss on both alike. So an end of 0 or less must show
+    that it is a rating, and any other is one unless it is shown not to be.
+    """
+    codes, found = group_codes(test.rows[response])
+    numbers = level_numbers([label(level) for level in found])
+    if np.isnan(numbers).any() or not 3 <= len(numbers) <= MOST_STEPS:
+        return
+    order = np.argsort(numbers)
+    counts = np.array([np.bincount(codes[kind], minlength=len(order))[order] for kind in (test.old, ~test.old)]).T
+    low, high = numbers[order[[0, -1]]]
+    needed = DECISIVE if low <= 0 and low != -high else -DECISIVE
+    for value, end, others, least in ((low, counts[0], counts[1:], needed), (high, counts[-1], counts[:-1], -DECISIVE)):
+        if _evidence_of_rating(end, others) < least:
+            raise RlmemError(
+                f"{name_values(response, [value])} was given to {end[0]:,} old and {end[1]:,} new items, which is not "
+                "what the surest rating looks like. If it is a code for no response, declare it as missing or leave "
+                f"those rows out; otherwise {remedy}."
+            )
+
+
+def _evidence_of_rating(end: Integers, others: Integers) -> float:
+    """That the `end` (old, new) tells items apart at least as well as a half of the scale does, against not at all."""
+    parts = np.array([part.sum(axis=0) for part in (others, *np.array_split(others, 2))])
+    overall, *halves = (parts[:, 0] + 0.5) / (parts.sum(axis=1) + 1)
+    shares = np.array([overall, min(end[0] / end.sum(), *halves), max(end[0] / end.sum(), *halves)])
+    loglik = xlogy(end[0], shares) + xlogy(end[1], 1 - shares)
+    return float(loglik[1:].max() - loglik[0])
 
 
 def _level_order(values: pd.Series) -> Integers:
