@@ -10,7 +10,7 @@ import pandas as pd
 from rlmem.core.array_types import Flags, Integers
 from rlmem.core.columns import is_blank
 from rlmem.core.errors import RlmemError, require_columns
-from rlmem.core.id_names import names_people, words_of
+from rlmem.core.id_names import people_columns, words_of
 from rlmem.core.wording import count, quoted
 
 # A column; None to look for one; or False if the rows are independent, whatever their IDs.
@@ -102,6 +102,6 @@ def _candidates(data: pd.DataFrame, participant: str | None) -> tuple[list[str],
         return [participant], False
     if declared := [column for column in data.attrs.get(_DECLARED, ()) if column in data]:
         return declared[:1], False
-    named = [column for column in data.columns[~data.columns.duplicated(keep=False)] if names_people(column)]
+    named = people_columns(data)
     # Beside a column of codes, a bare "name" is more likely a stimulus's.
     return [column for column in named if words_of(column) != "name"] or named, True

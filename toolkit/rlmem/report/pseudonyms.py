@@ -8,14 +8,12 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.id_names import names_people, words_of
+from rlmem.core.id_names import holds_people, names_people
 from rlmem.core.result import Result
 from rlmem.core.wording import label, named_values, names_column
 from rlmem.data.keys import canonical
 
 TRUTH_VALUES = {"TRUE", "FALSE"}  # the levels of a comparison with an ID
-# With two values, a column of such a name says who belongs to a group.
-MAYBE_GROUPS = ("patient", "patients", "proband", "user", "worker")
 
 
 def evident_id_columns(tables: Sequence[pd.DataFrame], results: Collection[Result]) -> set[str]:
@@ -27,7 +25,7 @@ def evident_id_columns(tables: Sequence[pd.DataFrame], results: Collection[Resul
     for column, named in _named(results):
         if names_people(column):
             values.setdefault(column, set()).update(named)
-    return {column for column, found in values.items() if len(found) > 2 or words_of(column) not in MAYBE_GROUPS}
+    return {column for column, found in values.items() if holds_people(column, found)}
 
 
 def require_known(columns: Collection[str], results: Collection[Result]) -> None:

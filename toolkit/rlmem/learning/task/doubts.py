@@ -8,7 +8,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.errors import RlmemError
-from rlmem.core.id_names import names_people
+from rlmem.core.id_names import people_columns
 from rlmem.core.wording import count, label, name_values
 from rlmem.learning.task.labels import Labels, setting
 from rlmem.learning.task.task import Task
@@ -178,8 +178,8 @@ def refuse_coded_estimates(estimates: Floats, task: Task) -> None:
 def refuse_idle_roles(table: pd.DataFrame, task: Task, person: Integers) -> None:
     """A participant's column that is the same for everyone, and a cue that never recurs, so that nothing is learnt."""
     if person[-1] == 0 and task.participant not in task.trust:
-        for name in (name for name in table.columns.unique() if names_people(name) and name != task.participant):
-            if table[[name]].iloc[:, 0].nunique() > 1:
+        for name in people_columns(table):
+            if table[name].nunique() > 1:
                 raise RlmemError(
                     f'"{task.participant}" is the same in every row, while "{name}" varies. Make that the '
                     f"participant. {overruled(task, task.participant)}"

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.id_names import names_people, words_of
+from rlmem.core.id_names import people_columns, words_of
 from rlmem.core.participants import find_repeats
 from rlmem.mixed.model.model import Model
 
 
 def require_participants(model: Model, data: pd.DataFrame) -> None:
     design, used = model.design, [*model.design.formula.columns, *model.settings.further_columns]
-    if any(map(names_people, used)):
+    if set(used).intersection(people_columns(data)):
         return
     try:
         repeats = find_repeats(data, None, design.rows)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.id_names import names_people, words_of
+from rlmem.core.id_names import people_columns, words_of
 from rlmem.data.files import name_columns
 from rlmem.study.init.survey import FILE_COLUMN, Table, shared_start
 
@@ -92,7 +92,7 @@ def determines(one: pd.Series, other: pd.Series) -> bool:
 def guess_participant(table: Table) -> None:
     """A column that varies; or else the files' names, if they tell people apart."""
     data, files = table.data, table.data[FILE_COLUMN]
-    named = [*all_candidates(data, "participant"), *(name for name in data if names_people(name))]
+    named = [*all_candidates(data, "participant"), *people_columns(data)]
     filled = [name for name in dict.fromkeys(named) if data[name].groupby(files).count().all()]
     varying = [name for name in filled if data[name].nunique() > 1]
     # Among trials, a column that changes from row to row numbers the rows or the items.

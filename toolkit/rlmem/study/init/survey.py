@@ -12,7 +12,7 @@ from statistics import median_high
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.id_names import names_people
+from rlmem.core.id_names import people_columns
 from rlmem.data.files import matching_files, unpacked_name
 from rlmem.data.formats.sheet import SeveralTablesError
 from rlmem.data.formats.workbook import WORKBOOKS
@@ -139,7 +139,7 @@ def _alike(larger: list[Part], group: list[Part]) -> bool:
 
 
 def _people(parts: list[Part]) -> set[object]:
-    ids = (part.data[name] for part in parts for name in part.data if names_people(name))
+    ids = (part.data[name] for part in parts for name in people_columns(part.data))
     return {value for values in ids for value in values.dropna().unique()}
 
 
