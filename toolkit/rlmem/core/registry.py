@@ -40,6 +40,7 @@ class Rehearsal:
         tables: Any of its tables ("table", or a name in `details`) whose rows and columns are known.
         pending: Their columns that await the fit. These hold 1 wherever they will have a value.
         problems: Why its task would be refused. Any other fault is raised.
+        model: Of a mixed model or regression, its `KnownModel`.
     """
 
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -47,6 +48,7 @@ class Rehearsal:
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    model: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,10 +64,10 @@ class Analysis:
             every call and by `rlmem check`. An argument that is annotated `Literal` is checked without it.
         quick: It takes no longer than a look at the data, so `rlmem check` runs it.
         rehearse: For any other, what `rlmem check` can tell from the data. It is passed all the arguments, with the
-            table `data` but no result, and the columns of `data` that await a fit.
+            table `data` and the `Rehearsal` of any fit not yet made, and the columns of `data` that await a fit.
         tests: It may test one of its columns against another, and does not only describe them.
         has_terms: Its rows are the coefficients of its `formula`.
-        simulates: It lets the model of its `fit` or `fits` play their task.
+        simulates: It lets the learning model of its `fit` or `fits`, or the one behind it, play their task.
         trace: If it repeats the steps from a learning fit to its `fit`: adds to that fit the routes that a study has.
         in_study: It can be the `kind` of an analysis in a study file.
         figure: The figure that a report draws of it unasked.

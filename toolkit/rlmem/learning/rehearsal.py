@@ -17,7 +17,7 @@ from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import keyed, quality_columns
 from rlmem.learning.map.curvature import estimated_names
 from rlmem.learning.models.columns import with_named_columns
-from rlmem.learning.models.parameter_tables import given_parameters, parameter_columns
+from rlmem.learning.models.parameter_tables import given_parameters, parameter_columns, require_parameter_columns
 from rlmem.learning.models.specification import Specification, specify
 from rlmem.learning.population.effects import effects_of
 from rlmem.learning.population.formulas import read_formulas
@@ -63,6 +63,8 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
         checked_cells(specification, trials, by)
     if trials and isinstance(arguments["parameters"], Mapping):
         given_parameters(arguments["parameters"], specification, trials, profiled=False)
+    if isinstance(arguments["parameters"], pd.DataFrame):  # its values may await a fit
+        require_parameter_columns(arguments["parameters"], specification, profiled=False)
     by_person, by_trial = _awaited_columns(specification, task, rows, hierarchical, arguments["parameters"] is None)
     if by:
         by_person[SHRUNK_WITHIN] = 1.0

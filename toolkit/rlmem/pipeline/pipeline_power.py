@@ -34,6 +34,7 @@ OUTCOME = "\0outcome"  # a column that no data can have
 @analysis(
     fit_kinds=("mixed_model",),
     check=PowerSettings,
+    simulates=True,
     trace=traced,
     figure=POWER_FIGURE,
     hidden_details=("refits",),

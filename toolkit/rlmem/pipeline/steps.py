@@ -14,6 +14,7 @@ import pandas as pd
 
 from rlmem.core.errors import require_choice
 from rlmem.core.problems import BlockedError, Problems
+from rlmem.core.registry import Rehearsal
 from rlmem.core.result import Result
 from rlmem.data.read import Source
 
@@ -40,6 +41,7 @@ class Made:
         warnings: Those of the notes that deserve a look.
         pending: In a check, the columns that await a fit. They hold 1 wherever they will have a value.
         partial: In a check, the fit will bring further tables.
+        rehearsal: In a check, what is known of a model whose rows are.
     """
 
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -49,6 +51,7 @@ class Made:
     joins: tuple[Result, ...] = ()
     pending: frozenset[str] = frozenset()
     partial: bool = False
+    rehearsal: Rehearsal | None = None
 
     @property
     def table(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from rlmem.core.columns import complete_rows
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.own_result import tidied
 from rlmem.core.participants import with_participants
-from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, settings_taken
+from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, Rehearsal, settings_taken
 from rlmem.core.result import Result
 from rlmem.core.suspects import code_doubts
 from rlmem.formula import parse_formula
@@ -42,14 +42,19 @@ def resolved(arguments: dict[str, Any], where: str | None, work: Work) -> tuple[
     """The arguments, with the table or result in place of each name of one; and the draft of `data`."""
     found: dict[str, Any] = {key: work.table(address) for key, address in named_tables(arguments).items()}
     if "fit" in arguments:
-        found["fit"] = work.of(arguments["fit"]).result
+        found["fit"] = _result(arguments["fit"], work)
     if "fits" in arguments:
-        found["fits"] = {title: work.of(name).result for title, name in _titled_fits(arguments).items()}
+        found["fits"] = {title: _result(name, work) for title, name in _titled_fits(arguments).items()}
     if "data" not in arguments:
         return arguments | found, Draft(pd.DataFrame(), work)
     draft = Draft.of(arguments["data"], work)
     draft.select(where)
     return arguments | found | {"data": with_participants(draft.data, work.participants)}, draft
+
+
+def _result(name: str, work: Work) -> Result | Rehearsal | None:
+    made = work.of(name)
+    return made.rehearsal if made.result is None else made.result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -119,7 +124,8 @@ class CallStep(Step):
         for problem in known.problems:
             work.problems.add(self.task_place, problem)
         notes += [*known.notes, *known.warnings]
-        return replace(unknown, tables=known.tables, pending=known.pending, notes=tuple(notes), warnings=known.warnings)
+        made = replace(unknown, tables=known.tables, pending=known.pending, notes=tuple(notes), warnings=known.warnings)
+        return made if known.model is None or ROWS in draft.pending else replace(made, rehearsal=known)
 
 
 def require_each(data: pd.DataFrame, columns: list[str], place: str, work: Work) -> bool:
@@ -129,6 +135,14 @@ def require_each(data: pd.DataFrame, columns: list[str], place: str, work: Work)
         with work.problems.at(place):
             require_columns(data, [column])
     return not absent
+
+
+def require_payoffs(fits: list[CallStep]) -> None:
+    """One of these learning fits is to be simulated. A model of the user's own may set the outcomes itself."""
+    tasks = [fit.arguments["task"] for fit in fits]
+    built_in = all(isinstance(fit.arguments["model"], str) for fit in fits)
+    if built_in and all(task.choice and task.payoffs is None for task in tasks):
+        raise RlmemError(f"simulating choices needs payoffs in [{fits[0].task_place}]: what each option pays.")
 
 
 def _copied(value: Any) -> Any:

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from rlmem.core.errors import require_choice
 from rlmem.core.problems import Problems
 from rlmem.core.result import Result
 from rlmem.data.read import PathLike
-from rlmem.formula import build_design, parse_formula
+from rlmem.formula import parse_formula
 from rlmem.formula.values import level_text
-from rlmem.pipeline.steps import ROWS, Graph, Work
+from rlmem.pipeline.steps import Graph, Work
 from rlmem.report.text.labels import USUAL
 from rlmem.study import outline
 from rlmem.study.call_step import CallStep
@@ -86,26 +85,8 @@ def _rehearse_findings(study: LoadedStudy) -> None:
         with work.problems.at(place):
             if (result := work.made[step.name].result) is not None:
                 outline.judged(finding, result)
-            elif step.analysis.has_terms and finding.term is not None:
-                _require_level(finding.term, step, work)
-
-
-def _require_level(term: str, step: CallStep, work: Work) -> None:
-    """The levels in a term's name, for the variables that need no fit. Thresholds have a bar in theirs."""
-    arguments, draft = step.prepared(work)
-    if ROWS in draft.pending or "|" in term or {"reference", "contrasts"} & arguments.keys():
-        return
-    predictors = parse_formula(arguments["formula"]).predictors
-    known = [variable for variable in predictors if draft.pending.isdisjoint(variable.columns)]
-    names = [name for variable in known for name in build_design(f"~ 0 + {variable.text}", draft.data).names]
-    ordered = any(isinstance(kind, pd.CategoricalDtype) and kind.ordered for kind in draft.data.dtypes)
-    if ordered or "ordered(" in arguments["formula"] or any(":" in name for name in names):
-        return
-    names += [variable.text for variable in known]  # the test of a whole term
-    awaited = tuple(variable.text for variable in predictors if variable not in known)
-    for part in term.split(":"):
-        if part != "(Intercept)" and not part.startswith(awaited):
-            require_choice("term", part, names)
+            elif (rehearsal := work.made[step.name].rehearsal) and finding.term is not None:
+                rehearsal.model.require_term(finding.term)
 
 
 def _remarks(study: LoadedStudy) -> list[Remark]:

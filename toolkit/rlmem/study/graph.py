@@ -17,7 +17,7 @@ from rlmem.pipeline.steps import Graph, Step, owner_of
 from rlmem.pipeline.table_spec import TableSpec
 from rlmem.pipeline.table_step import TableStep
 from rlmem.report.analyses import all_analyses, find_analysis
-from rlmem.study.call_step import CallStep, named_results, named_tables
+from rlmem.study.call_step import CallStep, named_results, named_tables, require_payoffs
 from rlmem.study.file.keys import checked_arguments
 from rlmem.study.file.schema import DEFAULT_TASK, AnalysisSpec, FitSpec, Study
 from rlmem.study.own_code import OwnCode
@@ -208,11 +208,8 @@ def _require_suitable(step: CallStep, fit: CallStep) -> None:
     if step.analysis.fit_kinds and fit.kind not in step.analysis.fit_kinds:
         needed = " or ".join(step.analysis.fit_kinds)
         raise RlmemError(f'{step.kind} needs a result of {needed}, and "{fit.name}" is of {fit.kind}.')
-    # A model of the user's own may set the outcomes itself.
-    if step.analysis.simulates and isinstance(fit.arguments["model"], str):
-        task = fit.arguments["task"]
-        if task.choice and task.payoffs is None:
-            raise RlmemError(f"simulating choices needs payoffs in [{fit.task_place}]: what each option pays.")
+    if step.analysis.simulates and fit.kind == "fit_learning":
+        require_payoffs([fit])
     if not step.kind or not fit.analysis.has_terms:
         return
     for term in as_list(step.arguments.get("term")):

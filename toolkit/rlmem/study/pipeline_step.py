@@ -7,7 +7,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.pipeline.steps import Graph, Made, Route, Work
 from rlmem.pipeline.table_spec import TableSpec
 from rlmem.pipeline.table_step import Draft, TableStep
-from rlmem.study.call_step import CallStep
+from rlmem.study.call_step import CallStep, require_payoffs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,6 +26,8 @@ class PipelineStep(CallStep):
             raise RlmemError(
                 f'fit: no column of "{self._model.name}" comes from a learning fit by way of tables and joins.'
             )
+        if self.analysis.simulates:
+            require_payoffs(self._learning_steps())
 
     def prepared(self, work: Work) -> tuple[dict[str, Any], Draft]:
         arguments, draft = super().prepared(work)

@@ -1,6 +1,6 @@
 """Simulating a learning model on a table of trials."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from rlmem.core.array_types import Floats, Integers, Records
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
-from rlmem.core.registry import analysis
+from rlmem.core.registry import Rehearsal, analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
 from rlmem.core.wording import count, label
@@ -21,7 +21,12 @@ from rlmem.learning.learning_fit import keyed
 from rlmem.learning.models.code import usage
 from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.contract import LearningModel
-from rlmem.learning.models.parameter_tables import GivenParameters, given_parameters, parameter_columns
+from rlmem.learning.models.parameter_tables import (
+    GivenParameters,
+    given_parameters,
+    parameter_columns,
+    require_parameter_columns,
+)
 from rlmem.learning.models.specification import Extras, Specification, specify
 from rlmem.learning.task.batch import NONE, Batch
 from rlmem.learning.task.payoffs import Payoffs, read_payoffs
@@ -106,7 +111,20 @@ def schedule_for(data: pd.DataFrame, specifications: Sequence[Specification]) ->
     return with_named_columns(trials, specifications, schedule=True)
 
 
-@analysis(check=_check)
+def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
+    if isinstance(arguments["parameters"], pd.DataFrame):
+        specification = specify(
+            arguments["model"],
+            as_task(arguments["task"]),
+            arguments["response"],
+            arguments["extras"],
+            bounds=arguments["bounds"],
+        )
+        require_parameter_columns(arguments["parameters"], specification, profiled=True)
+    return Rehearsal()
+
+
+@analysis(check=_check, rehearse=_rehearse)
 def simulate_learning(
     data: pd.DataFrame,
     model: str | LearningModel,

@@ -36,12 +36,7 @@ def given_parameters(
             if not is_number(value):
                 raise RlmemError(f'parameters: "{name}" must be one number, not {value!r}. A DataFrame can hold more.')
         given = pd.DataFrame({column: trials.people, **given})
-    require_columns(given, [column, *(name for name in names if name not in fixed)], "parameters")
-    for extra in EXTRAS:
-        if extra in given and extra not in specification.names and extra != "forgone":
-            raise RlmemError(
-                f'parameters has a column "{extra}", which this model lacks. Add extras=["{extra}"], or drop it.'
-            )
+    require_parameter_columns(given, specification, profiled=profiled)
 
     labels = Labels()
     labels.encode(trials.people)
@@ -73,6 +68,17 @@ def given_parameters(
             )
         values[:, index] = values[:, index].clip(low, high)
     return values, [f"Not used: {others}."] if others else []
+
+
+def require_parameter_columns(given: pd.DataFrame, specification: Specification, *, profiled: bool) -> None:
+    needed = [p.name for p in specification.parameters if p.free]
+    needed += specification.names[len(specification.parameters) :] if profiled else []
+    require_columns(given, [specification.task.participant, *needed], "parameters")
+    for extra in EXTRAS:
+        if extra in given and extra not in specification.names and extra != "forgone":
+            raise RlmemError(
+                f'parameters has a column "{extra}", which this model lacks. Add extras=["{extra}"], or drop it.'
+            )
 
 
 def beyond_bounds(values: Floats, low: float, high: float) -> Flags:

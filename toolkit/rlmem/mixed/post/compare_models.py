@@ -1,9 +1,9 @@
 """Fits side by side: different models by their likelihoods, and one model from both engines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from rlmem.core.arguments import named_fits
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
-from rlmem.core.registry import analysis
+from rlmem.core.registry import Rehearsal, analysis
 from rlmem.core.result import P_WITH_SLOPE, Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.formula.design import shared_rows
@@ -38,7 +38,23 @@ def _check_comparison(resamples: int | None, seed: int) -> None:
         check_resamples(resamples, seed)
 
 
-@analysis(fit_kinds=("mixed_model", "regression"), check=_check_comparison)
+def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
+    """Counts may yet be widened, so only families that cannot meet are refused."""
+    families = {}
+    for name, fit in arguments["fits"].items():
+        if isinstance(fit, Rehearsal | RegressionFit):
+            family = fit.model.family if isinstance(fit, Rehearsal) else fit.as_mixed.model.family
+            families[family.wider or family.name] = name
+    if len(names := list(families.values())) > 1:
+        raise _incomparable(names[0], names[1], "family")
+    return Rehearsal()
+
+
+def _incomparable(first: str, second: str, setting: str) -> RlmemError:
+    return RlmemError(f'fits: "{first}" and "{second}" differ in {setting}, so their likelihoods cannot be compared.')
+
+
+@analysis(fit_kinds=("mixed_model", "regression"), check=_check_comparison, rehearse=_rehearse)
 @quiet_arithmetic()
 def compare_models(
     fits: Mapping[str, MixedFit | RegressionFit] | Sequence[MixedFit | RegressionFit],
@@ -61,7 +77,8 @@ def compare_models(
     Returns:
         A row for each model, smallest first: `term` (its name, or its formula if `fits` is a list), `parameters`,
         `loglik`, `aic`, `bic`, the model that it was tested `against`, the chi-square `statistic`, `df` and `p`.
-        `summary` has `n`, `best_by_aic` and `best_by_bic`.
+        A regression with t tests has the F of its added terms instead, on `df` and `df2`. `summary` has `n`,
+        `best_by_aic` and `best_by_bic`. Regressions that are clustered by participant have no AIC or BIC.
     """
     given = {
         name: mixed_view(fit) for name, fit in named_fits(fits, (MixedFit, RegressionFit), "mixed_model or regression")
@@ -86,8 +103,7 @@ def compare_models(
         statistic = 2 * max(gain, 0)
         if not fit.design.random and fit.estimates.has_df:
             added = estimable_part(fit.model, left_out(null.design, fit.model), fit.model.undetermined)
-            p = wald_test(fit.estimates, added).p if len(added) == df else np.nan
-            notes.append(f'p for "{name}" is that of the F test of the added terms, with its own errors and df.')
+            statistic, _, row["df2"], p = wald_test(fit.estimates, added) if len(added) == df else [np.nan] * 4
         elif resamples is None:
             p, is_too_large = _p_value(statistic, df, null, fit)
             if is_too_large:
@@ -103,22 +119,38 @@ def compare_models(
             notes += [f'For "{name}", {failure}' for failure in failures]
         row |= {"against": against, "statistic": statistic, "df": df, "p": p}
         row[P_WITH_SLOPE] = _p_with_slopes(null, fit, given[name])
-    table = pd.DataFrame(rows).reindex(columns=[*rows[0], "statistic", "df", "p", P_WITH_SLOPE])
+    by_f = ["df2" in row for row in rows if row["against"]]
+    tests = ["statistic", "df", "df2", "p"] if any(by_f) else ["statistic", "df", "p"]
+    table = pd.DataFrame(rows).reindex(columns=[*rows[0], *tests, P_WITH_SLOPE])
     table = with_slope_column(table.drop(columns=P_WITH_SLOPE), table[P_WITH_SLOPE].to_numpy())
     best = {f"best_by_{key}": table["term"][table[key].idxmin()] for key in ("aic", "bic")}
-    if resamples is not None:
-        source = f"{resamples:,} simulations (seed {seed})"
-    elif all(fit.model.is_classic or not fit.design.random for _, fit in named):
-        source = "the chi-square distribution"
-    else:
-        source = "F on Satterthwaite's df for fixed effects, and a mixture of chi-squares for a variance"
+    regressions = [fit.model for _, fit in named if not fit.design.random]
+    clusters = [column for model in regressions for column in model.settings.further_columns]
+    if clusters and len(regressions) == len(named):
+        table, best = table.assign(aic=np.nan, bic=np.nan), {}
+        notes.append("AIC and BIC are left out, since they would count trials as people. A mixed_model has them.")
+    methods = {}
+    if not (by_f and all(by_f)):
+        source = _source_of_p([fit for _, fit in named], resamples, seed)
+        methods["χ²"] = f"Likelihood-ratio tests of nested models, fitted by maximum likelihood; p from {source}."
+    if any(by_f):
+        errors = f'errors clustered by "{clusters[0]}" (CR2)' if clusters else "its own errors"
+        methods["F"] = f"F tests of the terms that each regression adds to one nested in it, with {errors}."
     return Result(
         table=table,
         summary={"n": named[0][1].design.n, **best},
-        method=f"Likelihood-ratio tests of nested models, fitted by maximum likelihood; p from {source}.",
+        method=" ".join(methods.values()),
         notes=tuple(notes),
-        scale=Scale(statistic="χ²", p_columns=slope_columns(table)),
+        scale=Scale(statistic=" or ".join(methods), p_columns=slope_columns(table)),
     )
+
+
+def _source_of_p(fits: list[MixedFit], resamples: int | None, seed: int) -> str:
+    if resamples is not None:
+        return f"{resamples:,} simulations (seed {seed})"
+    if all(fit.model.is_classic or not fit.design.random for fit in fits):
+        return "the chi-square distribution"
+    return "F on Satterthwaite's df for fixed effects, and a mixture of chi-squares for a variance"
 
 
 def _p_value(statistic: float, df: int, smaller: MixedFit, larger: MixedFit) -> tuple[float, bool]:
@@ -164,9 +196,7 @@ def _comparable(named: list[tuple[str, MixedFit]]) -> tuple[list[tuple[str, Mixe
     for name, fit in named:
         for setting, value in _likelihood_of(fit, wider).items():
             if value != _likelihood_of(first, wider)[setting]:
-                raise RlmemError(
-                    f'fits: "{first_name}" and "{name}" differ in {setting}, so their likelihoods cannot be compared.'
-                )
+                raise _incomparable(first_name, name, setting)
     if any(fit.model.family.wider in wider for _, fit in named):
         notes.append(f'The counts are overdispersed for one model, so all were fitted with family="{min(wider)}".')
     needs_laplace = len({fit.model.points for _, fit in named if fit.design.random}) > 1

@@ -1,7 +1,9 @@
 """A permutation test of a participant-level predictor."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from rlmem.core.array_types import Floats, Integers
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError, require_choice, require_count
 from rlmem.core.numerics.p_values import ALPHA
-from rlmem.core.registry import UsualFigure, analysis
+from rlmem.core.registry import Rehearsal, UsualFigure, analysis
 from rlmem.core.result import TERM_COLUMNS
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import format_p, p_text
@@ -51,10 +53,19 @@ def _check_permutations(permutations: int, seed: int) -> None:
     stream(seed)
 
 
+def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
+    if isinstance(arguments["fit"], Rehearsal):
+        design = arguments["fit"].model.design
+        if design.random and any(arguments["predictor"] in each.columns for each in design.formula.fixed.variables):
+            _permuted_block(design, arguments["predictor"], arguments["participant"])
+    return Rehearsal()
+
+
 @analysis(
     fit_kinds=("mixed_model",),
     fit_columns=("predictor",),
     check=_check_permutations,
+    rehearse=_rehearse,
     figure=UsualFigure("permutations", "The test statistic in each permutation; the dashed rule is the real one."),
     hidden_details=("refits",),
 )

@@ -14,6 +14,7 @@ from rlmem.formula.evaluation import require_functions
 from rlmem.formula.variables import linear_formula
 from rlmem.mixed.families import family_named
 from rlmem.mixed.fit.statsmodels_engine import REGRESSION_FAMILIES
+from rlmem.mixed.model.rehearsal import rehearse_predictors
 from rlmem.mixed.model.without_random import RegressionSettings
 from rlmem.mixed.regression.generalised import GeneralisedRegression, generalised
 from rlmem.mixed.regression.linear import NOTHING_TO_ESTIMATE, Regression, least_squares
@@ -72,6 +73,7 @@ def _settings(
     participants=("participant",),
     check=_settings,
     quick=True,
+    rehearse=rehearse_predictors,
     has_terms=True,
     plots=("predictions",),
     hidden_details=("odds_ratios",),

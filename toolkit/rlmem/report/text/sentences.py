@@ -125,10 +125,13 @@ def test_text(result: Result, row: pd.Series) -> str:
         df = ", ".join(
             text for key in ("df_term", "df", "df1", "df2") if key in row and (text := format_cell(key, row[key]))
         )
+        name = statistic_name(result)
+        if name == "χ² or F":
+            name = "F" if pd.notna(row["df2"]) else "χ²"
         # A chi-square has only its own df, even where its p allows for those of the error.
-        df = df.partition(",")[0] if statistic_name(result) == "χ²" else df
+        df = df.partition(",")[0] if name == "χ²" else df
         value = f"{row['statistic']:z.1f}".removesuffix(".0") if is_rank_sum(result) else f"{row['statistic']:z.2f}"
-        parts.append(f"{statistic_name(result)}{f'({df})' if df else ''} = {value}")
+        parts.append(f"{name}{f'({df})' if df else ''} = {value}")
     sizes = [f"{sign} = {row[key]:z.2f}" for key, sign in EFFECT_SIZES.items() if pd.notna(row.get(key))]
     return ", ".join([*parts, p_text(row["p"]), *sizes])
 
