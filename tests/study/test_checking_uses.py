@@ -79,6 +79,7 @@ def test_a_mistake_is_found(lab, text, place, message):
         model("old ~ size + (1 | id)", 'family = "binomial"') + COMPARED,
         '[fits.again]\nmodel = "rstd"\nparameters = "rstd.participants"',
         model("rt ~ size * left + (1 | id)", SUM) + finding("left2:size") + finding("left") + finding("(Intercept)"),
+        model("rt ~ left + (1 | id)") + '[figures.f]\npanels = [{ kind = "predictions", fit = "m", x = "left" }]',
         model("rt ~ size:left + (1 | id)") + finding("size:leftblue"),
         model("rt ~ late / left + (1 | id)") + finding("leftred:lateFALSE"),
     ],

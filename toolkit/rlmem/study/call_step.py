@@ -1,6 +1,6 @@
 """The step that calls an analysis, or fits a learning model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from rlmem.core.columns import complete_rows
 from rlmem.core.errors import RlmemError, require_columns
 from rlmem.core.own_result import tidied
 from rlmem.core.participants import with_participants
-from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, Rehearsal, settings_taken
+from rlmem.core.registry import TABLE_ARGUMENTS, Analysis, settings_taken
 from rlmem.core.result import Result
 from rlmem.core.suspects import code_doubts
 from rlmem.formula import parse_formula
@@ -41,10 +41,7 @@ def _titled_fits(arguments: dict[str, Any]) -> dict[str, Any]:
 def resolved(arguments: dict[str, Any], where: str | None, work: Work) -> tuple[dict[str, Any], Draft]:
     """The arguments, with the table or result in place of each name of one; and the draft of `data`."""
     found: dict[str, Any] = {key: work.table(address) for key, address in named_tables(arguments).items()}
-    if "fit" in arguments:
-        found["fit"] = _result(arguments["fit"], work)
-    if "fits" in arguments:
-        found["fits"] = {title: _result(name, work) for title, name in _titled_fits(arguments).items()}
+    found |= _fits(arguments, lambda name: work.of(name).result)
     if "data" not in arguments:
         return arguments | found, Draft(pd.DataFrame(), work)
     draft = Draft.of(arguments["data"], work)
@@ -52,9 +49,12 @@ def resolved(arguments: dict[str, Any], where: str | None, work: Work) -> tuple[
     return arguments | found | {"data": with_participants(draft.data, work.participants)}, draft
 
 
-def _result(name: str, work: Work) -> Result | Rehearsal | None:
-    made = work.of(name)
-    return made.rehearsal if made.result is None else made.result
+def _fits(arguments: dict[str, Any], known: Callable[[str], object]) -> dict[str, Any]:
+    """`fit` and `fits`, with what is `known` of each name in its place."""
+    found: dict[str, Any] = {"fit": known(arguments["fit"])} if "fit" in arguments else {}
+    if "fits" in arguments:
+        found["fits"] = {title: known(name) for title, name in _titled_fits(arguments).items()}
+    return found
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -120,6 +120,7 @@ class CallStep(Step):
         notes = [*draft.notes, *complete_rows(draft.data, self.columns)[1]]
         if self.analysis.rehearse is None:
             return replace(unknown, notes=tuple(notes))
+        arguments |= _fits(self.arguments, lambda name: work.of(name).result or work.of(name).rehearsal)
         known = self.analysis.rehearse(self.analysis.with_defaults(arguments), draft.pending)
         for problem in known.problems:
             work.problems.add(self.task_place, problem)
