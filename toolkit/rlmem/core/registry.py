@@ -14,6 +14,7 @@ import pandas as pd
 
 from rlmem.core.arguments import as_list
 from rlmem.core.errors import require_choice
+from rlmem.core.id_names import names_people
 from rlmem.core.participants import people_among
 from rlmem.core.result import Result, Scalar
 from rlmem.core.shrinkage import SHRUNK_WITHIN, refuse_test_between_cells
@@ -200,14 +201,22 @@ def _choices(function: Callable[..., Any]) -> dict[str, list[Any]]:
 
 
 def _participants(result: Result, data: object, fits: list[Result]) -> dict[str, Scalar]:
-    """For a result that counts only its rows, the people behind them, where that is certain."""
+    """For a result that does not count them, the people behind it, where that is certain."""
     rows = result.summary.get("n")
-    if "participants" in result.summary or not isinstance(rows, numbers.Integral):
+    if "participants" in result.summary or "people" in (*result.summary, *result.table):  # those are simulated
         return {}
-    counts = {fit.summary.get("participants") if fit.summary.get("n") == rows else None for fit in fits}
-    if isinstance(data, pd.DataFrame):
-        counts.add(people_among(data, int(rows)))
+    if isinstance(rows, numbers.Integral):
+        counts = {_people_in(fit) if fit.summary.get("n") == rows else None for fit in fits}
+        if isinstance(data, pd.DataFrame):
+            counts.add(people_among(data, int(rows)))
+    else:  # several fits may be of several samples, unless the result has a row for each person
+        counts = {_people_in(fit) for fit in fits if len(fits) == 1 or "participants" in result.details}
     return {"participants": counts.pop()} if len(counts) == 1 and None not in counts else {}
+
+
+def _people_in(fit: Result) -> Scalar:
+    groups = fit.details["groups"].to_numpy() if fit.kind in ("mixed_model", "corrected_model") else []
+    return fit.summary.get("participants", next((int(size) for name, size in groups if names_people(name)), None))
 
 
 def _crowded_groupings(arguments: Mapping[str, Any]) -> list[str]:

@@ -1,13 +1,17 @@
 """A report in the order of a paper: Methods, Results, tables, figures and references."""
 
+import numbers
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
+from rlmem.core.result import Result
+from rlmem.core.wording import count
 from rlmem.report.document import Document
 from rlmem.report.export.blocks import Block, FigureBlock, Heading, Paragraph, TableBlock
+from rlmem.report.figures.building import usual_figure_name
 from rlmem.report.figures.pictures import Pictures
-from rlmem.report.text import dropped
+from rlmem.report.text import dropped, own_notes
 from rlmem.report.text.emphasis import Run, runs
 from rlmem.report.text.exhibits import Exhibit, Table
 from rlmem.report.text.prose.sentence import listed
@@ -105,45 +109,57 @@ class Paper:
             text = f"{finding.claim} {exhibit.names.prose(judgement.evidence)}"
             blocks.append(Paragraph(runs(text), f"{judgement.status}:"))
         for section in self.report.sections:
-            own = [block for name in section.show for block in self._item(name, "")]
-            own += [block for name in section.folded for block in self._item(name, "S")]
+            own = [*self._items(section.show, ""), *self._items(section.folded, "S")]
             if own or not (section.show or section.folded):
                 blocks += [] if section.title == "Results" else [Heading(2, section.title)]
                 blocks += [*_paragraphs(section.text), *own]
         return blocks
 
-    def _item(self, name: str, series: str) -> list[Block]:
-        if name in self.report.figures:
-            return [self._figure(name, series)]
+    def _items(self, names: Sequence[str], series: str) -> list[Block]:
+        """A result's usual figure is cited with its tables, and has no paragraph of its own."""
+        drawn = {name: usual_figure_name(name) for name in names if name in self.exhibits}
+        drawn = {name: figure for name, figure in drawn.items() if figure in names and figure in self.pictures}
+        blocks: list[Block] = []
+        for name in names:
+            if name not in self.report.figures:
+                blocks += self._result(name, drawn.get(name), series)
+            elif name not in drawn.values():
+                text = (
+                    f"See {self._figure(name, series)}." if name in self.pictures else "This figure could not be drawn."
+                )
+                blocks.append(Paragraph(runs(text), _closed(_title(self.report.figures[name].title))))
+        return blocks
+
+    def _result(self, name: str, figure: str | None, series: str) -> list[Block]:
         exhibit = self.exhibits[name]
         if exhibit.is_blank:
             return []
         lead = _closed(_title(exhibit.title))
         if name in self.report.failed:
             return [Paragraph(runs("This could not be computed."), lead)]
-        text = [sentence.text for sentence in exhibit.brief]
+        text, cited = [sentence.text for sentence in exhibit.brief], []
         # One sentence says all that a table of one test would.
         if text and len(exhibit.result.table) == 1 and exhibit.brief[0].p is not None:
-            text += [*(table.note for table in exhibit.tables), *exhibit.notes]
-        elif numbers := [self._table(table, exhibit, series) for table in exhibit.tables if not table.printed.omitted]:
-            text.append(f"See {listed(numbers)}.")
+            text += [_sample_size(exhibit.result), *_notes(exhibit)]
+        else:
+            cited = [self._table(table, exhibit, series) for table in exhibit.tables if not table.printed.omitted]
+        cited += [self._figure(figure, series)] if figure else []
+        text += [f"See {listed(cited)}."] if cited else []
         return [Paragraph(runs(" ".join(filter(None, text))), lead)] if text else []
 
     def _table(self, table: Table, exhibit: Exhibit, series: str) -> str:
         number = self._number("Table", series)
-        note = " ".join(filter(None, [table.note, *exhibit.notes]))
+        note = " ".join(filter(None, [table.note, *_notes(exhibit)]))
         self.tables.append(TableBlock(number, self._marked(_title(table.title)), table.printed, note))
         return f"Table {number}"
 
-    def _figure(self, name: str, series: str) -> Paragraph:
+    def _figure(self, name: str, series: str) -> str:
         figure = self.report.figures[name]
-        title = _title(figure.title)
-        if name not in self.pictures:
-            return Paragraph(runs("This figure could not be drawn."), _closed(title))
+        title = _title(figure.title).removesuffix(": figure")
         number, whole = self._number("Figure", series), self.pictures[name].whole
         file = self.file_name(f"{name}.{'pdf' if 'pdf' in whole else 'svg'}")
         self.figures.append(FigureBlock(number, self._marked(title), figure.caption, whole.get("png"), file))
-        return Paragraph(runs(f"See Figure {number}."), _closed(title))
+        return f"Figure {number}"
 
     def _number(self, kind: str, series: str) -> str:
         self._numbers[kind, series] += 1
@@ -151,6 +167,20 @@ class Paper:
 
     def _marked(self, title: str) -> str:
         return f"{title} (simulated data)" if self.report.simulated else title
+
+
+def _notes(exhibit: Exhibit) -> list[str]:
+    """Without the counts that the table of exclusions has, and the hints for the author of a rule."""
+    result, logged = exhibit.result, (own_notes.KEPT, own_notes.INCOMPLETE, own_notes.NEVER_OCCURS)
+    notes = zip(result.notes, exhibit.notes, strict=True)
+    return [told for note, told in notes if note in result.caveats or not any(each.fullmatch(note) for each in logged)]
+
+
+def _sample_size(result: Result) -> str:
+    people, rows = result.summary.get("participants"), result.summary.get("n")
+    sizes = {"observation": None if rows == people else rows, "participant": people}
+    told = [count(int(size), noun) for noun, size in sizes.items() if isinstance(size, numbers.Integral)]
+    return f"This rests on {' from '.join(told)}." if told else ""
 
 
 def _paragraphs(text: str) -> list[Paragraph]:

@@ -163,13 +163,13 @@ def _about(arguments: Mapping[str, Any], context: Context) -> Context:
 
 
 def _explanations(panels: Sequence[Panel]) -> list[str]:
-    """Each of the panels' notes once, after the letters of those that it holds for. The most general come first."""
+    """Each of the panels' notes once, after the letters of those that it holds for. Those for all come first."""
     notes: dict[tuple[int, ...], list[str]] = {}
     for note in dict.fromkeys(note for panel in panels for note in panel.notes):
         notes.setdefault(tuple(at for at, panel in enumerate(panels) if note in panel.notes), []).append(note)
     return [
         " ".join(notes[places] if len(places) == len(panels) else [f"{_letters(places)}:", *notes[places]])
-        for places in sorted(notes, key=len, reverse=True)
+        for places in sorted(notes, key=lambda places: (len(places) < len(panels), places[0], -len(places)))
     ]
 
 

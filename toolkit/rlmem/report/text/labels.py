@@ -8,6 +8,7 @@ USUAL = {
     "line1": "Slope up to the breakpoint",
     "line2": "Slope from the breakpoint",
     "c_prime": "c′",
+    "d_prime": "d′",
 }
 SCALED = re.compile(r"scale\(([\w.]+)\)")
 _CALLS = {"factor": "{}", "log": "{} (log)", "abs": "{} (absolute)"}

@@ -21,6 +21,9 @@ UNMATCHED = re.compile(
     rf"(?P<fate>got blanks|went unused): (?P<who>{_TO_FULL_STOP})"
 )
 WITHHELD_RULE = "a rule that names participants holds"
+NEVER_OCCURS = re.compile(
+    r"No row has .*, which an expression looks for\.|That rule compares with a value that never occurs\."
+)
 LEFT_OUT = re.compile(r"(?:Dropped \d|Left out|No learning rate for )|.*: left out")
 ALL_MATCHED = re.compile(r"Each row that went into the joins? found its partner\.")
 _CODING = re.compile(r'"(?P<name>.+)" has (?P<levels>[\d,]+) levels and (?P<kind>\w+) contrasts(?P<how>.*)', re.DOTALL)

@@ -169,15 +169,19 @@ def mediation(result: Result, name: Names) -> list[Sentence]:
 
 
 def d_prime(result: Result, name: Names) -> list[Sentence]:
-    table = result.table
-    if not 1 < len(table) == result.summary["participants"]:
-        return []
+    """A sentence for each condition. The table starts with the participant, and then has the conditions."""
+    table = result.table.dropna(subset="d_prime")
+    by = list(table.columns[1 : table.columns.get_loc("n_old")])
     measures = {"hit_rate": "hit rate", "false_alarm_rate": "false-alarm rate", "d_prime": "d′"}
-    means = [
-        "{} was {} (SD = {})".format(words, *alike([table[column].mean(), table[column].std()]))
-        for column, words in measures.items()
-    ]
-    return [described(f"across {count(len(table), 'participant')}, the mean {listed(means)}")]
+    sentences = []
+    for _, rows in table.groupby(by, observed=True) if by else [((), table)]:
+        means = []
+        for column, words in measures.items():
+            mean, sd = alike([rows[column].mean(), rows[column].std()])
+            means.append(f"{words} was {mean} (SD = {sd})" if sd else f"{words} was {mean}")
+        who = count(len(rows), "participant") + _within(rows[by].iloc[0], (), name)
+        sentences.append(described(f"across {who}, the mean {listed(means)}"))
+    return sentences
 
 
 def equivalence_test(result: Result, name: Names) -> list[Sentence]:
