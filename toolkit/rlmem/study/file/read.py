@@ -86,7 +86,8 @@ def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
     if not line:
         return ""
     hint = " Write paths with /." if "\\" in line.rstrip("\\") else ""
-    # As Python quotes it, a no-break space from a web page can be seen.
+    if "\xa0" in line:
+        hint += r" \xa0 is a no-break space, as web pages have. Type a space in its place."
     return f" That line is {line[:200]!r}.{hint}"
 
 
