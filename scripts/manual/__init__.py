@@ -1,0 +1,1 @@
+"""What runs the manual's examples, draws its pictures and builds its site."""
