@@ -16,7 +16,7 @@ validation:
 theme:
   name: material
   font: false
-  features: [navigation.tabs, navigation.footer, content.code.copy]
+  features: [navigation.tabs, navigation.footer, toc.integrate, content.code.copy]
   palette:
     primary: blue grey
 extra:
@@ -46,8 +46,6 @@ plugins:
             docstring_section_style: list
             extensions: [scripts/manual/docstring_entries.py]
             docstring_options:
-              returns_multiple_items: false
-              returns_named_value: false
               warn_missing_types: false
               warn_unknown_params: false
 

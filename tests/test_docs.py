@@ -65,6 +65,11 @@ def test_links_lead_to_files_and_every_image_is_used():
     assert {image.resolve() for image in (DOCS / "images").iterdir()} <= linked
 
 
+def test_the_scripts_and_examples_that_it_names_exist():
+    named = re.findall(r"\b(?:scripts|examples|tests|toolkit)/[\w/.]*[\w/]", text(*PAGES, ROOT / "CONTRIBUTING.md"))
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
 def test_the_reference_has_every_public_name_once():
     listed = re.findall(r"^::: rlmem\.(\w+)$", text(*(DOCS / "reference").glob("*.md")), flags=re.MULTILINE)
     assert sorted(listed) == sorted(rlmem.__all__)

@@ -75,7 +75,7 @@ def mixed_model(
         - `summary`: loglik, aic, bic, n, parameters, converged, singular, family, link, reml, inference, engine,
           response, formula; and sigma, phi, quadrature or the family's dispersion where they apply.
         - `details`: "random" (group, term, sd), "correlations", "groups" (group, levels), "odds_ratios" or
-          "rate_ratios", and for each group "by_<group>": every level's deviation, its se, and its own estimate. A
+          "rate_ratios", and for each group `by_<group>`: every level's deviation, its se, and its own estimate. A
           model with factors has "anova". "simple_effects" says where an effect within an interaction holds. "slopes"
           lists the tests that a missing random slope ends, which then have a `p_with_slope` in their table.
     """
