@@ -1,4 +1,4 @@
-"""Comparing learning models by their criteria, evidence and predictions, or hierarchical ones by DIC and WAIC."""
+"""Comparing learning models by their criteria, evidence and predictions, or by their marginal likelihood."""
 
 import itertools
 from typing import Literal
@@ -14,6 +14,7 @@ from rlmem.core.wording import count, name_values
 from rlmem.learning.checks.model_selection import SELECTION_TEXT, SHARES, select
 from rlmem.learning.fit_quality import ONE_ANSWER
 from rlmem.learning.hierarchical.compare_cells import compare_hierarchies, hierarchical_fits
+from rlmem.learning.hierarchical.criteria import Criterion
 from rlmem.learning.learning_fit import Fits, LearningFit, fingerprints, named_fits
 from rlmem.learning.map.curvature import log_evidence
 from rlmem.learning.map.parts import MOST_FOLDS, held_out_loglik
@@ -47,6 +48,7 @@ def compare_learning(
     *,
     evidence: Literal["bic", "aic", "laplace"] | None = None,
     held_out: str | int | None = None,
+    criterion: Criterion | None = None,
     jobs: int | None = None,
 ) -> Result:
     """Compare models that were fitted to the same people and responses. Lower criteria are better.
@@ -56,6 +58,8 @@ def compare_learning(
         evidence: What random-effects selection takes as each person's log evidence: -BIC / 2 (the default), -AIC / 2,
             or Laplace's approximation, which depends on the priors and bounds.
         held_out: A column of blocks, or a number of consecutive parts. Each is predicted by a fit to the others.
+        criterion: What decides between hierarchical fits: their marginal likelihood (the default), or "dic", which
+            often prefers a model with parameters that the data do not need.
         jobs: Workers for those fits; by default every core. The numbers do not depend on it.
 
     Returns:
@@ -70,8 +74,9 @@ def compare_learning(
         For mixed fits, `table` has each model's marginal `loglik` and its Monte Carlo error, `aic`, `bic`, the
         `bic_difference` from the `best` with its standard error over people, and its `weight`.
 
-        For hierarchical fits, `table` has a row for each model and cell: `dic`, its penalty `pv`, its Monte Carlo
-        error and `weight`; `waic`, its penalty, and the standard error of its difference from the lowest.
+        For hierarchical fits, `table` has a row for each model and cell: `marginal`, which is -2 times the log of
+        the marginal likelihood, with its difference from the lowest and its Monte Carlo error; the model's `weight`;
+        `dic` and its penalty `pv`; and `waic`, its penalty, and the standard error of its difference from the lowest.
         `details["winners"]` has each cell's `best` model, which is "undecided" if that one did not converge, and
         `details["totals"]` and `summary["best"]` go by the sums over cells.
     """
@@ -82,29 +87,31 @@ def compare_learning(
     if (hierarchies or is_mixed) and (evidence is not None or held_out is not None):
         raise RlmemError('evidence and held_out need fits with method="map". Remove them.')
     if hierarchies:
-        return compare_hierarchies(hierarchies)
+        return compare_hierarchies(hierarchies, criterion or "marginal")
+    if criterion is not None:
+        raise RlmemError('criterion needs fits with method="hierarchical". Remove it.')
     names, first = list(named), next(iter(named.values()))
     rows = {name: _matching_people(name, fit, names[0], first) for name, fit in named.items()}
     if is_mixed:
         return compare_populations(named, rows)
     scores = {
-        criterion: np.column_stack([named[name].details["participants"][criterion][rows[name]] for name in names])
-        for criterion in CRITERIA
+        measure: np.column_stack([named[name].details["participants"][measure][rows[name]] for name in names])
+        for measure in CRITERIA
     }
     fitted = ~np.isnan(scores["bic"]).any(axis=1)
     table = pd.DataFrame({"model": names, "parameters": [fit.specification.k for fit in named.values()]})
     participants = first.trials.people.to_frame()
     a, b = np.array(list(itertools.permutations(range(len(names)), 2))).T
     pairs = pd.DataFrame({"pair": [f"{names[i]} - {names[j]}" for i, j in zip(a, b, strict=True)]})
-    for criterion, everyone in scores.items():
+    for measure, everyone in scores.items():
         score = everyone[fitted]
         medians = np.median(score, axis=0)
-        table[f"median_{criterion}"], table[f"sum_{criterion}"] = medians, score.sum(axis=0)
-        table[f"wins_{criterion}"] = sole_winners(score).sum(axis=0)
-        participants[[f"{criterion}_{name}" for name in names]] = everyone
-        pairs[f"{criterion}_difference_of_medians"] = medians[a] - medians[b]
-        pairs[f"{criterion}_median_difference"] = np.median(score[:, a] - score[:, b], axis=0)
-        pairs[f"lower_{criterion}"] = (score[:, a] < score[:, b]).sum(axis=0)
+        table[f"median_{measure}"], table[f"sum_{measure}"] = medians, score.sum(axis=0)
+        table[f"wins_{measure}"] = sole_winners(score).sum(axis=0)
+        participants[[f"{measure}_{name}" for name in names]] = everyone
+        pairs[f"{measure}_difference_of_medians"] = medians[a] - medians[b]
+        pairs[f"{measure}_median_difference"] = np.median(score[:, a] - score[:, b], axis=0)
+        pairs[f"lower_{measure}"] = (score[:, a] < score[:, b]).sum(axis=0)
     unconverged = [name for name in names if not named[name].summary.get("converged", True)]
     found = {"log_evidence": [log_evidence(fit.engine, fit.trials.batch, fit.estimates) for fit in named.values()]}
     if held_out is not None:

@@ -13,6 +13,7 @@ from rlmem.core.registry import analysis
 from rlmem.core.result import Mention, Result
 from rlmem.core.wording import count, label, name_values
 from rlmem.learning.checks.compare_learning import sole_winners
+from rlmem.learning.hierarchical.criteria import CRITERION_NAMES
 from rlmem.learning.task.trials import true_or_false
 
 
@@ -68,14 +69,14 @@ def parameter_recovery(data: pd.DataFrame | Result, *, by: str | None = None) ->
 
 @analysis(quick=True)
 def model_recovery(
-    data: pd.DataFrame | Result, *, criterion: Literal["bic", "aic", "dic", "waic"] | None = None
+    data: pd.DataFrame | Result, *, criterion: Literal["bic", "aic", "marginal", "dic", "waic"] | None = None
 ) -> Result:
     """How often the model that generated the data also fits them best.
 
     Args:
         data: The result of `simulate_recovery`, or any table with `generating` and a column `bic_<model>` for each
             fitted model.
-        criterion: "bic" (the default) or "aic"; for hierarchical fits, "dic" (the default) or "waic".
+        criterion: "bic" (the default) or "aic"; for hierarchical fits, "marginal" (the default), "dic" or "waic".
 
     Returns:
         `table`: a row for each generating model and a column for each rival, with the share of simulated people for
@@ -85,7 +86,10 @@ def model_recovery(
     """
     data = _simulations(data)
     if criterion is None:
-        criterion = "dic" if _suffixes(data, "dic_") else "bic"
+        criterion = "bic"
+        for hierarchical in ("dic", "marginal"):
+            if _suffixes(data, f"{hierarchical}_"):
+                criterion = hierarchical
     models = _suffixes(data, f"{criterion}_")
     if len(models) < 2:
         raise RlmemError(f"Model recovery needs a column {criterion}_<model> for each of at least two models.")
@@ -110,7 +114,7 @@ def model_recovery(
         summary={"n": len(scores), "recovered": float(best[own].mean())},
         details={"confusion": winners.mean().reset_index(), "inversion": inversion.reset_index()},
         method="Model recovery is the share of simulations in which the generating model had a lower "
-        f"{criterion.upper()} than each rival.",
+        f"{CRITERION_NAMES.get(criterion, criterion.upper())} than each rival.",
         notes=tuple(notes),
     )
 

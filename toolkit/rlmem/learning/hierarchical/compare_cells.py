@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,13 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.registry import analysis
 from rlmem.core.result import Result
 from rlmem.core.wording import count, label
-from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT
+from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT, CRITERION_NAMES, MARGINAL_TEXT, Criterion
 from rlmem.learning.hierarchical.group_tables import POSTERIOR, FittedCell, convergence_note, group_tables
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
 from rlmem.learning.learning_fit import Fits, LearningFit, fingerprints, keyed, named_fits
 
 UNDECIDED = "undecided"
+WEAK_BAYES_FACTOR = 3
 
 
 def hierarchical_fits(named: Mapping[str, LearningFit]) -> dict[str, HierarchicalFit]:
@@ -29,42 +31,17 @@ def hierarchical_fits(named: Mapping[str, LearningFit]) -> dict[str, Hierarchica
     return found
 
 
-def compare_hierarchies(fits: Mapping[str, HierarchicalFit]) -> Result:
+def compare_hierarchies(fits: Mapping[str, HierarchicalFit], criterion: Criterion) -> Result:
     """See `compare_learning`."""
     names, first = list(fits), next(iter(fits.values()))
+    # The criterion that decides comes first, by the name of its column of winners.
+    judges = {"best": criterion} | {f"best_by_{other}": other for other in ("dic", "waic") if other != criterion}
     parts, winners, notes, failures, mentions = [], [], [], [], []
-    overviews = pd.concat(fit.details["cells"] for fit in fits.values())
-    chances = {
-        cell: rows["mean_probability"].to_numpy()
-        for cell, rows in overviews.groupby("cell")
-        if "mean_probability" in rows
-    }
     for rivals, order in _matched_cells(fits):
         cell = rivals[0].cell
-        scores = pd.DataFrame([rival.assessment.criteria for rival in rivals])
-        converged = np.array([rival.posterior.converged for rival in rivals])
-        dic, waic, errors = (scores[name].to_numpy() for name in ("dic", "waic", "dic_mcse"))
-        best, second = np.argsort(dic, kind="stable")[:2]
-        # People are the independent units, so the error of a difference in WAIC is taken over them.
-        each = np.array([rival.assessment.waic[rows] for rival, rows in zip(rivals, order, strict=True)])
-        columns = {
-            "model": names,
-            "dic": dic,
-            "pv": scores["pv"],
-            "dic_difference": dic - dic[best],
-            "dic_mcse": errors,
-            "weight": softmax(-dic / 2),
-            "waic": waic,
-            "waic_penalty": scores["waic_penalty"],
-            "waic_difference": waic - waic.min(),
-            "waic_difference_se": (each - each[waic.argmin()]).std(axis=1, ddof=1) * np.sqrt(each.shape[1]),
-            **({"mean_probability": chances[cell.name]} if chances else {}),
-            "converged": converged,
-        }
-        parts.append(
-            keyed(pd.DataFrame({"term": [".".join([name, *cell.labels]) for name in names]}), cell.levels, columns)
-        )
-        where = cell.where
+        scores = _cell_scores(fits, rivals, order, criterion)
+        terms = pd.DataFrame({"term": [".".join([name, *cell.labels]) for name in names]})
+        parts.append(keyed(terms, cell.levels, {"model": names}, {str(k): v.to_numpy() for k, v in scores.items()}))
         mentions += [mention for name in names for mention in cell.mentions(f"{name}.", ".")]
         mentions += [*cell.mentions(" in "), *cell.mentions(" and ")]  # for the conclusion
         failures += [
@@ -72,42 +49,78 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit]) -> Result:
             for name, rival in zip(names, rivals, strict=True)
             if not rival.posterior.converged
         ]
-        if not converged[best]:
-            notes.append(f'No model wins{where}: "{names[best]}" has the lowest DIC, but did not converge.')
-        elif dic[second] - dic[best] < 2 * np.hypot(errors[best], errors[second]):
-            notes.append(f'The DICs of "{names[best]}" and "{names[second]}"{where} are within Monte Carlo error.')
-        if waic.argmin() != best:
-            notes.append(f'DIC prefers "{names[best]}"{where}, and WAIC "{names[waic.argmin()]}".')
-        verdict = {
-            "best": names[best] if converged[best] else UNDECIDED,
-            "weight": columns["weight"][best] if converged[best] else np.nan,
-            "best_by_waic": names[waic.argmin()] if converged[waic.argmin()] else UNDECIDED,
-            "converged": converged.all(),
-        }
+        notes += _doubts(scores, list(judges.values()), cell.where)
+        best = _winners(scores, judges)
+        verdict = {"best": best["best"], "weight": scores["weight"].get(best["best"], np.nan)} | best
+        verdict["converged"] = scores["converged"].all()
         winners.append(keyed(pd.DataFrame({"cell": [cell.name]}), cell.levels, verdict))
-    table = pd.concat(parts, ignore_index=True)
-    totals = table.groupby("model", sort=False).agg({"dic": "sum", "waic": "sum", "converged": "all"})
-    overall = {
-        key: str(name) if totals["converged"][name] else UNDECIDED
-        for key, name in (("best", totals["dic"].idxmin()), ("best_by_waic", totals["waic"].idxmin()))
-    }
-    won = pd.concat(winners, ignore_index=True)
-    conclusion = f"{_winners_text(won, 'best', 'DIC')} {_winners_text(won, 'best_by_waic', 'WAIC')}"
+    table, won = pd.concat(parts, ignore_index=True), pd.concat(winners, ignore_index=True)
+    totals = table.groupby("model", sort=False).agg(dict.fromkeys(judges.values(), "sum") | {"converged": "all"})
+    conclusion = " ".join(_winners_text(won, column, CRITERION_NAMES[judge]) for column, judge in judges.items())
     if not table["converged"].all():
         conclusion += " Not every fit converged."
+    texts = f"{MARGINAL_TEXT} {CRITERIA_TEXT}" if criterion == "marginal" else CRITERIA_TEXT
     return Comparison(
         table=table,
-        summary={"participants": first.summary["participants"], **overall}
+        summary={"participants": first.summary["participants"], **_winners(totals, judges)}
         | {"converged": bool(table["converged"].all()), "conclusion": conclusion},
         details={"winners": won, "totals": totals.reset_index()},
         method=f"{count(len(names), 'hierarchical learning model')} were compared on the same responses"
-        f"{' within each cell' if first.trials.by else ''}; lower is better. {CRITERIA_TEXT} Weights are proportional "
-        "to exp(-DIC / 2).",
+        f"{' within each cell' if first.trials.by else ''}; lower is better. {texts} Weights are proportional "
+        f"to exp(-{CRITERION_NAMES[criterion]} / 2).",
         notes=(*failures, *notes),
         scale=POSTERIOR,
         caveats=tuple(failures),
         mentions=tuple(mentions),
     )
+
+
+def _cell_scores(
+    fits: Mapping[str, HierarchicalFit], rivals: list[FittedCell], order: list[np.ndarray], criterion: Criterion
+) -> pd.DataFrame:
+    """One cell's rows of the table, by model."""
+    pairs = list(zip(fits.values(), rivals, strict=True))
+    found = pd.DataFrame([fit.scores(rival, criterion) for fit, rival in pairs], index=list(fits))
+    for name in {criterion, "dic", "waic"}:
+        found[f"{name}_difference"] = found[name] - found[name].min()
+    found["weight"] = softmax(-found[criterion] / 2)
+    # People are the independent units, so the error of a difference in WAIC is taken over them.
+    each = np.array([rival.assessment.waic[rows] for rival, rows in zip(rivals, order, strict=True)])
+    found["waic_difference_se"] = (each - each[found["waic"].argmin()]).std(axis=1, ddof=1) * np.sqrt(each.shape[1])
+    if all("mean_probability" in fit.details["cells"] for fit in fits.values()):
+        found["mean_probability"] = [fit.details["cells"].mean_probability[fit.cells.index(own)] for fit, own in pairs]
+    found["converged"] = [rival.posterior.converged for rival in rivals]
+    of_dic = ["dic", "pv", "dic_difference", "dic_mcse"]
+    leading = ["marginal", "marginal_difference", "marginal_mcse"] if criterion == "marginal" else of_dic
+    of_waic = ["waic", "waic_penalty", "waic_difference", "waic_difference_se"]
+    return found.filter(dict.fromkeys([*leading, "weight", *of_dic, *of_waic, "mean_probability", "converged"]))
+
+
+def _winners(scores: pd.DataFrame, judges: Mapping[str, str]) -> dict[str, Any]:
+    lowest = {column: scores[judge].idxmin() for column, judge in judges.items()}
+    return {column: name if scores["converged"][name] else UNDECIDED for column, name in lowest.items()}
+
+
+def _doubts(scores: pd.DataFrame, criteria: list[str], where: str) -> list[str]:
+    """Why one cell's winner by the first of the `criteria` may not be the best model."""
+    criterion, name = criteria[0], CRITERION_NAMES[criteria[0]]
+    ranked = scores.sort_values(criterion, kind="stable")
+    best, second = ranked.index[:2]
+    margin, notes = ranked[f"{criterion}_difference"][second], []
+    if not scores["converged"][best]:
+        notes.append(f'No model wins{where}: "{best}" has the lowest {name}, but did not converge.')
+    elif margin < 2 * np.hypot(*ranked[f"{criterion}_mcse"][:2]):
+        notes.append(f'The {name}s of "{best}" and "{second}"{where} are within Monte Carlo error.')
+    elif criterion == "marginal" and margin < 2 * np.log(WEAK_BAYES_FACTOR):
+        notes.append(f'The evidence for "{best}" over "{second}"{where} is weak: its Bayes factor is below 3.')
+    dissent = [f'{CRITERION_NAMES[c]} "{scores[c].idxmin()}"' for c in criteria[1:] if scores[c].idxmin() != best]
+    if dissent:
+        notes.append(f'{_opening(name)} prefers "{best}"{where}, and {" and ".join(dissent)}.')
+    return notes
+
+
+def _opening(name: str) -> str:
+    return name if name.isupper() else f"The {name}"
 
 
 def _winners_text(winners: pd.DataFrame, column: str, criterion: str) -> str:
@@ -118,7 +131,7 @@ def _winners_text(winners: pd.DataFrame, column: str, criterion: str) -> str:
         + (everywhere if len(cells) == 1 else f" in {' and '.join(own)}")
         for name, own in cells.items()
     ]
-    return f"{criterion} is {'; '.join(parts)}."
+    return f"{_opening(criterion)} is {'; '.join(parts)}."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -142,12 +155,13 @@ def _check_models(models: Mapping[str, str] | None) -> None:
     open_details=("winners", "differences"),
     hidden_details=("trials", "curves", "densities"),
 )
-def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Result:
+def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None, criterion: Criterion = "marginal") -> Result:
     """Describe and contrast cells, each under its own model.
 
     Args:
         fits: Hierarchical fits of the same responses and cells: a dict by name, or a list.
-        models: The fit to use for some cells, such as {"adults": "pearce_hall"}. Others get their lowest DIC.
+        models: The fit to use for some cells, such as {"adults": "pearce_hall"}. Others get their winner.
+        criterion: What decides the winner, as in `compare_learning`.
 
     Returns:
         The `table` and details of a hierarchical fit, with a column `model` in `cells` and `participants`.
@@ -163,13 +177,17 @@ def winning_models(fits: Fits, *, models: Mapping[str, str] | None = None) -> Re
         require_choice(f"models.{cell}", name, names)
     chosen, overviews, people, trials, notes = {}, [], [], [], []
     for rivals in matched:
-        cell, lowest = rivals[0].cell.name, names[np.argmin([rival.assessment.criteria["dic"] for rival in rivals])]
+        scores = [fit.scores(rival, criterion)[criterion] for fit, rival in zip(named.values(), rivals, strict=True)]
+        cell, lowest = rivals[0].cell.name, names[np.argmin(scores)]
         name = stated.get(cell, lowest)
         fit, fitted = named[name], rivals[names.index(name)]
         chosen[fitted] = name
         overviews.append(fit.details["cells"].iloc[[fit.cells.index(fitted)]])
         if name != lowest:
-            notes.append(f'"{name}" is used{fitted.cell.where}, as asked, though "{lowest}" has the lowest DIC there.')
+            notes.append(
+                f'"{name}" is used{fitted.cell.where}, as asked, though "{lowest}" has the lowest '
+                f"{CRITERION_NAMES[criterion]} there."
+            )
         people.append(keyed(fit.details["participants"].take(fitted.cell.members), {"model": name}))
         trials.append(
             fit.details["trials"].take(fit.trials.rows[np.isin(fit.trials.batch.person, fitted.cell.members)])

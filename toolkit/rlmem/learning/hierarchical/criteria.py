@@ -1,7 +1,7 @@
 """What a cell's draws say about its trials: information criteria, and the course of learning."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,13 @@ from rlmem.learning.task.batch import Batch
 DRAWS_TRACED = 400
 ROWS_AT_ONCE = 30_000  # several draws share a call of compiled code, while their output still fits the cache
 DOUBTFUL_VARIANCE = 0.4  # of one response's log-likelihood; above it WAIC is unreliable (Vehtari et al., 2017)
+# What decides between hierarchical fits. Each is on the scale of a deviance, so lower is better.
+Criterion = Literal["marginal", "dic"]
+CRITERION_NAMES = {"marginal": "marginal deviance", "dic": "DIC", "waic": "WAIC"}
+MARGINAL_TEXT = (
+    "The marginal deviance is -2 times the log of the marginal likelihood, in which the parameters of the people and "
+    "of their group are integrated out under the priors, by bridge sampling."
+)
 CRITERIA_TEXT = (
     "DIC is the mean deviance plus pV, half the variance of the deviance, as in R2jags. WAIC takes single responses "
     "as its points. Both condition on people's own parameters."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.caveats import AT_BOUND, SHRUNKEN, bound_flags, cell_notes
 from rlmem.learning.hierarchical.cells import checked_cells
-from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT, assess_cell
+from rlmem.learning.hierarchical.criteria import CRITERIA_TEXT, Criterion, assess_cell
 from rlmem.learning.hierarchical.group_tables import POSTERIOR, FittedCell, convergence_note, group_tables
+from rlmem.learning.hierarchical.marginal import Marginal, marginal_likelihood
 from rlmem.learning.hierarchical.populations import describe_populations, populations
 from rlmem.learning.hierarchical.sampling import Sampling, sample
 from rlmem.learning.kernel.compiled_model import Engine, Trace
@@ -36,6 +38,23 @@ class HierarchicalFit(LearningFit):
 
     cells: tuple[FittedCell, ...]
     sampling: Sampling
+
+    @cached_property
+    def marginals(self) -> dict[str, Marginal]:
+        """For each cell, by its name. They are worked out only if a comparison asks for them."""
+        engine, seed = self.engine, self.summary["seed"]
+
+        def of_cell(fitted: FittedCell) -> Marginal:
+            batch, _ = self.trials.batch.take(fitted.cell.members)
+            return marginal_likelihood(engine, batch, fitted.posterior, stream(seed, "marginal", fitted.cell.name))
+
+        return {fitted.cell.name: of_cell(fitted) for fitted in self.cells}
+
+    def scores(self, fitted: FittedCell, criterion: Criterion) -> dict[str, float]:
+        """One cell's criteria, `criterion` among them, with their Monte Carlo errors."""
+        if criterion != "marginal":
+            return fitted.assessment.criteria
+        return self.marginals[fitted.cell.name].columns | fitted.assessment.criteria
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         differences = self.details.get("differences")

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlmem.core.array_types import Floats
+from rlmem.core.array_types import Floats, Records
 from rlmem.core.errors import RlmemError
 from rlmem.learning.hierarchical.sampler.state import LEAST_PRECISION, MOST_PRECISION
+from rlmem.learning.kernel.space import FREE_PARAMETER
 from rlmem.learning.models.contract import LearningModel
 from rlmem.learning.models.priors import Prior
 from rlmem.learning.models.specification import Extras, Specification, by_parameter, specify
@@ -87,6 +88,12 @@ def populations(specification: Specification) -> list[Population]:
             Population(parameter.name, column, parameter.bounds[0], parameter.bounds[1], root, parameter.density)
         )
     return found
+
+
+def space_of(specification: Specification) -> Records:
+    """The populations, as compiled code reads them."""
+    rows = [(p.column, p.low, p.high, 0, p.root, *p.prior.terms()) for p in populations(specification)]
+    return np.array(rows, FREE_PARAMETER)
 
 
 def describe_populations(specification: Specification) -> str:

@@ -11,11 +11,10 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.learning.convergence import diagnose, shortfall
-from rlmem.learning.hierarchical.populations import populations
+from rlmem.learning.hierarchical.populations import space_of
 from rlmem.learning.hierarchical.sampler.chain import Chain, Draws, Tuning
 from rlmem.learning.hierarchical.sampler.tuning import retrained, untrained, used_entries
 from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.kernel.space import FREE_PARAMETER
 from rlmem.learning.task.batch import Batch
 
 WINDOWS = (0.06, 0.06, 0.13, 0.25, 0.5)  # shares of the warm-up, after each of which the moves are tuned anew
@@ -124,8 +123,7 @@ def sample(
     watch: Watcher | None = None,
 ) -> Posterior:
     """Sample one cell, with a chain for each generator. The draws do not depend on `jobs`."""
-    rows = [(p.column, p.low, p.high, 0, p.root, *p.prior.terms()) for p in populations(engine.specification)]
-    space, k = np.array(rows, FREE_PARAMETER), len(rows)
+    space, k = space_of(engine.specification), len(engine.specification.free)
     size, most_kept = len(batch.sizes), max(DRAWS_KEPT, sampling.iterations // sampling.thin)
     if sampling.chains * most_kept * size * (len(engine.specification.names) + 1) > MOST_VALUES:
         raise RlmemError(f"The draws for {size:,} people would not fit in memory. Use fewer chains, or raise thin.")

@@ -35,18 +35,18 @@ def curves(fit: Result, measure: str = "rate") -> list[Panel]:
 
 
 def criteria(fit: Result) -> list[Panel]:
-    """For each cell of a comparison, every model's DIC above the lowest, with twice its Monte Carlo error."""
+    """For each cell of a comparison, every model's criterion above the lowest, with twice its Monte Carlo error."""
     winners, panels = _detail(fit, "winners", "compare_learning of hierarchical fits"), []
-    models = fit.table["model"].nunique()
+    models, criterion = fit.table["model"].nunique(), "marginal" if "marginal" in fit.table else "dic"
     for index, cell in enumerate(winners["cell"]):
         rows = fit.table.iloc[index * models : (index + 1) * models]
-        above, error = rows["dic_difference"], 2 * rows["dic_mcse"]
+        above, error = rows[f"{criterion}_difference"], 2 * rows[f"{criterion}_mcse"]
         forest = pd.DataFrame({"x": above, "low": above - error, "high": above + error, "filled": rows["converged"]})
         panels.append(
             Panel(
                 [Layer("forest", forest.assign(y=range(models)))],
                 title=cell if rows["converged"].all() else f"{cell} (hollow: not converged)",
-                x_label="DIC above the lowest",
+                x_label=f"{'Marginal deviance' if criterion == 'marginal' else 'DIC'} above the lowest",
                 y_ticks=list(rows["model"]),
                 x_reference=0.0,
             )

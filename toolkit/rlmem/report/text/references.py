@@ -39,6 +39,9 @@ REFERENCES = [
     Reference("McGraw", "McGraw & Wong", "McGraw, K. O., & Wong, S. P.", 1996,
               "Forming inferences about some intraclass correlation coefficients",
               "Psychological Methods, 1", "(1), 30–46"),
+    Reference("bridge sampling", "Meng & Wong", "Meng, X.-L., & Wong, W. H.", 1996,
+              "Simulating ratios of normalizing constants via a simple identity: A theoretical exploration",
+              "Statistica Sinica, 6", "(4), 831–860"),
     Reference("Nakagawa", "Nakagawa et al.", "Nakagawa, S., Johnson, P. C. D., & Schielzeth, H.", 2017,
               "The coefficient of determination R² and intra-class correlation coefficient from generalized linear "
               "mixed-effects models revisited and expanded",

@@ -54,6 +54,8 @@ HEADINGS = {
     "aic": "AIC",
     "bic": "BIC",
     "dic": "DIC",
+    "marginal_difference": "Above the lowest",
+    "marginal_mcse": "Its MCSE",
     "waic": "WAIC",
     "pv": "pV",
     "hdi": "95% HDI",
@@ -206,6 +208,9 @@ def _interval(low: str, high: str, *values: float) -> str:
 def _narrowed(table: pd.DataFrame) -> pd.DataFrame:
     """A posterior's table, without the columns that only the files have room for."""
     table = table.drop(columns=LEFT_FOR_CSV, errors="ignore")
+    if "marginal" in table:
+        table = table.drop(columns=["pv", "dic_mcse", "waic_difference", "waic_difference_se"], errors="ignore")
+        table = table.rename(columns={"marginal": "marginal_deviance"})
     return table.drop(columns="mean_probability", errors="ignore") if {"dic", "weight"} <= set(table) else table
 
 
@@ -252,6 +257,8 @@ def _cells(name: str, column: pd.Series, name_of: Callable[[object], str], scale
         name not in MEASURED and (values[np.isfinite(values)] % 1 == 0).all()
     ):
         texts = ["" if np.isnan(number) else f"{number:.0f}" for number in values]
+    elif scale.posterior and name.startswith("marginal"):
+        texts = [format_number(number, 1) for number in values]
     else:
         decimals = 2 if np.nanmax(np.abs(values), initial=0) >= 100 else 3
         texts = [format_number(number, decimals) for number in values]

@@ -48,8 +48,8 @@ def to_logit(u: Any) -> Any:
 
 
 @lean
-def from_logit(logit: float) -> float:
-    return logit / math.sqrt(1.25 + math.sqrt(1.5625 + 0.25 * logit * logit))
+def from_logit(logit: Any) -> Any:
+    return logit / np.sqrt(1.25 + np.sqrt(1.5625 + 0.25 * logit * logit))
 
 
 @lean
