@@ -31,7 +31,7 @@ SAMPLING = {"method": "hierarchical", "chains": 2, "iterations": 3000, "max_iter
 def simulated(task: str, model: str, seed: int) -> pd.DataFrame:
     random = np.random.default_rng([seed, list(TASKS).index(task), list(RATES).index(model)])
     people = pd.DataFrame({"id": range(PEOPLE)})
-    people["beta"], people["sigma"] = random.lognormal(np.log([0.15, 4]), 0.4, (PEOPLE, 2)).T
+    people["beta"], people["sigma"] = random.uniform([0.05, 2], [0.25, 7], (PEOPLE, 2)).T
     for name in RATES[model]:
         # Pearce-Hall's rate is a product, so its factors are larger.
         mean = random.uniform(0.2, 0.7) ** (0.5 if name in ("kappa", "initial_associability") else 1)

@@ -112,7 +112,7 @@ def test_the_generating_model_wins_each_cell(fits):
     mixed = rlmem.winning_models(fits, models={"young": "kalman"})
     assert list(mixed.details["participants"].model) == ["td"] * 6 + ["kalman"] * 6
     assert list(mixed.details["differences"].parameter) == ["error_variance"]
-    assert 'though "td" has the lowest DIC' in mixed.notes[-1]
+    assert 'though "td" has the lowest marginal deviance' in mixed.notes[-1]
 
 
 def test_an_unconverged_fit_says_so_everywhere_and_wins_nothing(fits, unfinished):

@@ -122,7 +122,7 @@ def test_dic_and_its_error_for_a_chi_square_deviance(dynamic):
 def test_a_comparison_pairs_people_and_follows_from_the_fits(estimates, standard):
     as_text = estimates.astype({"id": str})  # which puts 10 before 8
     fits = {"td": standard, "rstd": rlmem.fit_learning(as_text, "rstd", ESTIMATION, by="age", **SHORT)}
-    comparison = rlmem.compare_learning(fits)
+    comparison = rlmem.compare_learning(fits, criterion="dic")
     for age, rows in comparison.table.groupby("age"):
         dic = np.array([fit.details["cells"].set_index("age").dic[age] for fit in fits.values()])
         assert list(rows.dic_difference) == pytest.approx(dic - dic.min())

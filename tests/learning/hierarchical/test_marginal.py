@@ -26,6 +26,16 @@ def test_a_scale_has_the_marginal_likelihood_that_quadrature_gives():
     assert_marginal(fit, np.prod([stats.norm.pdf(guess, 50, sds).mean(axis=1) for guess in guesses], axis=0).mean())
 
 
+def test_a_kalman_filter_has_the_marginal_likelihood_of_draws_from_its_prior():
+    guesses, random, size = np.array([62.0, 80, 72]), np.random.default_rng(1), 300_000
+    first = pd.DataFrame({"id": range(3), "trial": 1, "guess": 50.0, "points": 90.0})
+    trials = pd.concat([first, first.assign(trial=2, guess=guesses)])
+    fit = rlmem.fit_learning(trials, "kalman", TASK, bounds={"sigma": 3, "initial_variance": [0, 5]}, **QUICK)
+    variances = random.uniform(0, 5, size) * np.abs(random.standard_cauchy((3, size)))
+    second = stats.norm.pdf(guesses[:, None], 50 + 40 * variances / (variances + 1), 3)
+    assert_marginal(fit, stats.norm.pdf(0, 0, 3) ** 3 * second.prod(axis=0).mean())
+
+
 def test_a_ridge_under_a_truncated_prior_has_the_marginal_likelihood_of_draws_from_that_prior():
     """Second estimates reveal only kappa x A, and nothing about eta."""
     guesses, random, size = np.array([62.0, 70, 66]), np.random.default_rng(1), 300_000

@@ -167,3 +167,21 @@ def test_a_parameter_that_does_nothing_is_named(data):
 def test_bad_effects_are_refused(data, effects, changes, message):
     with pytest.raises(rlmem.RlmemError, match=message):
         fitted(data.assign(**changes), effects)
+
+
+def test_recovery_simulates_studies_from_the_fitted_populations(data, by_age):
+    recovery = rlmem.simulate_recovery({"age": by_age, "none": fitted(data, {})}, people=2 * PEOPLE, jobs=1)
+    assert rlmem.model_recovery(recovery).summary["n"] == 4
+    gain = (recovery.table.bic_none - recovery.table.bic_age).groupby(recovery.table.generating).mean()
+    assert gain["age"] > 0 > gain["none"]
+    slope = by_age.table.set_index("term").loc["alpha.age"]
+    own = recovery.table[recovery.table.generating == "age"]
+    assert own["true_alpha.age"].tolist() == [slope.estimate] * 2
+    assert own["fitted_alpha.age"].to_numpy() == pytest.approx(slope.estimate, abs=3 * slope.se)
+    people = rlmem.parameter_recovery(recovery.details["participants"]).table.set_index("term")
+    assert people.r["age.alpha"] > 0.7
+
+
+def test_recovery_plays_parameters_that_change_within_people(within):
+    row, effect = rlmem.simulate_recovery([within], people=1).table.iloc[0], within.table.set_index("term").se
+    assert row["fitted_alpha.stakesup"] == pytest.approx(row["true_alpha.stakesup"], abs=3 * effect["alpha.stakesup"])

@@ -18,8 +18,7 @@ from rlmem.learning.hierarchical.criteria import Criterion
 from rlmem.learning.learning_fit import Fits, LearningFit, fingerprints, named_fits
 from rlmem.learning.map.curvature import log_evidence
 from rlmem.learning.map.parts import MOST_FOLDS, held_out_loglik
-from rlmem.learning.population.comparison import compare_populations
-from rlmem.learning.population.population_fit import PopulationFit
+from rlmem.learning.population.comparison import compare_populations, mixed_fits
 from rlmem.learning.task.labels import Labels
 
 CRITERIA = ("bic", "aic")
@@ -83,8 +82,8 @@ def compare_learning(
     named = named_fits(fits)
     if len(named) < 2:
         raise RlmemError("fits must hold at least two fits to compare.")
-    hierarchies, is_mixed = hierarchical_fits(named), any(isinstance(fit, PopulationFit) for fit in named.values())
-    if (hierarchies or is_mixed) and (evidence is not None or held_out is not None):
+    hierarchies, mixed = hierarchical_fits(named), mixed_fits(named)
+    if (hierarchies or mixed) and (evidence is not None or held_out is not None):
         raise RlmemError('evidence and held_out need fits with method="map". Remove them.')
     if hierarchies:
         return compare_hierarchies(hierarchies, criterion or "marginal")
@@ -92,8 +91,8 @@ def compare_learning(
         raise RlmemError('criterion needs fits with method="hierarchical". Remove it.')
     names, first = list(named), next(iter(named.values()))
     rows = {name: _matching_people(name, fit, names[0], first) for name, fit in named.items()}
-    if is_mixed:
-        return compare_populations(named, rows)
+    if mixed:
+        return compare_populations(mixed, rows)
     scores = {
         measure: np.column_stack([named[name].details["participants"][measure][rows[name]] for name in names])
         for measure in CRITERIA

@@ -16,6 +16,7 @@ from rlmem.core.wording import count
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.hierarchical.criteria import assess_cell
 from rlmem.learning.hierarchical.hierarchical_fit import HierarchicalFit
+from rlmem.learning.hierarchical.marginal import marginal_likelihood
 from rlmem.learning.hierarchical.populations import populations
 from rlmem.learning.hierarchical.sampling import sample
 from rlmem.learning.models.parameter_tables import parameter_columns
@@ -63,6 +64,8 @@ def recover_groups(
             posterior = sample(engine, batch, sampling, generators)
             criteria = assess_cell(engine, batch, posterior).criteria
             row |= {f"dic_{name}": criteria["dic"], f"waic_{name}": criteria["waic"]}
+            if len(engines) > 1:
+                row[f"marginal_{name}"] = marginal_likelihood(engine, batch, posterior, generators[0]).deviance
             row["converged"] &= posterior.converged
             if name == generating:
                 found = {

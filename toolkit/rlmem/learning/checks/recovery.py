@@ -14,6 +14,7 @@ from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
 from rlmem.core.wording import count
 from rlmem.learning.checks.group_recovery import recover_groups
+from rlmem.learning.checks.population_recovery import recover_populations
 from rlmem.learning.checks.simulate import Simulator, schedule_for
 from rlmem.learning.hierarchical.compare_cells import hierarchical_fits
 from rlmem.learning.learning_fit import Fits, LearningFit, named_fits
@@ -22,7 +23,7 @@ from rlmem.learning.map.search import Search
 from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.parameter_tables import beyond_bounds, parameter_columns
 from rlmem.learning.models.specification import by_parameter
-from rlmem.learning.population.population_fit import PopulationFit
+from rlmem.learning.population.comparison import mixed_fits
 from rlmem.learning.task.task import number_pair
 
 DEFAULT_STARTS = 5
@@ -68,14 +69,15 @@ def simulate_recovery(
         `fitted_<parameter>` for the generating one, `ai` included. `details["ranges"]`: the ranges drawn from.
 
         Hierarchical fits are recovered in whole groups, which take the real cells' schedules in turn until they hold
-        `people`. A row of `table` is then a group, with `dic_<model>`, `waic_<model>`, and the true and fitted mean or
-        scale of each parameter, to which `ranges` applies. `details["participants"]` has its people.
+        `people`. A row of `table` is then a group, with `marginal_<model>`, `dic_<model>`, `waic_<model>`, and the true
+        and fitted mean or scale of each parameter, to which `ranges` applies. `details["participants"]` has its people.
+
+        Mixed fits are recovered in whole studies like the real one, until those hold `people`. A row of `table` is then
+        a study, with the true and fitted value of each term, and `details["participants"]` has its people.
     """
     named = named_fits(fits)
     first_name, first = next(iter(named.items()))
     for name, fit in named.items():
-        if isinstance(fit, PopulationFit):
-            raise RlmemError(f'"{name}" has method="mixed", which recovery does not run. Pass a fit with method="map".')
         if fit.trials.task != first.trials.task:
             raise RlmemError(f'"{first_name}" and "{name}" were fitted with different tasks. Recovery needs one task.')
         if set(fit.specification.model.responses) != set(first.specification.model.responses):
@@ -83,6 +85,10 @@ def simulate_recovery(
     specifications = [fit.specification for fit in named.values()]
     trials = with_named_columns(first.trials, specifications) if data is None else schedule_for(data, specifications)
     simulators = {name: Simulator.of(fit.specification, trials) for name, fit in named.items()}
+    if mixed := mixed_fits(named):
+        if data is not None or ranges or starts is not None:
+            raise RlmemError("Mixed fits are recovered from their own populations. Remove data, ranges and starts.")
+        return recover_populations(mixed, simulators, people, seed, jobs)
     if hierarchies := hierarchical_fits(named):
         if starts is not None:
             raise RlmemError("starts has no effect on hierarchical fits, since nothing is searched. Remove it.")

@@ -38,11 +38,12 @@ class HierarchicalFit(LearningFit):
 
     cells: tuple[FittedCell, ...]
     sampling: Sampling
+    seed: int
 
     @cached_property
     def marginals(self) -> dict[str, Marginal]:
         """For each cell, by its name. They are worked out only if a comparison asks for them."""
-        engine, seed = self.engine, self.summary["seed"]
+        engine, seed = self.engine, self.seed
 
         def of_cell(fitted: FittedCell) -> Marginal:
             batch, _ = self.trials.batch.take(fitted.cell.members)
@@ -187,6 +188,7 @@ def fit_hierarchy(
         estimates=estimates,
         cells=tuple(fitted),
         sampling=sampling,
+        seed=seed,
     )
 
 

@@ -99,7 +99,9 @@ class _Cell:
         self.engine, self.batch, self.posterior, self.generator = engine, batch, posterior, generator
         self.space, groups = space_of(engine.specification), populations(engine.specification)
         self.used = np.array([(True, not group.root) for group in groups]).ravel()
+        # The sampler leaves out these constants, of the priors and of each person's half-Cauchy densities.
         self.log_normaliser = sum(math.log(g.high - g.low) - g.prior.log_mass(g.low, g.high) for g in groups)
+        self.log_normaliser += math.log(2 / math.pi) * len(batch.sizes) * np.count_nonzero(self.space["root"])
         self.results = np.column_stack([engine.specification.at_lower_bounds(len(batch.sizes)), batch.responses * 0.0])
         self.code = compiled(variant(_log_joints, (people, machine_code, space, state)), LOG_JOINTS)
 

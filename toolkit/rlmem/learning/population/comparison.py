@@ -16,12 +16,19 @@ from rlmem.learning.population.population_fit import PopulationFit
 UNDECIDED = "undecided"
 
 
-def compare_populations(fits: Mapping[str, LearningFit], rows: Mapping[str, Integers]) -> Result:
+def mixed_fits(named: Mapping[str, LearningFit]) -> dict[str, PopulationFit]:
+    """The fits, if they are mixed; nothing if none is."""
+    found = {name: fit for name, fit in named.items() if isinstance(fit, PopulationFit)}
+    if found and (others := [name for name in named if name not in found]):
+        raise RlmemError(
+            f'"{next(iter(found))}" has method="mixed" and "{others[0]}" has not. Use one method for all fits.'
+        )
+    return found
+
+
+def compare_populations(fits: Mapping[str, PopulationFit], rows: Mapping[str, Integers]) -> Result:
     """See `compare_learning`. `rows` has each fit's row for each of the first one's people."""
     names, first = list(fits), next(iter(fits.values()))
-    mixed = [name for name in names if isinstance(fits[name], PopulationFit)]
-    if others := [name for name in names if name not in mixed]:
-        raise RlmemError(f'"{mixed[0]}" has method="mixed" and "{others[0]}" has not. Use one method for all fits.')
     keys = ["parameters", "loglik", "loglik_mcse", "aic", "bic", "converged"]
     table = pd.DataFrame([{"model": name, **{key: fit.summary[key] for key in keys}} for name, fit in fits.items()])
     each = pd.DataFrame({name: fit.details["participants"].loglik.to_numpy()[rows[name]] for name, fit in fits.items()})

@@ -84,7 +84,7 @@ def recovered_models(
     if not groups:
         return _only_with_full(["model", "wins", "confidence"])
     simulated = _simulated_groups(fits, groups, seed, jobs)
-    recovery = rlmem.model_recovery(simulated)
+    recovery = rlmem.model_recovery(simulated, criterion="dic")
     winner = simulated.table[[f"dic_{name}" for name in fits]].idxmin(axis=1).str.removeprefix("dic_")
     right = (winner == simulated.table.generating).groupby(winner)
     table = pd.DataFrame({"wins": right.size(), "confidence": right.mean()}).reindex(list(fits)).fillna({"wins": 0})
