@@ -103,12 +103,13 @@ nav:
           - reference/studies.md
   - Methods:
       - Learning models: methods-learning.md
+      - Learning and memory together: methods-learning-memory.md
       - Mixed models: methods-mixed.md
       - Other analyses: methods-classical.md
       - references.md
   - Validation:
       - Learning models: validation-learning.md
-      # - Learning and memory together: validation-learning-memory.md
+      - Learning and memory together: validation-learning-memory.md
       - Mixed models: validation-mixed.md
       - Other analyses: validation-classical.md
       - Rosenbaum et al. (2022): rosenbaum2022.md
