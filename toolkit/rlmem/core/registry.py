@@ -17,7 +17,7 @@ from rlmem.core.errors import require_choice
 from rlmem.core.id_names import names_people
 from rlmem.core.participants import people_among
 from rlmem.core.result import Result, Scalar
-from rlmem.core.shrinkage import SHRUNK_WITHIN, refuse_test_between_cells
+from rlmem.core.shrinkage import may_be_shrunken, refuse_test_between_cells
 from rlmem.core.suspects import refuse_codes
 
 Function = TypeVar("Function", bound=Callable[..., Result])
@@ -138,8 +138,7 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
             entry.require_settings(arguments)
             if isinstance(data := arguments.get("data"), pd.DataFrame) and data.attrs:
                 refuse_codes(data, [*entry.named_columns(arguments), *_words_in(arguments.get("formula"))])
-            if isinstance(data, pd.DataFrame) and SHRUNK_WITHIN in data and entry.tests:
-                _refuse_shrunken(entry, data, arguments)
+            refuse_shrunken(entry, arguments)
             result = function(*positional, **named)
             fits = [fit for key in RESULT_ARGUMENTS for fit in _results_in(arguments.get(key))]
             ids = [*result.id_columns, *(entry.participant_columns(arguments) or _crowded_groupings(arguments))]
@@ -154,7 +153,10 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
     return register
 
 
-def _refuse_shrunken(entry: Analysis, data: pd.DataFrame, arguments: Mapping[str, Any]) -> None:
+def refuse_shrunken(entry: Analysis, arguments: Mapping[str, Any]) -> None:
+    data = arguments.get("data")
+    if not (entry.tests and isinstance(data, pd.DataFrame) and may_be_shrunken(data)):
+        return
     held, formula = _names_in(arguments, ("by", "covariates")), arguments.get("formula")
     named = [
         name for name in entry.named_columns(arguments) if name not in (*held, *entry.participant_columns(arguments))

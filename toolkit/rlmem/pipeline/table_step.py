@@ -14,6 +14,7 @@ from rlmem.core.own_result import as_table
 from rlmem.core.problems import BlockedError
 from rlmem.core.registry import settings_taken
 from rlmem.core.result import Result
+from rlmem.core.shrinkage import remember_derived, remember_shrunken
 from rlmem.core.suspects import Suspect, suspects_of, with_suspects
 from rlmem.core.wording import count
 from rlmem.data.join import Match, join
@@ -125,6 +126,8 @@ class Draft:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.joins: list[Result] = []
+        if work.sources:  # a repetition has none, and its estimates are not the real ones
+            remember_shrunken(data)
 
     @staticmethod
     def of(address: str, work: Work) -> "Draft":
@@ -224,6 +227,8 @@ class Draft:
         else:
             values = self._evaluated(expression)
             self._inherit(column, expression, values)
+            if self.work.sources:
+                remember_derived(values, self.data, expression_columns(expression))
             self.data = with_columns(self.data, {column: values})
             self.pending.discard(column)
 

@@ -13,7 +13,7 @@ from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.result import Scalar
 from rlmem.core.seeds import DEFAULT_SEED, stream
-from rlmem.core.shrinkage import SHRUNK_WITHIN
+from rlmem.core.shrinkage import SHRUNK_WITHIN, remember_shrunken
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.convergence import LEAST_ESS, RHAT_BELOW, intervals
 from rlmem.learning.hierarchical.caveats import AT_BOUND, SHRUNKEN, bound_flags, cell_notes
@@ -228,6 +228,7 @@ def _people(
         {SHRUNK_WITHIN: within} if len(cells) > 1 else {},
         {"flag": diagnostics.flag_texts(flags), "converged": converged},
     )
+    remember_shrunken(participants)
     return estimates, {"participants": participants, "trials": _trial_table(engine, trials, output, converged)}, notes
 
 

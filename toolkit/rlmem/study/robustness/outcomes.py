@@ -12,6 +12,7 @@ from rlmem.core.console import progress_bar
 from rlmem.core.errors import RlmemError, suggest
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.problems import failure_text
+from rlmem.core.registry import refuse_shrunken
 from rlmem.core.result import P_WITH_SLOPE, Result, same_term
 from rlmem.pipeline.steps import Work
 from rlmem.report.text.curve_summary import TEST_COLUMNS
@@ -55,6 +56,7 @@ class _Waiting:
         step = specification.last
         with work.problems.at(step.place):
             arguments, _ = step.prepared(work)
+            refuse_shrunken(step.analysis, arguments)  # a worker has not met the fit
         tables = named_tables(step.arguments)
         inputs = [specification.graph.fingerprints[name] for name in step.needs]
         group = self.groups.setdefault(repr([inputs, tables, step.where]), [])
