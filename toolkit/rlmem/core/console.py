@@ -28,20 +28,22 @@ def spell_out_on_streams() -> None:
 
 
 def progress_bar(shown: bool = True) -> "Progress":
-    """A bar on standard error that vanishes when done. Logs and pipes get none."""
+    """A bar on standard error, or under a notebook's cell, that vanishes when done. Logs and pipes get none."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+    from rlmem.core.notebook_progress import NotebookProgress
+
     console = Console(file=cast(TextIO, _SpellingStream(sys.stderr or io.StringIO())))
-    watched = console.is_terminal or console.is_jupyter
-    console.quiet = not watched
     label = TextColumn("{task.description}", markup=False)  # it can hold a user's names, and so brackets
     columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    if shown and console.is_jupyter:
+        return NotebookProgress(*columns)
+    watched = shown and console.is_terminal
+    console.quiet = not watched
     # rich would otherwise send what a script prints to the terminal, even if its output goes to a file.
     redirect = sys.stdout is not None and sys.stdout.isatty()
-    return Progress(
-        *columns, console=console, transient=True, redirect_stdout=redirect, disable=not (shown and watched)
-    )
+    return Progress(*columns, console=console, transient=True, redirect_stdout=redirect, disable=not watched)
 
 
 class _SpellingStream:
