@@ -1,5 +1,6 @@
 # Fit mixed models with R's packages: Rscript fit_mixed.R CASES.json ANSWERS.json tight|default
-# A case has name, data (a CSV file), formula, family, and optionally link, reml, quadrature and ar1.
+# A case has name, data (a CSV file beside CASES.json), formula, family, and optionally link, reml, quadrature, ar1,
+# and where (the value that a column must have).
 # "tight" converges as far as R can, for comparing answers. "default" uses the papers' settings, for timing.
 suppressMessages({library(lmerTest); library(nlme); library(ordinal); library(jsonlite)})
 args <- commandArgs(TRUE)
@@ -91,7 +92,8 @@ fit_ordinal <- function(case, data) {
 
 answers <- list()
 for (case in fromJSON(args[1], simplifyVector = FALSE)) {
-  data <- read.csv(case$data)
+  data <- read.csv(file.path(dirname(args[1]), case$data))
+  for (column in names(case$where)) data <- data[data[[column]] == case$where[[column]], ]
   fit <- switch(case$family, gaussian = if (is.null(case$ar1)) fit_linear else fit_ar1, ordinal = fit_ordinal,
                 fit_generalised)
   # The first fit also loads code, so a quick one is timed again.

@@ -129,7 +129,7 @@ def fit_in_r(cases: list[Case], settings: str = "tight") -> dict[str, dict]:
         folder, listed = Path(name), []
         for number, case in enumerate(cases):
             case.data.to_csv(folder / f"{number}.csv", index=False)
-            listed.append({"name": case.name, "data": str(folder / f"{number}.csv"), **case.arguments, **case.for_r})
+            listed.append({"name": case.name, "data": f"{number}.csv", **case.arguments, **case.for_r})
         (folder / "cases.json").write_text(json.dumps(listed))
         script = Path(__file__).with_name("fit_mixed.R")
         subprocess.run([rscript, script, folder / "cases.json", folder / "answers.json", settings], check=True)

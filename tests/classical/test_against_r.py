@@ -1,3 +1,5 @@
+"""R's answers, stored by scripts/classical_reference.R."""
+
 import json
 from pathlib import Path
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from rlmem import RlmemError, compare_regressions, regression
 
@@ -52,7 +53,9 @@ def test_huge_effects_still_get_an_interval(people, noise):
     data = people.assign(y=people["age"] + noise * people["before"])
     row = regression("y ~ age", data).table.iloc[1]
     # For a huge effect only the error variance is uncertain: the limits are f2 times chi-squared(68) / 68.
-    assert_allclose([row["f2_ci_low"], row["f2_ci_high"]], row["f2"] * np.array([47.092, 92.689]) / 68, rtol=0.01)
+    assert_allclose(
+        [row["f2_ci_low"], row["f2_ci_high"]], row["f2"] * np.array(stats.chi2.interval(0.95, 68)) / 68, rtol=0.01
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The example studies against the authors' stored values, and values recomputed from their files."""
+"""The example studies against the authors' stored values, and those of scripts/examples_reference.R."""
 
 from pathlib import Path
 

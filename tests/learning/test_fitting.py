@@ -61,7 +61,9 @@ def test_a_temperature_at_its_bound_is_flagged(two_armed):
 def test_a_missed_trial_keeps_its_row_and_teaches_nothing():
     data = pd.DataFrame({"id": 1, "trial": [1, 2, 3], "key": ["A", None, "A"], "won": [1, 0, 1]})
     fit = rlmem.fit_learning(data, "td", KEYS | {"choices": ["A", "B"]}, parameters={"alpha": 0.5, "beta": 2})
-    assert (round(fit.summary["loglik"], 4), fit.summary["n"]) == (-1.1672, 2)
+    # An even choice, and then one between values of 0.75 and 0.5.
+    assert fit.summary["loglik"] == pytest.approx(math.log(0.5 / (1 + math.exp(-2 * 0.25))))
+    assert fit.summary["n"] == 2
     np.testing.assert_array_equal(fit.details["trials"][["trial", "pe"]], [[1, 0.5], [2, np.nan], [3, 0.25]])
     assert fit.summary["bic"] == pytest.approx(2 * math.log(2) - 2 * fit.summary["loglik"])
 

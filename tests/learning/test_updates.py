@@ -127,6 +127,7 @@ def test_unfit_requests_are_refused(trials, options, message):
 
 @pytest.mark.parametrize(("last", "means", "t"), [("zero", [0.5189, 0.3084], 3.631), ("drop", [0.5257, 0.3127], 3.627)])
 def test_vaghi_2017(shared, last, means, t):
+    """The values here and in the next test are from scripts/examples_reference.R."""
     folder = shared / "data/vaghi2017"
     people = trial_learning_rates(
         pd.read_csv(folder / "vortex_trials.csv"),

@@ -1,4 +1,4 @@
-"""Values from the CANlab Mediation Toolbox and an independent implementation, on published data sets.
+"""Values on published data sets, from scripts/mediation_reference.R. The weighted paths are also the CANlab toolbox's.
 
 Intervals are means of eight runs of 100,000 resamples, with a tolerance of about four SDs of one run.
 """
