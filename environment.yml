@@ -21,15 +21,21 @@ dependencies:
   - r-parameters
   - r-performance
   - r-insight
-  # Reference answers and benchmarks in scripts/.
-  - r-dplyr
-  - r-effectsize
+  # The tests read datasets from these, and from lme4 and lmerTest.
+  - r-afex
   - r-glmmtmb
   - r-jsonlite
+  - r-ordinal
+  - r-pbkrtest
+  # Reference answers and benchmarks in scripts/. The hierarchical ones also need jags and r-rjags.
+  - r-bayesfactor
+  - r-dplyr
+  - r-effectsize
+  - r-metafor
   - r-mgcv
   - r-nlme
-  - r-ordinal
   - r-ppcor
+  - r-proc
   - r-psych
   - r-sandwich
   - pip:

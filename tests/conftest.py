@@ -1,15 +1,21 @@
 """Fixtures for what a fresh clone may lack: the real data, R and a browser."""
 
+import gc
+import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from lab import make_lab
 from needs import lacking
 
 REPOSITORY = Path(__file__).parents[1]
+# Compiling and drawing make millions of objects, among which Python would otherwise keep searching for garbage.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")
@@ -38,3 +44,29 @@ def browser():
 def lab(tmp_path):
     """A small study's folder: raw files and study.toml."""
     return make_lab(tmp_path / "my lab")
+
+
+@pytest.fixture(scope="session")
+def r_dataset(tmp_path_factory):
+    """A function from the name of a dataset in scripts/r_datasets.R to its table, with R's order of levels."""
+    rscript = shutil.which("Rscript")
+    if rscript is None:
+        lacking("this dataset comes with an R package, and Rscript is not on PATH; environment.yml provides both")
+    folder = tmp_path_factory.mktemp("r_datasets")
+    export = subprocess.run([rscript, REPOSITORY / "scripts/r_datasets.R", folder], capture_output=True, check=False)
+    if export.returncode:
+        lacking(f"R could not give its datasets; environment.yml lists the packages: {export.stderr!r}")
+    levels = json.loads((folder / "levels.json").read_bytes())
+
+    def read(name):
+        factors = {column: pd.CategoricalDtype(order) for column, order in levels[name].items()}
+        return pd.read_csv(folder / f"{name}.csv", dtype=factors)
+
+    return read
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"r_dataset", "with_r"} & set(item.fixturenames):
+            item.add_marker("needs_r")

@@ -1,5 +1,3 @@
-import json
-
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -18,14 +16,6 @@ def test_anova_agrees_with_afex(rows, from_r, design):
         for column, values in expected.items():
             assert_allclose(result.table[column], values, rtol=1e-8, err_msg=f"{correction}: {column}")
     assert_allclose(result.details["sphericity"]["p_mauchly"], case["mauchly"], rtol=1e-8)
-
-
-def test_the_textbook_example_of_maxwell_and_delaney(shared):
-    folder = shared / "reference/inference"
-    result = repeated_anova(pd.read_csv(folder / "md121.csv"), "rt", participant="id", within=["angle", "noise"])
-    expected = pd.DataFrame(json.loads((folder / "expected.json").read_bytes())["rm_anova_md121"]["greenhouse_geisser"])
-    expected = expected.rename(columns={"df_num": "df1", "df_den": "df2"})[list(result.table)]
-    pd.testing.assert_frame_equal(result.table, expected, rtol=1e-7, atol=0)
 
 
 def test_two_levels_give_the_paired_t_test_whatever_the_labels_and_order(rows):

@@ -1,3 +1,5 @@
+"""R's answers, from scripts/fit_mixed.R: on simulated cases, and on the tables of Rosenbaum et al."""
+
 import json
 
 import numpy as np
@@ -13,7 +15,6 @@ MEMORY = ["", "_risky", "_agency", "_four_way", "_utility", "_probit", "_crossed
 REAL = [
     *(f"exp1_memory{variant}" for variant in MEMORY),
     *("exp2_memory", "exp2_memory_all", "exp1_accuracy", "exp1_rt", "exp1_rt_ml", "exp1_rt_ar1", "exp1_confidence"),
-    *("sleepstudy", "penicillin", "dyestuff2", "cbpp", "wine"),
 ]
 
 
@@ -53,6 +54,7 @@ def test_the_papers_z_allows_for_uncertain_variances(shared):
     ("slopes", "glmmtmb"), [("abs_pe * valence + test_pos", -7358.40), ("abs_pe + test_pos", -7359.94)]
 )
 def test_no_stop_at_lme4s_false_singular_optimum(shared, slopes, glmmtmb):
+    """The log-likelihoods are from scripts/rosenbaum_checks.R."""
     formula = f"old ~ ai * abs_pe * valence + test_pos + age + I(age^2) + fa + (1 + {slopes} | subject)"
     fit = real_case(shared, "exp1_memory_maximal", formula=formula)[0]
     assert fit.summary["converged"]

@@ -1,4 +1,4 @@
-"""Type III tests, Kenward-Roger, further families, weights, splines and codings against R."""
+"""Type III tests, Kenward-Roger, further families, weights, splines and codings, from scripts/reference_inference.R."""
 
 import json
 from pathlib import Path
@@ -11,27 +11,19 @@ import rlmem
 from after_fitting import table
 
 SIMULATED = json.loads(Path(__file__).with_name("r_answers.json").read_text())
-REAL = [
-    *("type3_f_ham", "type3_lrt_obk", "type3_wald_verbagg", "kr_beets", "kr_carrots", "gamma_fhch"),
-    *("negbin_salamanders", "beta_sk2011", "weights_stroop_means"),
-]
-
-
-def assert_same_table(fit, expected, loglik):
-    assert fit.summary["converged"]
-    assert fit.summary["loglik"] == pytest.approx(loglik, abs=0.01)
-    assert fit.table["term"].tolist() == list(expected["term"])
-    assert (np.abs(fit.table["estimate"] - expected["estimate"]) < 0.02 * fit.table["se"]).all()
-    assert fit.table["se"].tolist() == pytest.approx(list(expected["se"]), rel=0.01)
-    if expected.get("df") is not None:
-        assert fit.table["df"].tolist() == pytest.approx(list(expected["df"]), rel=0.01)
 
 
 @pytest.mark.parametrize("name", SIMULATED)
 def test_simulated_cases(name):
     case = SIMULATED[name]
     fit = rlmem.mixed_model(data=table(), **{"inference": "classic"} | case["arguments"])
-    assert_same_table(fit, case | {"term": case["terms"]}, case["loglik"])
+    assert fit.summary["converged"]
+    assert fit.summary["loglik"] == pytest.approx(case["loglik"], abs=0.01)
+    assert fit.table["term"].tolist() == case["terms"]
+    assert (np.abs(fit.table["estimate"] - case["estimate"]) < 0.02 * fit.table["se"]).all()
+    assert fit.table["se"].tolist() == pytest.approx(case["se"], rel=0.01)
+    if case.get("df") is not None:
+        assert fit.table["df"].tolist() == pytest.approx(case["df"], rel=0.01)
     if case.get("dispersion"):
         assert fit.summary[fit.model.family.dispersions[0]] == pytest.approx(case["dispersion"], rel=0.01)
     if "anova" in case:
@@ -39,25 +31,6 @@ def test_simulated_cases(name):
         assert ours["term"].tolist() == case["anova"]["term"]
         for column in ("statistic", "df_term", "df"):
             assert ours[column].tolist() == pytest.approx(case["anova"][column], rel=0.01)
-
-
-@pytest.mark.parametrize("name", REAL)
-def test_real_cases(shared, name):
-    folder = shared / "reference" / "inference"
-    case = next(case for case in json.loads((folder / "cases.json").read_text()) if case["name"] == name)
-    options, answer = case["options"], json.loads((folder / "expected.json").read_text())[name]
-    data, feature = pd.read_csv(folder / case["csv"]), options.pop("feature")
-    for column, levels in options.pop("levels").items():
-        data[column] = pd.Categorical(data[column], levels)
-    inference = feature if feature == "kenward_roger" else "classic"
-    fit = rlmem.mixed_model(case["formula"], data, inference=inference, **options)
-    assert_same_table(fit, pd.DataFrame(answer["coefficients"]), answer["loglik"])
-    if "anova" in answer:
-        expected = pd.DataFrame(answer["anova"]).query("term != '(Intercept)'")
-        for each in (fit, fit.refit(contrasts="treatment")):
-            ours = rlmem.anova(each, test="lrt" if feature == "type3_lrt" else "wald").table
-            assert ours["statistic"].tolist() == pytest.approx(expected["statistic"].tolist(), rel=0.01)
-            assert ours["p"].tolist() == pytest.approx(expected["p"].tolist(), rel=0.01)
 
 
 def test_a_spline_is_straight_beyond_its_outer_knots_and_keeps_them_for_new_rows():
