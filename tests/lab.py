@@ -13,6 +13,7 @@ from rlmem.report.analyses import find_analysis
 NAMES = ["anna", "boris", "chen", "dara", "emil", "fatima", "gus", "hana", "ivo", "jun", "kofi", "lea"]
 STUDY = """
 title = "Our study"
+corrected = false
 
 [tables]
 learning = "raw/learning_*.csv"
@@ -67,6 +68,11 @@ def make_lab(folder):
     lab_trials()[["id", "trial", "old", "rt"]].to_csv(folder / "raw" / "memory.csv", index=False)
     (folder / "study.toml").write_text(STUDY, encoding="utf-8")
     return folder
+
+
+def with_correction(lab):
+    """Turn the default back on. Correcting the model takes ten times as long as the rest of the study."""
+    edit(lab / "study.toml", "corrected = false\n", "")
 
 
 def edit(file, old, new):

@@ -91,12 +91,13 @@ def test_bootstraps_give_the_local_numbers(dask):
 
 
 def test_checks_by_refitting_give_the_local_numbers(dask):
-    learning = rlmem.fit_learning(lab_trials(), "rstd", TASK, starts=3)
-    memory = lab_trials()[["id", "trial", "old"]]
+    trials = lab_trials(30)
+    learning = rlmem.fit_learning(trials, "td", TASK, starts=3)
+    memory = trials[["id", "trial", "old"]]
     fit = rlmem.pipeline_model(
-        "old ~ ai * size + (1 | id)", memory, learning, columns={"size": "abs(pe)"}, family="binomial"
+        "old ~ alpha * size + (1 | id)", memory, learning, columns={"size": "abs(pe)"}, family="binomial"
     )
-    same_here_and_there(dask, lambda: rlmem.permutation_test(fit, "ai", permutations=59, jobs=1))
+    same_here_and_there(dask, lambda: rlmem.permutation_test(fit, "alpha", permutations=59, jobs=1))
     same_here_and_there(dask, lambda: rlmem.influence(fit, jobs=1))
     same_here_and_there(dask, lambda: rlmem.parameter_uncertainty(fit, draws=30, jobs=1))
     same_here_and_there(dask, lambda: rlmem.power(fit, simulations=60, jobs=1))

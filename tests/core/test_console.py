@@ -11,7 +11,7 @@ import rlmem
 from rlmem.core.console import printable, progress_bar, spell_out_on_streams
 
 each_encoding = pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
-STUDY = 'title = "Δ 記"\ntables.d = "d.csv"\nanalyses.t = {{ kind = "t_test", data = "d", columns = "{}" }}\n'
+STUDY = 'title = "Δ 記"\ntables.d = "d.csv"\nanalyses.t = {{ kind = "describe", data = "d", columns = "{}" }}\n'
 
 
 def narrow(monkeypatch, name, encoding):

@@ -8,6 +8,7 @@ import rlmem
 from short_chains import shortened
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+pytestmark = pytest.mark.whole_example
 
 
 def test_eight_models_of_bandit_choices(shared, tmp_path):
@@ -25,6 +26,6 @@ def test_four_models_of_predictions_by_age(shared, tmp_path):
     assert list(report["td"].details["cells"].participants) == [33, 29, 32, 35]
     assert report["td"].summary["n"] == 51_598 - 2 * 129
     assert len(report["comparison"].table) == 16
-    # The slopes of updates on errors measure nearly the same thing.
+    # The slopes of updates on errors (scripts/examples_reference.R) measure nearly the same thing.
     rates = report["td"].details["participants"].groupby("age", observed=True).alpha.median()
     assert list(rates) == pytest.approx([0.7345, 0.8449, 0.8381, 0.7881], abs=0.08)

@@ -1,4 +1,4 @@
-"""Example studies on data that the toolkit was not built around. Expected values are the authors' and lme4's."""
+"""Example studies on other labs' data. Expected values are the authors', or from scripts/examples_reference.R."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import pytest
 import rlmem
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+pytestmark = pytest.mark.whole_example
 
 
 def run(name, shared):

@@ -1,4 +1,7 @@
-"""Published models, written as a user would, against their authors' stored values and independent calculations."""
+"""Published models, written as a user would, against their authors' stored values and closed forms.
+
+The values for Noh et al. are from scripts/examples_reference.R.
+"""
 
 import importlib
 from pathlib import Path
@@ -40,6 +43,7 @@ def test_stickiness_with_missed_trials_and_then_memory(shared):
     np.testing.assert_allclose(memory.table.estimate, [1.70782, 0.02319, -0.06638], atol=1e-4)
 
 
+@pytest.mark.whole_example
 def test_the_two_step_study(shared, tmp_path):
     source, some = shared / "data/nussenbaum2020_twostep", [f"sub{number}" for number in range(100, 112)]
     (tmp_path / "online_mat_files").mkdir()
@@ -60,6 +64,7 @@ def test_the_pavlovian_model_and_the_stored_selection(shared, example):
     trials = script.included_trials(folder)
     theirs = script.their_fits(folder, trials)
     stored = rlmem.fit_learning(trials, script.fixed_weight, script.TASK, parameters=theirs)
+    # This sum and the selection below are in the authors' results1.mat.
     assert stored.summary["loglik"] == pytest.approx(-9852.9514, abs=1e-4)
     ours = rlmem.fit_learning(trials[trials["sub"].isin(theirs["sub"][:6])], script.fixed_weight, script.TASK)
     assert (people(ours).loglik > theirs.loglik[:6] - 1e-6).all()

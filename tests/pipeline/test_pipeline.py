@@ -25,6 +25,7 @@ TASK = {
 PEOPLE, TRIALS = 12, 40
 FORMULA, COLUMNS = "rating ~ ai * size + age + (1 | id)", {"size": "scale(abs(pe))"}
 STUDY = """
+corrected = false
 [tables]
 learning = "learning.csv"
 memory = "memory.csv"
@@ -234,7 +235,8 @@ def test_estimates_in_blocks_with_lures_and_a_rule_on_ids(ids):
 def test_the_example_fits_the_papers_model_and_names_only_what_exists(shared, tmp_path):
     example, data = Path(__file__).parents[2] / "examples/rosenbaum2022_checks.toml", shared / "data/rosenbaum2022"
     assert rlmem.check_study(example, data=data).summary["problems"] == 0
-    (tmp_path / "model.toml").write_text(example.read_text("utf-8").partition("[analyses.permuted]")[0], "utf-8")
+    model = example.read_text("utf-8").partition("[analyses.permuted]")[0]
+    (tmp_path / "model.toml").write_text(f"corrected = false\n{model}", "utf-8")
     fit = rlmem.run_study(tmp_path / "model.toml", data=data, jobs=1)["memory"]
     assert fit.table.statistic.iloc[-1] == pytest.approx(3.45, abs=0.005)
 

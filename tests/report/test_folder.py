@@ -16,7 +16,7 @@ from rlmem.report import swap
 
 STUDY = """
 title = "Scores"
-manuscript = true
+manuscript = false
 tables.scores = "scores.csv"
 [analyses.mean]
 kind = "t_test"
@@ -54,6 +54,11 @@ def run(study="study.toml", out="out", **settings):
     return {name: content for name, content in contents(Path(out)).items() if not name.startswith("earlier/")}
 
 
+def with_manuscript():
+    """As `save_report` always writes one."""
+    edit(Path("study.toml"), "manuscript = false", "manuscript = true")
+
+
 def kept():
     return [contents(folder) for folder in sorted(Path("out/earlier").glob("*"))]
 
@@ -75,6 +80,7 @@ def lock(monkeypatch, name, times):
 
 
 def test_repeating_and_revising_a_study_leaves_no_copies(study, capsys):
+    with_manuscript()
     assert run() == run()
     for file, old, new in [(study, '"y"', '"x"'), (study, "Scores", "Marks"), (Path("own.py"), "(size)", "(size) + 1")]:
         edit(file, old, new)
@@ -86,6 +92,7 @@ def test_repeating_and_revising_a_study_leaves_no_copies(study, capsys):
 
 
 def test_an_edited_output_is_kept_and_a_file_of_the_users_stays(capsys):
+    with_manuscript()
     first = run()
     Path("out/manuscript/tables.docx").write_bytes(b"An afternoon of edits.")
     Path("out/manuscript/draft.docx").write_bytes(b"Mine.")
@@ -100,6 +107,7 @@ def test_an_edited_output_is_kept_and_a_file_of_the_users_stays(capsys):
     [({"robustness": True}, "--robustness"), ({"full": True}, "--full"), ({"seed": 7}, "another seed")],
 )
 def test_a_plain_run_keeps_one_that_was_not(settings, reason, capsys):
+    with_manuscript()
     first = run(**settings)
     rlmem.save_report(rlmem.load_results("out"), "out", jobs=1)
     assert run() == run(out="fresh")

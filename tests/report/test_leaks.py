@@ -6,7 +6,9 @@ import json
 import re
 import tomllib
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -14,6 +16,7 @@ import rlmem
 from lab import NAMES, contents, lab_trials
 from rlmem.report.analyses import all_analyses
 from rlmem.report.figures.building import PLOTS
+from rlmem.report.figures.canvas import drawing
 from rlmem.report.privacy import shareable
 from rlmem.report.storage import to_json
 
@@ -35,6 +38,11 @@ def study_text(ids):
     return text
 
 
+def only_svg():
+    draw = drawing.draw
+    return mock.patch.object(drawing, "draw", lambda figure, formats, stamp: draw(figure, [], stamp))
+
+
 @pytest.fixture(scope="module", params=MARKED)
 def run(request, tmp_path_factory):
     ids, folder = MARKED[request.param], tmp_path_factory.mktemp("marked")
@@ -46,7 +54,8 @@ def run(request, tmp_path_factory):
     trials[trials.code != ids[5]][["code", "trial", "old", "rt"]].to_csv(folder / "raw/memory.csv", index=False)
     (folder / "study.toml").write_text(study_text(ids), encoding="utf-8")
     (folder / "panels.py").write_text(OWN_PANEL, encoding="utf-8")
-    report = rlmem.run_study(folder / "study.toml", folder / "out", jobs=1, robustness=True)
+    with nullcontext() if request.param == "names" else only_svg():  # each plot is drawn in every format once
+        report = rlmem.run_study(folder / "study.toml", folder / "out", jobs=1, robustness=True)
     return ids, folder, report
 
 
@@ -106,7 +115,8 @@ def test_every_work_that_a_method_cites_is_in_the_references(run):
 def test_no_id_leaves_make_report(run):
     ids, folder, report = run
     results = {name: entry.result for name, entry in report.entries.items() if not name.startswith("robustness")}
-    rlmem.save_report(rlmem.make_report(results, participant=["code", "copy", "source"]), folder / "made", jobs=1)
+    with only_svg():
+        rlmem.save_report(rlmem.make_report(results, participant=["code", "copy", "source"]), folder / "made", jobs=1)
     assert {name: found for name, text in shared_texts(folder / "made").items() if (found := found_in(text, ids))} == {}
 
 

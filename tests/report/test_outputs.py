@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import append, contents, edit
+from lab import append, contents, edit, with_correction
 from rlmem.report.figures.canvas import marks
 from rlmem.report.outputs import as_csv
 
@@ -93,6 +93,7 @@ def test_nor_does_a_failure_while_drawing(lab, tmp_path, monkeypatch):
 
 
 def test_results_load_back_whole(lab, tmp_path):
+    with_correction(lab)
     append(lab / "study.toml", '[analyses.shape]\nkind = "two_lines"\ndata = "trials"\nformula = "rt ~ trial"')
     report = rlmem.run_study(lab / "study.toml", tmp_path / "out")
     loaded = rlmem.load_results(tmp_path / "out")

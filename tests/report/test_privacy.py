@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import NAMES, append, contents, edit, lab_trials
+from lab import NAMES, append, contents, edit, lab_trials, with_correction
 from rlmem.core.wording import name_values
 from rlmem.report.privacy import Mask
 
@@ -122,6 +122,7 @@ def test_no_folder_outside_the_study_reaches_the_page(lab, tmp_path, stated):
 
 
 def test_replaced_ids_do_not_stay_in_the_names_of_files(lab, tmp_path):
+    with_correction(lab)
     edit(lab / "study.toml", "[tables]", 'replace_ids = "id"\n[tables]\none = "raw/learning_chen.csv"')
     edit(lab / "study.toml", '"raw/learning_*.csv"', '{ file = "raw/learning_*.csv", file_column = "source" }')
     append(

@@ -85,12 +85,14 @@ def mutated(seed):
     study = tomllib.loads(
         STUDY.replace('model = "rstd"', 'model = "rstd"\nstarts = 1').replace("_*", "_[a-d]*") + EXTRAS
     )
+    del study["corrected"]
     spots = list(places(study))
     holder, key = spots[rng.integers(len(spots))]
     if rng.random() < 0.15:
         del holder[key]
     else:
         holder[key] = VALUES[rng.integers(len(VALUES))]
+    study["corrected"] = seed % 4 == 0  # that takes most of a run's time
     return "\n".join(f"{name} = {as_toml(part)}" for name, part in study.items())
 
 

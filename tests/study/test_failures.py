@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import append, contents, edit, stand_in
+from lab import append, contents, edit, stand_in, with_correction
 from rlmem.study.robustness import curves as robustness
 
 MISTAKES = """
@@ -34,6 +34,7 @@ def failing(lab, out, match, **settings):
 
 
 def test_everything_else_is_written_and_the_page_says_what_is_missing(lab, tmp_path):
+    with_correction(lab)
     append(lab / "study.toml", MISTAKES)
     error = failing(lab, tmp_path / "out", r"(?s)tables.nobody: where.*analyses.share: .*needs tables.nobody.*saved in")
     for report in (error.report, rlmem.load_results(tmp_path / "out")):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import append, contents, edit
+from lab import append, contents, edit, with_correction
 from rlmem.study.call_step import CallStep
 from rlmem.study.reuse import earlier_work
 
@@ -34,7 +34,7 @@ def run(lab, monkeypatch):
     """After a first run: runs the study again, and gives the names of what was fitted."""
     (lab / "mine.py").write_text(OWN)
     (lab / "factor.txt").write_text("2")
-    edit(lab / "study.toml", "[tables]", "manuscript = false\ncorrected = false\n[tables]")
+    edit(lab / "study.toml", "[tables]", "manuscript = false\n[tables]")
     append(lab / "study.toml", MORE + '[[sections]]\ntitle = "All"\nshow = ["recognition", "times"]')
     called, call = [], CallStep.call
     monkeypatch.setattr(CallStep, "call", lambda step, *rest: called.append(step.name) or call(step, *rest))
@@ -80,7 +80,7 @@ def test_a_change_refits_what_depends_on_it(lab, run, monkeypatch):
 
 
 def test_the_corrected_model_that_follows_a_plugged_in_one_is_reused_too(lab, run):
-    edit(lab / "study.toml", "corrected = false\n", "")
+    with_correction(lab)
     assert run() == ["recognition.corrected"]
     assert run() == []
     assert rlmem.load_results(lab / "out").sections[0].show == ["recognition", "recognition.corrected", "times"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import append, contents, edit, lab_trials
+from lab import append, contents, edit, lab_trials, with_correction
 
 TASK = {"participant": "id", "trial": "trial", "options": ["left", "right"], "choice": "chosen", "outcome": "points"}
 
@@ -25,6 +25,7 @@ def test_a_study_is_the_same_calls_as_a_script_and_finds_the_true_effect(lab):
 
 
 def test_outputs_are_complete_repeatable_and_leave_the_inputs_alone(lab, tmp_path):
+    with_correction(lab)
     before = contents(lab)
     for jobs in (1, 2):
         rlmem.run_study(lab / "study.toml", tmp_path / f"out{jobs}", jobs=jobs)
@@ -129,6 +130,7 @@ def test_a_summary_that_compares_with_an_absent_value_says_so(lab):
 
 
 def test_a_predictor_in_tiny_units_still_gets_its_report(lab, tmp_path):
+    with_correction(lab)
     edit(lab / "study.toml", "old ~ size * valence", "old ~ I(size / 1000)")
     report = rlmem.run_study(lab / "study.toml", tmp_path / "out")
     assert report["recognition"].table.ci_low[1] < 3000 < report["recognition"].table.ci_high[1]

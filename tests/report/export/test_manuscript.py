@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import rlmem
-from lab import NAMES, append, command, contents, lab_trials
+from lab import NAMES, append, command, contents, lab_trials, with_correction
 from rlmem.core.result import Scale
 from rlmem.report.export.blocks import TEXT_WIDTH, strips
 from rlmem.report.text import tables
@@ -117,6 +117,7 @@ def test_figures_come_as_pdf_and_svg_and_nothing_shared_has_an_id(saved):
 
 
 def test_saved_results_render_again_to_the_same_files(lab, tmp_path):
+    with_correction(lab)
     rlmem.run_study(lab / "study.toml", tmp_path / "first")
     (lab / "raw/memory.csv").unlink()
     run = command("render", tmp_path / "first/results.json", "--out", tmp_path / "again")
