@@ -103,6 +103,30 @@ BANDIT = {
 }
 
 
+def play_bandit(rate: np.ndarray, beta: np.ndarray, block: np.ndarray, random: np.random.Generator) -> pd.DataFrame:
+    """TD learners' trials, for parameters that are (people, trials)."""
+    people, trials = rate.shape
+    chances = expit(np.cumsum(random.normal(0, 0.3, (people, trials, 2)), axis=1) % 6 - 3)
+    choice, reward = np.empty((2, people, trials), dtype=int)
+    values, everyone = np.empty((people, 2)), np.arange(people)
+    for t in range(trials):
+        if t == 0 or block[t] != block[t - 1]:
+            values[:] = 0.5
+        chosen = choice[:, t] = random.random(people) < expit(beta[:, t] * (values[:, 1] - values[:, 0]))
+        at = everyone, chosen.astype(int)
+        reward[:, t] = random.random(people) < chances[:, t][at]
+        values[at] += rate[:, t] * (reward[:, t] - values[at])
+    return pd.DataFrame(
+        {
+            "id": np.repeat(everyone + 1, trials),
+            "trial": np.tile(np.arange(trials) + 1, people),
+            "block": np.tile(block, people),
+            "choice": np.array(["a", "b"])[choice.ravel()],
+            "reward": reward.ravel(),
+        }
+    )
+
+
 def bandit_study(people: int, between: str, seed: int, trials: int = 160) -> tuple[pd.DataFrame, dict[str, float]]:
     """A TD learner's trials in four blocks, and the true value of each term.
 
@@ -117,27 +141,21 @@ def bandit_study(people: int, between: str, seed: int, trials: int = 160) -> tup
     slope_sd = {"people": 0, "blocks": 0.7, "trials": 0.4}[between]
     own = random.normal([-0.7, 0.5, np.log(5)], [0.8, slope_sd, 0.4], (people, 3))
     rate, beta = expit(own[:, :1] + own[:, 1:2] * x), np.exp(own[:, 2])
-    chances = expit(np.cumsum(random.normal(0, 0.3, (people, trials, 2)), axis=1) % 6 - 3)
-    choice, reward = np.empty((2, people, trials), dtype=int)
-    values, everyone = np.empty((people, 2)), np.arange(people)
-    for t in range(trials):
-        if t == 0 or block[t] != block[t - 1]:
-            values[:] = 0.5
-        chosen = choice[:, t] = random.random(people) < expit(beta * (values[:, 1] - values[:, 0]))
-        at = everyone, chosen.astype(int)
-        reward[:, t] = random.random(people) < chances[:, t][at]
-        values[at] += rate[:, t] * (reward[:, t] - values[at])
-    data = pd.DataFrame(
-        {
-            "id": np.repeat(everyone + 1, trials),
-            "trial": np.tile(np.arange(trials) + 1, people),
-            "block": np.tile(block, people),
-            "x": x.ravel(),
-            "z": np.repeat(random.normal(size=people), trials),
-            "choice": np.array(["a", "b"])[choice.ravel()],
-            "reward": reward.ravel(),
-        }
-    )
+    data = play_bandit(rate, np.tile(beta[:, None], trials), block, random)
+    data = data.assign(x=x.ravel(), z=np.repeat(random.normal(size=people), trials))
     truth = {"alpha.(Intercept)": -0.7, "alpha.x": 0.5, "beta.(Intercept)": np.log(5), "beta.z": 0.0}
     truth |= {"SD of alpha.(Intercept)": 0.8, "SD of alpha.x": slope_sd, "SD of beta.(Intercept)": 0.4}
     return data, truth | {"reliability": 0.8 / np.hypot(0.8, slope_sd)}
+
+
+def six_conditions(people: int, seed: int) -> tuple[pd.DataFrame, dict[str, float]]:
+    """As `bandit_study`, with a rate and an inverse temperature of each person's own in each of six blocks of 40."""
+    random, block = np.random.default_rng(seed), np.arange(240) // 40
+    means = np.array([-0.7 + 0.2 * np.arange(6), np.full(6, np.log(5))])
+    own = means + random.normal(0, [[0.6], [0.3]], (people, 2, 1)) + random.normal(0, [[0.5], [0.25]], (people, 2, 6))
+    data = play_bandit(expit(own[:, 0, block]), np.exp(own[:, 1, block]), block, random)
+    truth = {}
+    for name, (first, *others) in zip(["alpha", "beta"], means, strict=True):
+        truth |= {f"{name}.(Intercept)": first}
+        truth |= {f"{name}.factor(block){at}": mean - first for at, mean in enumerate(others, 1)}
+    return data, truth

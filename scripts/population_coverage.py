@@ -14,25 +14,29 @@ import numpy as np
 import pandas as pd
 
 import rlmem
-from link_cases import BANDIT, bandit_study
+from link_cases import BANDIT, bandit_study, six_conditions
 
 # People, what the predictor changes between, and studies.
 CASES = {
-    "age_30": (30, "people", 400),
-    "blocks_30": (30, "blocks", 250),
-    "trials_30": (30, "trials", 80),
+    "age_30": (30, "people", 1000),
+    "blocks_30": (30, "blocks", 1000),
+    "trials_30": (30, "trials", 300),
+    "twelve_values": (40, "six conditions", 25),
 }
 
 
 def analysed(people: int, between: str, seed: int) -> pd.DataFrame:
-    data, truth = bandit_study(people, between, seed)
-    fit = rlmem.fit_learning(data, "td", BANDIT, method="mixed", effects={"alpha": "x", "beta": "z"}, seed=seed, jobs=1)
+    if between == "six conditions":
+        (data, truth), effects = six_conditions(people, seed), dict.fromkeys(["alpha", "beta"], "factor(block)")
+    else:
+        (data, truth), effects = bandit_study(people, between, seed), {"alpha": "x", "beta": "z"}
+    fit = rlmem.fit_learning(data, "td", BANDIT, method="mixed", effects=effects, seed=seed, jobs=1)
     sds = fit.details["random"].rename(columns={"sd": "estimate"})
     parts = [fit.table, sds.assign(term="SD of " + sds.term)]
     if "reliability" in fit.details:
         parts.append(fit.details["reliability"].rename(columns={"correlation": "estimate"}).assign(term="reliability"))
     rows = pd.concat(parts)
-    return rows.assign(true=rows.term.map(truth), converged=fit.summary["converged"])
+    return rows.assign(true=rows.term.map(truth), converged=fit.summary["converged"]).dropna(subset="true")
 
 
 def summarised(rows: pd.DataFrame) -> pd.DataFrame:
