@@ -32,6 +32,8 @@ CASES = {
     "skewed": (replace(AGED, shape="skewed"), FORMULA, 60),
     "two_peaks": (replace(AGED, shape="two_peaks"), FORMULA, 40),
     "sticky_people": (replace(AGED, stickiness=0.5), FORMULA, 40),
+    "taste_for_risk": (replace(AGED, taste_sd=1), FORMULA, 40),
+    "taste_modelled": (replace(AGED, taste_sd=1, extras=("bias:risky",)), FORMULA, 40),
 }
 
 
@@ -48,7 +50,7 @@ class DirectRecipe(Recipe):
 
 def analysed(case: Case, formula: str, seed: int, check: bool) -> pd.DataFrame:
     learning, memory = study(case, seed)
-    fit = rlmem.fit_learning(learning, "rstd", TASK, starts=3, jobs=1)
+    fit = rlmem.fit_learning(learning, "rstd", TASK, extras=case.extras, starts=3, jobs=1)
     plugged = rlmem.pipeline_model(
         formula, memory.drop(columns=["true_ai", "true_pe"]), fit, columns=COLUMNS, family=case.family
     )

@@ -34,6 +34,8 @@ class Case:
     family: Literal["gaussian", "binomial"] = "gaussian"
     shape: Literal["normal", "skewed", "two_peaks"] = "normal"
     stickiness: float = 0.0
+    taste_sd: float = 0.0  # of people's liking for the risky option, in log odds
+    extras: tuple[str, ...] = ()  # of the model that is fitted
     slope_sd: float = 0.0
     item_sd: float = 0.0
 
@@ -50,15 +52,17 @@ def deviations(case: Case, random: np.random.Generator) -> np.ndarray:
 
 
 def play(
-    rates: tuple[np.ndarray, np.ndarray], beta: np.ndarray, random: np.random.Generator, stickiness: float = 0
+    rates: tuple[np.ndarray, np.ndarray], beta: np.ndarray, random: np.random.Generator, case: Case
 ) -> pd.DataFrame:
     """The trials, with their `true_pe`, for parameters that are (people, trials)."""
     people, trials = beta.shape
     value, last = np.full(people, 0.5), np.zeros(people)
     risky, reward, pe = np.empty((3, people, trials))
     forced = np.arange(trials) % 3 == 2
+    taste = random.normal(0, case.taste_sd, people) if case.taste_sd else 0
     for t in range(trials):
-        risky[:, t] = forced[t] | (random.random(people) < expit(beta[:, t] * (value - 0.5) + stickiness * last))
+        log_odds = beta[:, t] * (value - 0.5) + case.stickiness * last + taste
+        risky[:, t] = forced[t] | (random.random(people) < expit(log_odds))
         reward[:, t] = np.where(risky[:, t], random.integers(2, size=people), 0.5)
         pe[:, t] = risky[:, t] * (reward[:, t] - value)
         value += np.where(pe[:, t] > 0, rates[0][:, t], rates[1][:, t]) * pe[:, t]
@@ -82,7 +86,7 @@ def study(case: Case, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     age = random.normal(size=case.people)
     links = MEANS + SDS * deviations(case, random) + np.outer(age, [case.age, -case.age, 0])
     good, bad, beta = (np.tile(x[:, None], case.trials) for x in (*expit(links[:, :2]).T, np.exp(links[:, 2])))
-    learning = play((good, bad), beta, random, case.stickiness).assign(age=np.repeat(age, case.trials))
+    learning = play((good, bad), beta, random, case).assign(age=np.repeat(age, case.trials))
     memory = learning.assign(true_ai=((good - bad) / (good + bad)).ravel())[learning.choice == "risky"]
     person, pe = memory.id.to_numpy() - 1, memory.true_pe.to_numpy()
     eta = random.normal(0, 0.5, case.people)[person] + 0.5 * np.abs(pe)
