@@ -1,5 +1,6 @@
 """Text to a tree, by R's grammar and precedence, and back to the text that R would print."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -88,6 +89,11 @@ def parse(text: str, what: str) -> Node:
         raise RlmemError(f"The {what} must be text, not {type(text).__name__}.")
     if len(text) > MOST_CHARACTERS:
         raise RlmemError(f"The {what} has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}.")
+    return _parsed(text, what)
+
+
+@functools.lru_cache(maxsize=256)  # a pipeline evaluates its expressions for every draw
+def _parsed(text: str, what: str) -> Node:
     return _Parser(text, what).whole()
 
 

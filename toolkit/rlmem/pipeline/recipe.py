@@ -67,17 +67,18 @@ class Recipe(Route):
 def tables_at(fit: LearningFit, parameters: Floats) -> dict[str, pd.DataFrame]:
     """Its tables with other parameters. Flags, measures of fit and blanks stay, and so do exclusions by them."""
     by_person, by_trial = fit.columns_at(parameters)
-    fresh = {"participants": by_person, "trials": {}}
-    for name in fit.details["trials"].columns.difference(fit.trials.task.keys).intersection(list(by_trial)):
-        values = pointwise_loglik(by_trial) if name == "loglik" else by_trial[name]
-        fresh["trials"][name] = fit.trials.in_data_order(values)
-    return {
-        part: with_columns(
-            fit.details[part],
-            {name: np.where(fit.details[part][name].isna(), np.nan, values) for name, values in columns.items()},
-        )
-        for part, columns in fresh.items()
+    trials, keys = fit.details["trials"], fit.trials.task.keys
+    by_row = {
+        name: fit.trials.in_data_order(pointwise_loglik(by_trial) if name == "loglik" else by_trial[name])
+        for name in trials
+        if name in by_trial and name not in keys
     }
+    return {"participants": _refilled(fit.details["participants"], by_person), "trials": _refilled(trials, by_row)}
+
+
+def _refilled(table: pd.DataFrame, fresh: Mapping[str, Floats]) -> pd.DataFrame:
+    filled = {name: np.where(pd.isna(table[name].array), np.nan, values) for name, values in fresh.items()}
+    return with_columns(table, filled)
 
 
 def same_rows(table: pd.DataFrame, other: pd.DataFrame, keys: list[str]) -> Integers:
