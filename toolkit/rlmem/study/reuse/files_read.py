@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,7 +13,8 @@ from typing import Any
 
 _OPENED: ContextVar[set[str] | None] = ContextVar("opened", default=None)
 # Libraries count by their versions. Compiled code and the system's own files change without changing a result.
-_IGNORED_FOLDERS = tuple(os.path.join(folder, "") for folder in (sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev"))  # noqa: PTH118
+_LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+_IGNORED_FOLDERS = tuple(f"{folder}{os.sep}" for folder in (*_LIBRARIES, "/proc", "/sys", "/dev"))
 
 
 @contextmanager
