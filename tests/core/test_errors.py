@@ -22,3 +22,7 @@ def test_our_own_words_in_an_error_print_on_any_stream():
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Raise):
                 assert ast.unparse(node).isascii(), f"{file.name}, line {node.lineno}"
+
+
+def test_a_notebook_shows_the_message_alone():
+    assert rlmem.RlmemError("Name a column.")._render_traceback_() == ["RlmemError: Name a column."]

@@ -147,3 +147,14 @@ def test_no_file_shows_boxes_for_letters(tmp_path, monkeypatch):
     assert RARE in files.remark
     with pytest.raises(rlmem.RlmemError, match="No installed font"):
         as_matplotlib(figure).savefig(tmp_path / "figure.pdf")
+
+
+def test_show_hands_the_figure_to_pyplot(monkeypatch):
+    from matplotlib import pyplot
+
+    shown = []
+    monkeypatch.setattr(pyplot, "show", lambda: shown.append(pyplot.gcf()))
+    figure = rlmem.plot(pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 3, 5, 4]}), "scatter", x="a", y="b")
+    figure.show()
+    pyplot.close(figure)
+    assert shown == [figure]

@@ -20,6 +20,10 @@ class RlmemError(ValueError):
         # Unpickling would call a subclass with its message alone, and a multiprocessing.Pool hangs if that fails.
         return BaseException.__new__, (type(self), *self.args), vars(self)
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython and Jupyter show this in place of a traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 def suggest(name: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest valid name, or lists the valid ones."""

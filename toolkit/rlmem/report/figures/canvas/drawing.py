@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import matplotlib
 import matplotlib.figure
@@ -56,6 +56,14 @@ class StyledFigure(matplotlib.figure.Figure):
             raise RlmemError(lacking_font(self._fonts.missing))
         with self.styled():
             super().savefig(fname, **settings)
+
+    def show(self, warn: bool = True) -> None:
+        """In a window or a notebook's cell, as `pyplot.show` does. Only now does pyplot learn of the figure."""
+        from matplotlib import pyplot
+
+        with self.styled():
+            pyplot.figure(FigureClass=cast(Any, lambda **_: self))
+            pyplot.show()
 
     def _repr_html_(self) -> str:
         picture = io.BytesIO()
