@@ -152,6 +152,15 @@ def bandit_study(people: int, between: str, seed: int, trials: int = 160) -> tup
     return data, truth | {"reliability": 0.8 / np.hypot(0.8, slope_sd)}
 
 
+def omitted_effect(people: int, seed: int) -> tuple[pd.DataFrame, dict[str, float]]:
+    """As `bandit_study`, but `x` moves only the inverse temperature, which correlates at -.5 with the rate."""
+    random, block = np.random.default_rng(seed), np.arange(160) // 40
+    x, (first, second) = random.normal(size=(people, 1)), random.normal(size=(2, people, 1))
+    rate, beta = expit(-0.7 + 0.8 * first), 5 * np.exp(0.3 * x + 0.4 * (np.sqrt(0.75) * second - 0.5 * first))
+    data = play_bandit(np.tile(rate, 160), np.tile(beta, 160), block, random)
+    return data.assign(x=x.repeat(160)), {"alpha.(Intercept)": -0.7, "alpha.x": 0.0}
+
+
 def six_conditions(people: int, seed: int) -> tuple[pd.DataFrame, dict[str, float]]:
     """As `bandit_study`, with a rate and an inverse temperature of each person's own in each of six blocks of 40."""
     random, block = np.random.default_rng(seed), np.arange(240) // 40

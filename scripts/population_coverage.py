@@ -14,20 +14,23 @@ import numpy as np
 import pandas as pd
 
 import rlmem
-from link_cases import BANDIT, bandit_study, six_conditions
+from link_cases import BANDIT, bandit_study, omitted_effect, six_conditions
 
 # People, what the predictor changes between, and studies.
 CASES = {
-    "age_30": (30, "people", 1000),
-    "blocks_30": (30, "blocks", 1000),
-    "trials_30": (30, "trials", 300),
+    "age_30": (30, "people", 600),
+    "blocks_30": (30, "blocks", 600),
+    "trials_30": (30, "trials", 200),
     "twelve_values": (40, "six conditions", 25),
+    "omitted_effect": (60, "omitted", 200),
 }
 
 
 def analysed(people: int, between: str, seed: int) -> pd.DataFrame:
     if between == "six conditions":
         (data, truth), effects = six_conditions(people, seed), dict.fromkeys(["alpha", "beta"], "factor(block)")
+    elif between == "omitted":
+        (data, truth), effects = omitted_effect(people, seed), {"alpha": "x"}
     else:
         (data, truth), effects = bandit_study(people, between, seed), {"alpha": "x", "beta": "z"}
     fit = rlmem.fit_learning(data, "td", BANDIT, method="mixed", effects=effects, seed=seed, jobs=1)

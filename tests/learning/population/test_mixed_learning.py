@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit, logsumexp
 
 import rlmem
-from rlmem.learning.population import population_fit
+from rlmem.learning.population import likelihood, widening
 
 TASK = {
     "participant": "id",
@@ -140,7 +140,7 @@ def test_someone_who_lacks_a_condition_still_counts(data):
 
 
 def test_a_failed_approximation_says_so(data, monkeypatch):
-    monkeypatch.setattr(population_fit, "TOO_FEW", 10**6)
+    monkeypatch.setattr(likelihood, "TOO_FEW", 10**6)
     fit = fitted(data[data.id <= 8], None)
     assert fit.unconverged and "approximation has failed" in fit.caveats[0]
 
@@ -160,6 +160,7 @@ def test_a_parameter_that_does_nothing_is_named(data):
         ({"beta": "points"}, {}, "only after the response"),
         ({"alpha": "age"}, {"age": lambda rows: rows.age.where(rows.id != 3)}, 'blank for id "3"'),
         ({"alpha": "age"}, {"age": lambda rows: rows.age.where(rows.index != 4)}, "blank in row 5"),
+        ({"alpha": "age"}, {"age": lambda rows: rows.age + (rows.index == 4)}, 'except for id "1"'),
         ({"alpha": "factor(trial)"}, {}, "the limit is 20"),
         ({"alpha": "factor(round(age, 4))"}, {}, "needs at least 43 people"),
     ],
@@ -176,7 +177,7 @@ def test_recovery_simulates_studies_from_the_fitted_populations(data, by_age):
     assert gain["age"] > max(0, gain["none"])
     slope = by_age.table.set_index("term").loc["alpha.age"]
     own = recovery.table[recovery.table.generating == "age"]
-    assert own["true_alpha.age"].tolist() == [slope.estimate] * 2
+    assert own["true_alpha.age"].tolist() == pytest.approx([slope.estimate] * 2, abs=slope.se)
     assert own["fitted_alpha.age"].to_numpy() == pytest.approx(slope.estimate, abs=3 * slope.se)
     people = rlmem.parameter_recovery(recovery.details["participants"]).table.set_index("term")
     assert people.r["age.alpha"] > 0.7
@@ -185,3 +186,27 @@ def test_recovery_simulates_studies_from_the_fitted_populations(data, by_age):
 def test_recovery_plays_parameters_that_change_within_people(within):
     row, effect = rlmem.simulate_recovery([within], people=1).table.iloc[0], within.table.set_index("term").se
     assert row["fitted_alpha.stakesup"] == pytest.approx(row["true_alpha.stakesup"], abs=3 * effect["alpha.stakesup"])
+
+
+def test_an_effect_on_one_parameter_is_not_found_in_another():
+    """Age and late blocks raise only beta, which correlates with the rate."""
+    rng = np.random.default_rng(4)
+    age, own = rng.normal(size=PEOPLE), rng.normal(size=PEOPLE)
+    rate, beta = np.tile(expit(own - 0.5)[:, None], TRIALS), np.exp(1.5 + 0.5 * age - 0.4 * own)
+    halves = [played(rate, beta * factor, rng) for factor in (0.7, 1.5)]
+    data = pd.concat([halves[0][halves[0].block < 2], halves[1][halves[1].block >= 2]])
+    data = data.assign(age=age[data.id - 1], late=data.block >= 2)
+    named, both = (fitted(data, dict.fromkeys(names, "age + late")) for names in (["alpha"], ["alpha", "beta"]))
+    table = named.table.set_index("term")
+    assert list(table.index) == ["alpha.(Intercept)", "alpha.age", "alpha.lateTRUE", "beta.(Intercept)"]
+    pd.testing.assert_frame_equal(named.table[:3], both.table[:3])
+    assert table.statistic[["alpha.age", "alpha.lateTRUE"]].abs().max() < 2.5
+    assert table.estimate["beta.(Intercept)"] == pytest.approx(np.log(beta).mean(), abs=0.2)
+    pd.testing.assert_frame_equal(named.details["reliability"], both.details["reliability"][:1])
+    assert rlmem.compare_learning({"alpha": named, "both": both}).summary["best"] == "both"
+
+
+def test_predictors_that_could_not_be_given_to_every_parameter_are_a_caveat(data, monkeypatch):
+    monkeypatch.setattr(widening, "MOST_VALUES", 3)
+    fit = fitted(data[data.id <= 15], {"alpha": "age + stakes"})
+    assert fit.caveats[0].startswith('A model in which "beta" may depend on the other parameters\' predictors that')

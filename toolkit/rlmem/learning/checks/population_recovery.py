@@ -17,6 +17,7 @@ from rlmem.core.wording import count
 from rlmem.learning.checks.simulate import Simulator
 from rlmem.learning.learning_fit import fingerprints
 from rlmem.learning.population.population_fit import PopulationFit, fit_mixed
+from rlmem.learning.population.summaries import Summaries
 
 
 def recover_populations(
@@ -46,8 +47,9 @@ def recover_populations(
         keys = {"generating": generating, "simulation": number + 1, "converged": converged}
         row = keys | {f"{key}_{name}": refit.summary[key] for name, refit in refits.items() for key in ("bic", "aic")}
         each = dict(keys)
-        for prefix, source, own in (("true", fit, true), ("fitted", refits[generating], refits[generating].estimates)):
-            row |= {f"{prefix}_{term}": b for term, b in zip(source.table.term, source.table.estimate, strict=True)}
+        refit, stated = refits[generating], Summaries(fit.effects, fit.effects, fit.solution).table()
+        for prefix, terms, own in (("true", stated, true), ("fitted", refit.table, refit.estimates)):
+            row |= {f"{prefix}_{term}": b for term, b in zip(terms.term, terms.estimate, strict=True)}
             each |= {f"{prefix}_{name}": values for name, values in fit.effects.person_columns(own).items()}
         return row, pd.DataFrame(each)
 

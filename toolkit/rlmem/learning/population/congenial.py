@@ -13,8 +13,8 @@ from rlmem.learning.learning_fit import LearningFit
 from rlmem.learning.population.effects import effects_of
 from rlmem.learning.population.estimation import Solution
 from rlmem.learning.population.formulas import changes_within
-from rlmem.learning.population.likelihood import solve
-from rlmem.learning.population.population_fit import PopulationFit, doubts
+from rlmem.learning.population.likelihood import doubts, solve
+from rlmem.learning.population.population_fit import PopulationFit
 from rlmem.learning.population.posterior import joint_draws
 from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.labels import ranks

@@ -132,14 +132,20 @@ class Effects:
 
 
 def effects_of(specification: Specification, formulas: Mapping[str, Formula], trials: Trials) -> Effects:
-    links, edges = links_of(specification), trials.batch.edges
+    names = [parameter.name for parameter in specification.free.values()]
+    regressions = {name: regression_of(name, formulas.get(name, NO_PREDICTORS), trials) for name in names}
+    return effects_from(specification, regressions, trials.batch.edges)
+
+
+def effects_from(specification: Specification, regressions: Mapping[str, Regression], edges: Integers) -> Effects:
+    links = links_of(specification)
     parts: list[Part] = []
     designs, scales, within, complete = [], [], [], []
     coefficients = slopes = 0
     for column, link in links.items():
         name = specification.names[column]
-        regression = regression_of(name, formulas.get(name, NO_PREDICTORS), trials)
-        fixed, centred = regression.design.matrix, regression.within - regression.within.mean(axis=0)
+        regression = regressions[name]
+        fixed, centred = regression.fixed, regression.within - regression.within.mean(axis=0)
         own = np.column_stack([np.ones(len(fixed)), centred])
         to_fixed, to_own = _standardising(fixed), _standardising(own)
         design, is_complete = _means_of_own(name, fixed @ to_fixed, own @ to_own, edges)

@@ -17,6 +17,7 @@ from rlmem.learning.models.specification import Specification, by_parameter
 from rlmem.learning.task.trials import Trials
 
 EffectFormulas = Mapping[str, str] | None
+LEAST_SHARE_CHANGING = 0.2  # of people; a predictor that changes within fewer is a trait with a slip in it
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,14 @@ class Regression:
     """One parameter's predictors, for the rows of the batch.
 
     Attributes:
-        design: The fixed effects.
+        design: The stated fixed effects.
+        fixed: (rows, columns) their matrix, with any columns that a wider model adds.
         within, within_names: (rows, slopes) the columns that change within people, without an intercept.
         conditions: The columns of the data that those are made from.
     """
 
     design: Design
+    fixed: Floats
     within: Floats
     within_names: tuple[str, ...]
     conditions: pd.DataFrame
@@ -54,18 +57,22 @@ def read_formulas(effects: Any, specification: Specification) -> dict[str, Formu
                 f'effects: give only the predictors of "{name}", as in "age + condition". Each person gets their own '
                 "intercept, and their own effect of whatever changes within them."
             )
-        decides = name in [parameter.name for parameter in specification.response.parameters]
-        known_later = [task.response, task.outcome] if decides else []
-        for column in [task.participant, *known_later]:
+        for column in [task.participant, *known_too_late(name, specification)]:
             if column in formula.columns:
                 reason = "names the people" if column == task.participant else "is known only after the response"
                 raise RlmemError(f'effects: "{column}" {reason}, so it cannot predict "{name}".')
     return formulas
 
 
+def known_too_late(name: str, specification: Specification) -> list[str]:
+    """The columns that cannot predict a parameter, because it takes part in the response that they follow."""
+    decides = name in [parameter.name for parameter in specification.response.parameters]
+    return [specification.task.response, specification.task.outcome] if decides else []
+
+
 def regression_of(name: str, formula: Formula, trials: Trials) -> Regression:
     require_columns(trials.data, formula.columns)
-    table, person = trials.data.take(trials.rows).reset_index(drop=True), trials.batch.person
+    table = trials.data.take(trials.rows).reset_index(drop=True)
     for column in formula.columns:
         _refuse_blanks(f'"{column}"', is_blank(table[column]), trials)
     design = build_design(formula, table)
@@ -79,23 +86,33 @@ def regression_of(name: str, formula: Formula, trials: Trials) -> Regression:
     if not fits_exactly(residualise(ones, design.matrix) / 1e4, ones):
         raise RlmemError(f'effects: "{name}" needs an intercept. Remove the 0 or -1 from its formula.')
 
-    changing = {
-        variable.text
-        for variable in formula.fixed.variables
-        if changes_within(build_design(f"~ {variable.text}", table).matrix, person)
-    }
+    changing = {each.text for each in formula.fixed.variables if _is_within(each.text, table, trials)}
     terms = [":".join(each.text for each in term if each.text in changing) for term in formula.fixed.terms]
     if not any(terms):
-        return Regression(design, np.empty((len(table), 0)), (), pd.DataFrame())
+        return Regression(design, design.matrix, np.empty((len(table), 0)), (), pd.DataFrame())
     own = build_design("~ " + " + ".join(filter(None, terms)), table)
     slopes = np.flatnonzero(independent_columns(own.matrix))[1:]
-    return Regression(design, own.matrix[:, slopes], tuple(own.names[at] for at in slopes), own.data)
+    return Regression(design, design.matrix, own.matrix[:, slopes], tuple(own.names[at] for at in slopes), own.data)
 
 
 def changes_within(values: Floats, person: np.ndarray) -> bool:
     """Whether any column of (rows, columns) differs between two rows of one person, by more than rounding."""
+    return bool(_whose_change(values, person).any())
+
+
+def _whose_change(values: Floats, person: np.ndarray) -> Flags:
     spread = pd.DataFrame(values).groupby(person).agg(["min", "max"]).to_numpy()
-    return bool((spread[:, 1::2] - spread[:, ::2] > 1e-9 * np.ptp(values, axis=0)).any())
+    return np.asarray((spread[:, 1::2] - spread[:, ::2] > 1e-9 * np.ptp(values, axis=0)).any(axis=1))
+
+
+def _is_within(variable: str, table: pd.DataFrame, trials: Trials) -> bool:
+    changes = _whose_change(build_design(f"~ {variable}", table).matrix, trials.batch.person)
+    if 0 < changes.mean() < LEAST_SHARE_CHANGING:
+        raise RlmemError(
+            f'effects: "{variable}" has one value for each person, except for {trials.name(changes)}. Give them one '
+            "value too. An effect within people cannot be estimated from so few."
+        )
+    return bool(changes.any())
 
 
 def _refuse_blanks(what: str, blank: Flags, trials: Trials) -> None:

@@ -16,13 +16,14 @@ from rlmem.learning.kernel.machine_code import compiled, variant
 from rlmem.learning.kernel.people import CUBE, INDICES, MATRIX, MODEL, likelihood_of, person_loglik
 from rlmem.learning.learning_fit import no_likelihood
 from rlmem.learning.population.effects import Effects
-from rlmem.learning.population.estimation import NoLikelihoodError, Solution, fit_population
+from rlmem.learning.population.estimation import TOO_FEW, NoLikelihoodError, Solution, fit_population
 from rlmem.learning.population.points import BLOCK
 from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.trials import Trials
 
 TRIALS_AT_ONCE = 1_000_000  # passes over a trial in one task
 SPARE_PEOPLE = 3
+LARGEST_DOUBTFUL_SHARE = 0.05
 
 
 def solve(effects: Effects, trials: Trials, people: Integers, seed: int, jobs: int | None) -> Solution:
@@ -54,6 +55,23 @@ def require_enough(effects: Effects, trials: Trials, people: Integers) -> None:
             f"With {specification.k} responses or fewer, a regression can fit exactly, and would distort the "
             f'population: {trials.name(few)}. Remove those people, or use response="gaussian".'
         )
+
+
+def doubts(solution: Solution, trials: Trials, people: Integers) -> list[str]:
+    """Why the population of these `people` cannot be trusted, if it cannot."""
+    found, poor = [], solution.effective_sizes < TOO_FEW
+    if not solution.converged:
+        found.append(
+            "The population of the learning parameters has not converged, so the results cannot be trusted. "
+            "Fix a parameter that the task says little about, or use fewer predictors."
+        )
+    if poor.mean() > LARGEST_DOUBTFUL_SHARE:
+        whose = trials.name(np.isin(np.arange(len(trials.people)), people[poor]))
+        found.append(
+            f"The approximation has failed: a few points carry the whole posterior of {whose}, as happens when a "
+            'likelihood is jagged or has several sharp peaks. Simplify the model, or use method="hierarchical".'
+        )
+    return found
 
 
 def _keys(batch: Batch) -> Integers:

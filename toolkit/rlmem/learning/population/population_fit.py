@@ -21,14 +21,14 @@ from rlmem.learning.models.specification import Specification
 from rlmem.learning.population.curves import curve_table
 from rlmem.learning.population.effects import Effects, effects_of
 from rlmem.learning.population.estimation import TOO_FEW, Solution
-from rlmem.learning.population.likelihood import solve
+from rlmem.learning.population.likelihood import doubts, solve
 from rlmem.learning.population.normal import COEFFICIENT_SD
 from rlmem.learning.population.posterior import joint_draws, weighted_points, weighted_quantiles
 from rlmem.learning.population.summaries import Summaries
+from rlmem.learning.population.widening import WIDENED, widened
 from rlmem.learning.task.trials import Trials
 
 MOST_DRAWS = 10_000
-LARGEST_DOUBTFUL_SHARE = 0.05
 POORLY_SAMPLED = "posterior poorly approximated"
 HOW_FITTED = (
     "The population was fitted by restricted maximum marginal likelihood, with adaptive importance sampling and weak "
@@ -101,7 +101,8 @@ def fit_mixed(
 ) -> PopulationFit:
     effects, everyone = effects_of(specification, formulas, trials), np.arange(len(trials.people))
     solution = solve(effects, trials, everyone, seed, jobs)
-    summaries = Summaries(effects, solution)
+    wider, tested, unchecked = widened(effects, solution, trials, seed, jobs)
+    summaries = Summaries(effects, wider, tested)
     estimates, people, flags = _people(effects, trials, solution, seed)
     random, correlations = summaries.spread()
     details = {
@@ -112,7 +113,7 @@ def fit_mixed(
         "effects": curve_table(summaries),
     }
     failures = doubts(solution, trials, everyone)
-    caveats = [*failures, *_undetermined(effects, solution), *([SHRUNKEN] if formulas else [])]
+    caveats = [*failures, *unchecked, *_undetermined(effects, solution), *([SHRUNKEN] if formulas else [])]
     designs = [part.regression.design for part in effects.parts]
     return PopulationFit(
         table=summaries.table(),
@@ -120,7 +121,7 @@ def fit_mixed(
         details={name: table for name, table in details.items() if len(table)} | people,
         method=f"The {specification.describe()} was fitted with mixed effects. {trials.task.describe()} "
         f"{_describe(effects)} {HOW_FITTED}; t tests have Satterthwaite's degrees of freedom. People's estimates are "
-        "posterior medians.",
+        f"posterior medians.{'' if wider is effects else f' {WIDENED}'}",
         notes=tuple(
             dict.fromkeys([*caveats, *trials.notes, *(note for each in designs for note in each.notes), *flags])
         ),
@@ -136,23 +137,6 @@ def fit_mixed(
         solution=solution,
         seed=seed,
     )
-
-
-def doubts(solution: Solution, trials: Trials, people: Integers) -> list[str]:
-    """Why the population of these `people` cannot be trusted, if it cannot."""
-    found, poor = [], solution.effective_sizes < TOO_FEW
-    if not solution.converged:
-        found.append(
-            "The population of the learning parameters has not converged, so the results cannot be trusted. "
-            "Fix a parameter that the task says little about, or use fewer predictors."
-        )
-    if poor.mean() > LARGEST_DOUBTFUL_SHARE:
-        whose = trials.name(np.isin(np.arange(len(trials.people)), people[poor]))
-        found.append(
-            f"The approximation has failed: a few points carry the whole posterior of {whose}, as happens when a "
-            'likelihood is jagged or has several sharp peaks. Simplify the model, or use method="hierarchical".'
-        )
-    return found
 
 
 def awaited_columns(effects: Effects) -> tuple[list[str], list[str]]:

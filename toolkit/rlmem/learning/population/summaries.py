@@ -19,20 +19,33 @@ Z = float(critical_value(np.inf))
 
 
 class Summaries:
-    def __init__(self, effects: Effects, solution: Solution) -> None:
+    """In the terms of the stated `effects`, from the `solution` for those or for `wider` ones.
+
+    A stated coefficient is then the projection of the wider model's means on the stated predictors.
+    """
+
+    def __init__(self, effects: Effects, wider: Effects, solution: Solution) -> None:
         self.effects, self.population = effects, solution.population
         p, covariance = len(self.population.coefficients), solution.slope.covariance
         self.of_coefficients, self.of_spread = covariance[:p, :p], covariance[p:, p:]
         self.variation = solution.slope.variation()
+        # By parameter: to its coefficients, with their constants; and from a person's values to their own effects.
+        self.to_terms, self.at_centre, self.to_own = dict[str, Floats](), dict[str, Floats](), dict[str, Floats]()
+        for part, wide in zip(effects.parts, wider.parts, strict=True):
+            on_stated = _projection(wide.regression.fixed, part.regression.fixed)
+            self.to_terms[part.name] = on_stated @ wide.to_terms @ np.eye(p)[wide.coefficients]
+            self.at_centre[part.name] = on_stated @ wide.at_centre
+            on_own = _projection(_own_columns(wider, wide), _own_columns(effects, part))
+            self.to_own[part.name] = on_own @ wider.to_links[wide.values]
 
     def tests(self, part: Part, names: list[str], weights: Floats) -> dict[str, Any]:
         """Of combinations (k, terms) of one parameter's coefficients, with Satterthwaite's degrees of freedom."""
-        on_all = self._on_all(part, weights)
+        on_all = weights @ self.to_terms[part.name]
         variance = np.einsum("kp,kp->k", on_all @ self.of_coefficients, on_all)
         spread = np.sum(np.einsum("vkp,kp->vk", on_all @ self.variation, on_all) ** 2, axis=0)
         # Where people's data say little the formula gives more df than there are people.
         df = np.minimum(2 * variance**2 / np.maximum(spread, 1e-300), len(self.population.design) - 1)
-        estimate = on_all @ self.population.coefficients + weights @ part.at_centre
+        estimate = on_all @ self.population.coefficients + weights @ self.at_centre[part.name]
         return term_columns(names, estimate, np.sqrt(variance), df)
 
     def table(self) -> pd.DataFrame:
@@ -46,7 +59,7 @@ class Summaries:
             for term, columns in part.regression.design.terms.items():
                 if (size := columns.stop - columns.start) > 1:
                     weights = np.eye(len(part.terms))[columns]
-                    on_all = self._on_all(part, weights)
+                    on_all = weights @ self.to_terms[part.name]
                     axes = np.linalg.eigh(on_all @ self.of_coefficients @ on_all.T)[1]
                     tests = self.tests(part, [""] * size, axes.T @ weights)
                     f, df = np.mean(tests["statistic"] ** 2), 1 / np.mean(1 / tests["df"])
@@ -57,7 +70,7 @@ class Summaries:
         """The SDs of people's own intercepts and slopes, and their correlations."""
         names, maps = [], []
         for part in self.effects.parts:
-            own = self.effects.to_links[part.values]
+            own = self.to_own[part.name].copy()
             own[0] -= part.regression.within.mean(axis=0) @ own[1:]
             names += part.own_terms
             maps.append(own)
@@ -71,16 +84,11 @@ class Summaries:
             if 1 < len(cells) <= MOST_CONDITIONS:
                 source, order = part.regression.conditions, np.lexsort(cells.T)
                 names = [", ".join(label(value) for value in source.iloc[row]) for row in firsts[order]]
-                own = np.column_stack([np.ones(len(cells)), cells[order]]) @ self.effects.to_links[part.values]
+                own = np.column_stack([np.ones(len(cells)), cells[order]]) @ self.to_own[part.name]
                 correlations = self._sds_and_correlations(names, own)[1].rename(columns={"term": "condition"})
                 correlations.insert(0, "parameter", part.name)
                 tables.append(correlations)
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-
-    def _on_all(self, part: Part, weights: Floats) -> Floats:
-        on_all = np.zeros((len(weights), len(self.population.coefficients)))
-        on_all[:, part.coefficients] = weights @ part.to_terms
-        return on_all
 
     def _sds_and_correlations(self, names: list[str], maps: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Of combinations (k, q) of the values. Intervals are by the delta method, on log SDs and Fisher's z."""
@@ -100,3 +108,13 @@ class Summaries:
             half = margin((changes[:, i, j] - r * (changes[:, i, i] + changes[:, j, j]) / 2) / (1 - r * r))
             rows.append((names[i], names[j], r, *np.tanh(np.arctanh(r) + np.array([-half, half]))))
         return spreads, pd.DataFrame(rows, columns=["term", "with", "correlation", "ci_low", "ci_high"])
+
+
+def _own_columns(effects: Effects, part: Part) -> Floats:
+    return np.column_stack([np.ones(len(effects.within)), effects.within[:, part.slopes]])
+
+
+def _projection(wide: Floats, stated: Floats) -> Floats:
+    """The least-squares coefficients of the `stated` columns, for each of the `wide` ones, which begin with them."""
+    q, r = np.linalg.qr(stated)
+    return np.hstack([np.eye(stated.shape[1]), np.linalg.solve(r, q.T @ wide[:, stated.shape[1] :])])
