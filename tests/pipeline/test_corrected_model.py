@@ -205,3 +205,9 @@ def test_power_for_the_corrected_model_recovers_the_stated_effect(plugged, monke
     result = rlmem.pipeline_power(plugged, "ai:pe", effect=2, corrected=True, simulations=20, jobs=1)
     estimates = result.details["refits"].estimate
     assert result.summary["failed"] == 0 and estimates.mean() == pytest.approx(2, abs=3 * estimates.sem())
+
+
+def test_an_interval_that_rests_on_a_few_draws_says_so(corrected):
+    misses = corrected.estimates.misses.copy()
+    misses[0] *= 30
+    assert not corrected.estimates.unsteady.any() and replace(corrected.estimates, misses=misses).unsteady.any()

@@ -1,5 +1,7 @@
 """Expected values are metafor's, from scripts/meta_reference.R."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +83,18 @@ def test_regressions_on_different_scales_are_refused():
 def test_a_study_does_not_count_twice():
     with pytest.raises(rlmem.RlmemError, match="same result"):
         rlmem.meta_analysis(studies(VARIED) + studies(VARIED)[:1], "x")
+
+
+def test_a_term_that_answers_another_question_is_refused():
+    with pytest.raises(rlmem.RlmemError, match="the effect at points"):
+        rlmem.meta_analysis(halves("rt ~ trial * points", "rt ~ trial"), "trial")
+    plugged, other = studies(VARIED)[:2]
+    with pytest.raises(rlmem.RlmemError, match="the model is not corrected"):
+        rlmem.meta_analysis([plugged, replace(other, kind="corrected_model")], "x")
+    trials = lab_trials().assign(third=lambda rows: np.array(["a", "b", "c"])[rows.trial % 3])
+    fits = [
+        rlmem.mixed_model("rt ~ third + (1 | id)", rows, reference={"third": level})
+        for level, (_, rows) in zip("ac", trials.groupby(trials.id < "gus"), strict=True)
+    ]
+    with pytest.raises(rlmem.RlmemError, match=r"b against a .* b against c"):
+        rlmem.meta_analysis(fits, "thirdb")

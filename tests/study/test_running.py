@@ -161,3 +161,15 @@ def test_a_study_knows_its_id_column_under_any_name(lab):
     edit(lab / "study.toml", "[tables]", 'participant = "proband"\n[tables]\nages = "raw/extra_*.csv"')
     with pytest.raises(rlmem.RlmemError, match=r'"007" in .*extra_anna\.csv and "7" in .*extra_boris\.csv'):
         recognition(lab)
+
+
+def test_a_finding_on_a_plugged_in_model_gives_the_corrected_verdict_too(lab):
+    with_correction(lab)
+    append(lab / "study.toml", '[[findings]]\nclaim = "Surprise helps."\nanalysis = "recognition"\nterm = "size"')
+    report = rlmem.run_study(lab / "study.toml", jobs=1)
+    corrected, said = (
+        report["recognition.corrected"].table.set_index("term").loc["size"],
+        report.findings[-1].under_default,
+    )
+    assert said.startswith("That takes the learning parameters as known. Corrected for their error,")
+    assert f") = {corrected.statistic:.2f}, p" in said

@@ -25,6 +25,9 @@ from rlmem.mixed.model.model import Model
 from rlmem.mixed.model.other_rows import fitted_series
 from rlmem.pipeline.calibration import Calibrated
 
+NOTABLE_ERROR = 0.025  # the Monte Carlo error of a variance, as a share of it
+HEAVY_TAILED = 2.2  # the SD of squares over their mean, which is 1.4 for a normal distribution
+
 
 @dataclass(frozen=True, kw_only=True)
 class CorrectedEstimates(Estimates):
@@ -68,6 +71,14 @@ class CorrectedEstimates(Estimates):
                 np.where(root > side * v1, side * v0 / (root - side * v1), side * np.inf) + estimate for side in (-1, 1)
             )
         return columns | {"statistic": statistic, "p": two_sided_p(statistic, df), "ci_low": low, "ci_high": high}
+
+    @property
+    def unsteady(self) -> Flags:
+        """The coefficients to whose variance a few draws add so much that another seed would give another interval."""
+        squares = (self.misses @ np.append(self.coefficients, 1)) ** 2 * self._uncounted(np.eye(len(self.covariance)))
+        spread = squares.std(axis=0)
+        matters = spread / np.sqrt(len(squares)) > NOTABLE_ERROR * self.covariance.diagonal()
+        return np.asarray(matters & (spread > HEAVY_TAILED * squares.mean(axis=0)))
 
     def _uncounted(self, weights: Floats) -> Floats:
         """The share of each combination's added variance that the model had not counted."""

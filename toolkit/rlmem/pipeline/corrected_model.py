@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
 from rlmem.mixed.fit.mixed_fit import MixedFit, finished
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.native import quiet_arithmetic
-from rlmem.pipeline.added_error import with_added_error
+from rlmem.pipeline.added_error import CorrectedEstimates, with_added_error
 from rlmem.pipeline.calibration import calibrate, drawn_columns, people_of, person_predictors
 from rlmem.pipeline.pipeline_model import PipelineFit, repeatable, traced
 from rlmem.pipeline.recipe import Recipe
@@ -81,7 +82,7 @@ def corrected_model(
     if richer:
         table = with_slope_column(table, np.max([each.table.p for each in richer], axis=0))
     own = fit.table.set_index("term").reindex(table.term)
-    caveats = [*_slope_caveats(table, fit, richer), *_caveats(table, correction.absent)]
+    caveats = [*_slope_caveats(table, fit, richer), *_caveats(table, correction.absent), *_unsteady(corrected)]
     summary = {name: value for name, value in corrected.summary.items() if name not in NOT_COMPARABLE}
     changes = {
         "table": table.assign(plug_in=own.estimate.to_numpy(), p_plug_in=own.p.to_numpy()),
@@ -160,6 +161,16 @@ def _slope_caveats(table: pd.DataFrame, fit: MixedFit, richer: list[MixedFit]) -
     return [
         f"The data support random effects that the model leaves out ({slopes}). With them, these are not significant: "
         f"{tests}. Add them to the formula."
+    ]
+
+
+def _unsteady(corrected: MixedFit) -> list[str]:
+    assert isinstance(corrected.estimates, CorrectedEstimates)
+    if not (terms := list(compress(corrected.model.names, corrected.estimates.unsteady))):
+        return []
+    return [
+        f"The interval of {', '.join(terms)} rests on a few extreme draws, so its limits depend on the seed. Raise "
+        "draws, or take the log of a skewed predictor."
     ]
 
 

@@ -23,7 +23,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim, and the row of a result that tests it. `under_default` is a paper's verdict by the default inference."""
+    """A claim, and the row of a result that tests it.
+
+    `under_default` says how it fares by rlmem's sounder defaults: the corrected model, and for a paper the inference.
+    """
 
     claim: str
     analysis: str

@@ -14,6 +14,8 @@ from rlmem.core.result import TERM_COLUMNS, Result, Scale, same_term
 from rlmem.core.wording import quoted
 from rlmem.report.document import Document
 from rlmem.report.storage import load_results
+from rlmem.report.text.sentences import where_text
+from rlmem.report.text.terms import pieces_of
 
 Study = Result | Document | str | os.PathLike[str]
 # Residual SDs this far apart are in different units, such as seconds and milliseconds.
@@ -50,6 +52,7 @@ def meta_analysis(
         raise RlmemError(f"term: give one name, or one for each of {quoted(results)}.")
     studies = pd.DataFrame([{"study": name, **_test_of(name, result, terms[name])} for name, result in results.items()])
     _require_one_scale(results, terms)
+    _require_one_meaning(results, dict(zip(studies.study, studies.term, strict=True)))
     if (twins := studies.study[studies.duplicated(["estimate", "se"], keep=False)]).size:
         raise RlmemError(f"fits: {quoted(twins, ' and ')} have the same result. Each study must have its own people.")
     pooled = pool(studies.term[0], studies.estimate.to_numpy(), studies.se.to_numpy())
@@ -118,12 +121,32 @@ def _require_one_scale(results: Mapping[str, Result], terms: Mapping[str, str]) 
         )
 
 
+def _require_one_meaning(results: Mapping[str, Result], terms: Mapping[str, str]) -> None:
+    """Refuse a term that answers another question in one study than in the next."""
+    kinds = {name: "corrected" if fit.kind == "corrected_model" else "not corrected" for name, fit in results.items()}
+    _require_alike("model", kinds)
+    places, codings, contrasts = {}, {}, dict[str | None, dict[str, str]]()
+    for name, fit in results.items():
+        places[name] = f"the effect{where_text(fit, pd.Series({'term': terms[name]})) or ' overall'}"
+        pieces = pieces_of(fit).get(terms[name], []) if fit.scale.coefficients else []
+        if sides := sorted((piece for piece in pieces if piece.level is not None), key=lambda piece: str(piece.level)):
+            codings[name] = " and ".join(sorted("treatment" if piece.is_dummy else "sum" for piece in sides))
+            contrast = ", ".join(f"{piece.level} against {piece.reference}" for piece in sides)
+            # Studies may have other names for their levels, so only contrasts that share a name are compared.
+            for level in (level for piece in sides for level in (piece.level, piece.reference)):
+                contrasts.setdefault(level, {})[name] = contrast
+    _require_alike("term", places, lambda place: place.endswith("overall"))
+    _require_alike("coding", codings)
+    for sharing in contrasts.values():
+        _require_alike("contrast", sharing)
+
+
 def _require_alike(what: str, values: Mapping[str, str], key: Callable[[str], object] = str) -> None:
     distinct = {str(key(value)): f'{value} in "{name}"' for name, value in values.items()}
     if len(distinct) > 1:
         raise RlmemError(
             f"The estimates are on different scales: the {what} is {' and '.join(distinct.values())}. Fit the studies "
-            "with the same kind of model and the same transformations."
+            "with the same kind of model, and the same transformations and contrasts."
         )
 
 

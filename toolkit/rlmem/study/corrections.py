@@ -7,8 +7,10 @@ from rlmem.core.errors import RlmemError
 from rlmem.pipeline.corrected_model import CORRECTED
 from rlmem.pipeline.steps import Graph
 from rlmem.report.analyses import facts_of
-from rlmem.report.document import Entry
+from rlmem.report.document import Entry, Finding
+from rlmem.report.figures.building import usual_figure_name
 from rlmem.report.report import Report
+from rlmem.report.text.sentences import with_second_verdict
 from rlmem.study.call_step import CallStep
 from rlmem.study.loading import LoadedStudy
 from rlmem.study.pipeline_step import PipelineStep
@@ -16,9 +18,9 @@ from rlmem.study.pipeline_step import PipelineStep
 KIND = "corrected_model"
 
 
-def stated_corrections(graph: Graph) -> set[str]:
-    """The names of the models that the study corrects itself."""
-    return {step.arguments["fit"] for step in graph if isinstance(step, CallStep) and step.kind == KIND}
+def stated_corrections(graph: Graph) -> dict[str, str]:
+    """The names of the models that the study corrects itself, each with that of its correction."""
+    return {step.arguments["fit"]: step.name for step in graph if isinstance(step, CallStep) and step.kind == KIND}
 
 
 def with_corrections(report: Report, study: LoadedStudy) -> Report:
@@ -43,10 +45,21 @@ def with_corrections(report: Report, study: LoadedStudy) -> Report:
                 assert result is not None
                 title = f"{entries[step.name].title}, {CORRECTED}"
                 entries[name] = Entry(title, result.inheriting(study.results_behind([step.name])))
-                added[step.name] = [name]
+                added[step.name] = name
 
     def followed(names: list[str]) -> list[str]:
-        return [each for name in names for each in (name, *added.get(name, ()))]
+        """A correction comes after the plugged-in model's own figure, which would otherwise seem to be its figure."""
+        after = {
+            usual_figure_name(own) if usual_figure_name(own) in names else own: [new] for own, new in added.items()
+        }
+        return [each for name in names for each in (name, *after.get(name, ()))]
+
+    def with_verdict(finding: Finding) -> Finding:
+        name = (stated_corrections(study.graph) | added).get(finding.analysis)
+        if name is None or name not in entries or finding.term not in set(entries[name].result.table.get("term", ())):
+            return finding
+        opening = "That takes the learning parameters as known. Corrected for their error,"
+        return with_second_verdict(finding, report[finding.analysis], entries[name].result, opening)
 
     sections = [replace(each, show=followed(each.show), folded=followed(each.folded)) for each in report.sections]
-    return replace(report, entries=entries, sections=sections)
+    return replace(report, entries=entries, sections=sections, findings=list(map(with_verdict, report.findings)))

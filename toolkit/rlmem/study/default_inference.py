@@ -6,7 +6,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.problems import Problems
 from rlmem.report.document import Finding
 from rlmem.report.report import Report
-from rlmem.report.text.sentences import judge
+from rlmem.report.text.sentences import judge, with_second_verdict
 from rlmem.study.graph import study_graph
 from rlmem.study.loading import LoadedStudy
 
@@ -19,22 +19,19 @@ def with_default_verdicts(report: Report, study: LoadedStudy) -> Report:
     same = {name for name in study.work.made if graph.fingerprints[name] == study.graph.fingerprints[name]}
     work = replace(study.work, made={name: study.work.made[name] for name in same})
 
-    def under_default(finding: Finding) -> str:
-        status = judge(finding, report[finding.analysis]).status
-        if finding.analysis not in study.work.made or status == "Checked":
-            return ""
+    def under_default(finding: Finding) -> Finding:
+        if finding.analysis not in study.work.made or judge(finding, report[finding.analysis]).status == "Checked":
+            return finding
         if finding.analysis in same:
-            return "The default inference is the same here."
+            return replace(finding, under_default="The default inference is the same here.")
         try:
             for step in graph.upstream([finding.analysis]):
                 if step.name not in work.made:
                     work.made[step.name] = study.earlier.make(step, graph, work)
         except RlmemError:
-            return "The default inference refuses this test."
+            return replace(finding, under_default="The default inference refuses this test.")
         result = work.made[finding.analysis].result
         assert result is not None
-        default = judge(finding, result)
-        verdict = "the verdict is the same" if default.status == status else f"it is {default.status.lower()}"
-        return f"Under the default inference {verdict}: {default.evidence}"
+        return with_second_verdict(finding, report[finding.analysis], result, "Under the default inference")
 
-    return replace(report, findings=[replace(each, under_default=under_default(each)) for each in report.findings])
+    return replace(report, findings=list(map(under_default, report.findings)))

@@ -70,12 +70,12 @@ def run_study(
 
     late = Problems(collect=True)
     report = report_of(loaded, sections, figures, failures.results, late)
-    if spec.corrected:
-        report = with_corrections(report, loaded)
     if published:
         results = {name: entry.result for name, entry in report.entries.items()}
         report = replace(report, comparison=grading.compare(Path(published), results, spec.simulated))
         report = with_default_verdicts(report, loaded)
+    if spec.corrected:
+        report = with_corrections(report, loaded)
     if curves is not None:
         report = _with_curves(report, curves, failures)
     faults = [str(entry.result.summary["failure"]) for entry in report.failed.values()]

@@ -14,6 +14,7 @@ from rlmem.learning.learning_fit import LearningFit
 from rlmem.learning.population.population_fit import PopulationFit
 
 UNDECIDED = "undecided"
+WEAK_MARGIN = 2.2  # a Bayes factor of 3
 
 
 def mixed_fits(named: Mapping[str, LearningFit]) -> dict[str, PopulationFit]:
@@ -43,6 +44,8 @@ def compare_populations(fits: Mapping[str, PopulationFit], rows: Mapping[str, In
     conclusion = f'"{best.model}" has the lowest BIC of the marginal likelihood, {margin:,.1f} below "{second.model}".'
     if margin < 4 * np.hypot(best.loglik_mcse, second.loglik_mcse):
         conclusion += " That is within Monte Carlo error."
+    elif margin < WEAK_MARGIN:
+        conclusion += " That is weak evidence."
     if (rival := table.model[table.aic.idxmin()]) != best.model:
         conclusion += f' The AIC favours "{rival}".'
     if not table.converged.all():

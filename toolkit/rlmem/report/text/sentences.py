@@ -142,6 +142,13 @@ def judge(finding: Finding, result: Result) -> Judgement:
     return replace(judgement, evidence=f"{judgement.evidence} {finding.under_default}".strip())
 
 
+def with_second_verdict(finding: Finding, result: Result, other: Result, opening: str) -> Finding:
+    """The finding, with a further sentence on how it fares in an `other` analysis of the same question."""
+    first, second = _judgement(finding, result), _judgement(finding, other)
+    verdict = "the verdict is the same" if second.status == first.status else f"it is {second.status.lower()}"
+    return replace(finding, under_default=f"{finding.under_default} {opening} {verdict}: {second.evidence}".strip())
+
+
 def _judgement(finding: Finding, result: Result) -> Judgement:
     if result.kind == FAILED:
         return Judgement("Undecided", "The analysis could not be computed.")

@@ -155,6 +155,10 @@ def printed(
         top = _narrowed(top)
     if "protected_exceedance" in top:
         top = top.drop(columns=LEFT_BY_COMPARISONS, errors="ignore")
+    if "bic_difference" in top:
+        top = top.drop(columns=["loglik_mcse", "aic"], errors="ignore")
+    if "plug_in" in top and scale.log_odds_ratios:
+        headings = {"plug_in": "Plug-in log odds", **(headings or {})}
     if "term" in top and any(pair <= set(top) for pair in TERM_SPELT_OUT):
         top = top.drop(columns="term")
     cells = {str(name): _cells(str(name), column, name_of, scale) for name, column in top.items()}
