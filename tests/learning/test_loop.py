@@ -5,12 +5,14 @@ import random
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import rlmem
+from rlmem.learning.kernel import softmax
 from rlmem.learning.models.priors import Prior
 
 LEARNERS = {
@@ -192,3 +194,25 @@ def test_the_likelihood_of_a_long_run_does_not_underflow():
     task = rlmem.Task(participant="id", trial="t", choice="key", outcome="won")
     fit = rlmem.fit_learning(data, "td", task, parameters={"alpha": 0.5, "beta": 1})
     assert fit.summary["loglik"] == pytest.approx(3000 * math.log(0.5))
+
+
+def test_the_softmaxs_own_exponential_is_the_systems():
+    x = np.random.default_rng(1).uniform(-700, 709, 5000)
+    x = np.concatenate([x, x / 700, [0, -700, 709]])
+    for exp in (softmax.exp, numba.njit(lambda x: softmax.exp(x))):
+        np.testing.assert_allclose([exp(each) for each in x], np.exp(x), rtol=5e-16)
+        assert (1 + exp(-math.inf), exp(710.0), exp(math.inf)) == (1, math.inf, math.inf)
+        assert math.isnan(exp(math.nan))
+
+
+@pytest.mark.parametrize("spread", [1, 30, 3000])
+@pytest.mark.parametrize("lapse", [0, 0.1])
+def test_choices_have_scipys_softmax_however_steep(spread, lapse):
+    """Among three slots, of which the last is empty on every other trial."""
+    log_odds = np.random.default_rng(spread).normal(0, spread, (3, 301))
+    log_odds[2, ::2] = -np.inf
+    guess = lapse / np.isfinite(log_odds).sum(axis=0)
+    table = np.vstack([np.zeros(301), np.full(301, lapse), guess, log_odds[1:] - log_odds[0]])
+    with np.errstate(all="ignore"):
+        expected = np.logaddexp(np.log1p(-lapse) + special.log_softmax(log_odds, axis=0)[0], np.log(guess))
+        assert softmax.choices_loglik(table, 300, lapse > 0) == pytest.approx(expected[:300].sum(), rel=1e-13)

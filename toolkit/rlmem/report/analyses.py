@@ -1,25 +1,21 @@
-"""Finding an analysis by its kind. Packages are imported only as far as needed, since some take half a second."""
+"""Finding an analysis by its kind, which is its public name. Only its own module is imported."""
 
 import importlib
-import pkgutil
 
 from rlmem.core.registry import ANALYSES, Analysis
-from rlmem.report.document import FAILED, TABLE
 
-PACKAGES = ("rlmem.classical", "rlmem.mixed", "rlmem.learning", "rlmem.pipeline", "rlmem.data", "rlmem.report")
+_PUBLIC = importlib.import_module("rlmem")  # whose names load on first use
 
 
 def find_analysis(kind: str) -> Analysis | None:
-    for package in PACKAGES:
-        if kind in (*ANALYSES, "", TABLE, FAILED):
-            break
-        for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
-            importlib.import_module(module.name)
+    if kind in _PUBLIC.__all__:
+        getattr(_PUBLIC, kind)
     return ANALYSES.get(kind)
 
 
 def all_analyses() -> dict[str, Analysis]:
-    find_analysis("none of them")
+    for name in _PUBLIC.__all__:
+        find_analysis(name)
     return ANALYSES
 
 

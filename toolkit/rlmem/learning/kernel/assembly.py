@@ -7,20 +7,21 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from types import CellType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numba
 import numpy as np
 
 from rlmem.core.arguments import as_list
 from rlmem.core.compiling import cached_njit
-from rlmem.learning.kernel import loop, views
+from rlmem.learning.kernel import loop, softmax, views
 from rlmem.learning.kernel.people import LOOP
 from rlmem.learning.models import code, extras
 from rlmem.learning.models.contract import parameter_tuple
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.trials import Trials
 
+Purpose = Literal["likelihood", "trace", "simulation"]
 _LOOPS: dict[str, Any] = {}
 _COMPILING = threading.Lock()
 
@@ -72,7 +73,7 @@ def layout_of(specification: Specification, trials: Trials) -> Layout:
     return Layout(batch.records.dtype, int(batch.sizes.max()), cues, labels, columns)
 
 
-def assemble(specification: Specification, layout: Layout) -> Assembly:
+def assemble(specification: Specification, layout: Layout, purpose: Purpose) -> Assembly:
     records, options, cues = layout[:3]
     model, response, added = specification.model, specification.response, specification.extras
     names, slots = specification.names, records["offers"].shape[0]
@@ -98,6 +99,8 @@ def assemble(specification: Specification, layout: Layout) -> Assembly:
     found |= dict(zip(("P", "EXTRA_P", "RESPONSE_P"), ps, strict=True))
     found |= dict(zip(("MEMORY", "EXTRA_MEMORY", "RESPONSE_MEMORY"), memories, strict=True))
     found |= {
+        "SIMULATING": purpose == "simulation",
+        "RECORDING": purpose == "trace",
         "LAPSE": "lapse" in specification.extra_names,
         "EVERY_TRIAL": bool(model.every_trial),
         "LEARNS_FORGONE": specification.learns_forgone,
@@ -146,7 +149,9 @@ def _described(value: Any) -> Any:
 
 @functools.cache
 def _kernel_source() -> str:
-    return hashlib.sha256("".join(map(inspect.getsource, (loop, views, sys.modules[__name__]))).encode()).hexdigest()
+    return hashlib.sha256(
+        "".join(map(inspect.getsource, (loop, softmax, views, sys.modules[__name__]))).encode()
+    ).hexdigest()
 
 
 def _inlined(function: FunctionType, users: bool) -> Any:

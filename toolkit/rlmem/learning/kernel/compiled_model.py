@@ -6,7 +6,7 @@ import random
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.parallel.packing import pack
 from rlmem.learning.kernel import loop, mistakes, people
-from rlmem.learning.kernel.assembly import Layout, assemble, layout_of
-from rlmem.learning.kernel.machine_code import compiled
+from rlmem.learning.kernel.assembly import Layout, Purpose, assemble, layout_of
+from rlmem.learning.kernel.machine_code import compiled, variant
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
 from rlmem.learning.task.trials import Trials
@@ -32,7 +32,8 @@ class Engine:
 
     def __init__(self, specification: Specification, layout: Layout) -> None:
         self.specification, self.layout = specification, layout
-        self.assembly = assemble(specification, layout)
+        self._assemblies = {purpose: assemble(specification, layout, purpose) for purpose in get_args(Purpose)}
+        self._machine_code: dict[Purpose, Any] = {}
 
     @classmethod
     def on(cls, specification: Specification, trials: Trials) -> "Engine":
@@ -51,10 +52,6 @@ class Engine:
     def by_trial(self) -> "Engine":
         """The engine whose loop reads its parameters anew on each trial."""
         return Engine(self.specification, self.layout._replace(by_trial=True))
-
-    @functools.cached_property
-    def machine_code(self) -> Any:
-        return self.assembly.compiled()
 
     def loglik(self, batch: Batch, parameters: Floats) -> Floats:
         """Each person's log-likelihood. Profiled parameters are written into `parameters`."""
@@ -78,26 +75,36 @@ class Engine:
         output = np.empty((len(first.records), len(loop.TRACED) + len(self.specification.outputs)))
         self._run_plain(first, self.specification.typical(1), NO_TABLE, output, lenient=True)
 
-    def call(self, function: Any, batch: Batch, parameters: Floats, *arguments: Any, payoffs: Floats = NO_TABLE) -> Any:
-        """`function(model, *arguments)`, in which the first is a `people.MODEL`.
+    def call(
+        self,
+        function: Any,
+        batch: Batch,
+        parameters: Floats,
+        *arguments: Any,
+        payoffs: Floats = NO_TABLE,
+        output: Floats = NO_TABLE,
+    ) -> Any:
+        """`function(model, *arguments)`, in which the first is a `people.MODEL`. Its loop gives only the likelihood,
+        unless it is to be run with `payoffs` or `output`.
 
-        If the model fails, it is run as Python at `parameters` and with `payoffs`, to say where.
+        If the model fails, it is run as Python at `parameters`, to say where.
         """
-        name = self.specification.model.name
+        name, purpose = self.specification.model.name, _purpose(payoffs, output)
         if self.specification.model.debug:
             raise RlmemError(
                 f'The model "{name}" has debug=True, which is too slow for a search or a sampler. Give parameters at '
                 "which to run it, or remove debug."
             )
         try:
-            trial_loop = self.machine_code
+            if purpose not in self._machine_code:
+                self._machine_code[purpose] = self._assemblies[purpose].compiled()
         except Exception as error:  # numba's own errors are only some of those that it raises
             self.rehearse(batch)
             if len(payoffs):
                 self._run_plain(batch, parameters, payoffs, NO_TABLE, lenient=True)
             raise mistakes.failed_to_compile(error, self.specification) from None
         try:
-            return function(self._on(batch, trial_loop), *arguments)
+            return function(self._on(batch, self._machine_code[purpose]), *arguments)
         except Exception as error:  # a model's code can raise anything
             self._run_plain(batch, parameters.copy(), payoffs, NO_TABLE, lenient=True)
             raise RlmemError(
@@ -108,15 +115,18 @@ class Engine:
     def _on(self, batch: Batch, trial_loop: Callable[..., float]) -> tuple[Any, ...]:
         assert batch.records.dtype == self.layout.records
         rows = batch.records.view(np.uint8).reshape(len(batch.records), -1)
-        return self.specification.task.span, self.assembly.work, rows, batch.edges, batch.sizes, trial_loop
+        specification, work = self.specification, self._assemblies["likelihood"].work
+        slots = batch.offers.shape[1] if specification.response.log_odds else 0
+        lapses = "lapse" in specification.extra_names
+        return specification.task.span, work, rows, batch.edges, batch.sizes, trial_loop, slots, lapses
 
     def _run(self, batch: Batch, parameters: Floats, payoffs: Floats, output: Floats) -> Floats:
         if len(parameters) > len(batch.sizes) and not self.layout.by_trial:
             return self.by_trial._run(batch, parameters, payoffs, output)
         if self.specification.model.debug:
             return self._run_plain(batch, parameters, payoffs, output)
-        function = compiled(people.run_people, people.RUN_PEOPLE)
-        return self.call(function, batch, parameters, parameters, payoffs, output, payoffs=payoffs)
+        function = compiled(variant(people.run_people), people.RUN_PEOPLE)
+        return self.call(function, batch, parameters, parameters, payoffs, output, payoffs=payoffs, output=output)
 
     def _run_plain(
         self, batch: Batch, parameters: Floats, payoffs: Floats, output: Floats, lenient: bool = False
@@ -126,12 +136,19 @@ class Engine:
             afterwards.callback(random.setstate, random.getstate())
             afterwards.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
             try:
-                return people.run_people(self._on(batch, self.assembly.plain()), parameters, payoffs, output)
+                trial_loop = self._assemblies[_purpose(payoffs, output)].plain()
+                return people.run_people(self._on(batch, trial_loop), parameters, payoffs, output)
             except Exception as error:
                 if lenient and mistakes.is_arithmetic(error):
                     return None
                 cause = error if self.specification.model.debug else None
                 raise mistakes.failed_in_python(error, self.specification, self.layout) from cause
+
+
+def _purpose(payoffs: Floats, output: Floats) -> Purpose:
+    if len(payoffs):
+        return "simulation"
+    return "trace" if len(output) else "likelihood"
 
 
 @functools.lru_cache(maxsize=16)

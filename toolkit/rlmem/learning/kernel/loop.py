@@ -1,7 +1,8 @@
 """The one trial loop. It serves the likelihood, simulation and trial-by-trial output of every model.
 
 Each model gets a copy of `run_trials` in which the names below stand for its own rules and sizes. A rule that is None
-leaves no trace in the compiled code, so a model pays only for what it uses.
+leaves no trace in the compiled code, so a model pays only for what it uses. So that a likelihood does not pay for
+simulating and recording, each of the three purposes has a copy of its own.
 """
 
 # numba drops only a branch that tests a constant alone, so such tests are not joined to others.
@@ -14,18 +15,19 @@ from typing import Any
 import numpy as np
 
 from rlmem.core.array_types import Floats
+from rlmem.learning.kernel.softmax import FIRST_GAP, GUESS, LAPSES
 from rlmem.learning.kernel.views import as_outputs, copy_of, copy_to, named, state_at, trial_at
 from rlmem.learning.task.batch import NONE
 
 TRACED = ("value", "probability", "inverse_temperature", "loglik")  # the step's outputs follow
 VALUE, PROBABILITY, INVERSE_TEMPERATURE, LOGLIK, FIRST_OUTPUT = range(5)
-LARGE = 1e150  # two such numbers can be multiplied without overflow
 VECTOR = np.empty(1)
 
 _UNSET: Any = None
 START = BEFORE = STEP = ENVIRONMENT = _UNSET  # the model's rules
 LOG_ODDS = TEMPERATURE = LIKELIHOOD = DRAW = SOLVE = _UNSET  # the response's
 EXTRA_BEFORE = EXTRA_START = EXTRA_LOG_ODDS = EXTRA_STEP = LAPSE = _UNSET  # the extras'
+SIMULATING = RECORDING = _UNSET  # with neither, it gives only the likelihood
 EVERY_TRIAL = LEARNS_FORGONE = SHOWS_FORGONE = CHOICES = SEEDED = DRAWS_CUE = RETURNS = _UNSET  # true or false
 TRIAL = MEMORY = EXTRA_MEMORY = RESPONSE_MEMORY = P = EXTRA_P = RESPONSE_P = OUTPUTS = _UNSET  # examples, for `views`
 # For the learner, the extras and the response: where its parameters start, and where its memory does in `work`, as a
@@ -35,19 +37,22 @@ BY_TRIAL = WIDTH = _UNSET  # whether each trial has parameters of its own, and h
 SLOTS = CUES = _UNSET  # how many offers a trial has room for; the levels of a cue that is drawn
 
 
-def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoffs: Floats, output: Floats) -> float:
-    """One person's log-likelihood.
+def run_trials(
+    rows: Any, parameters: Floats, work: Floats, options: int, choices: Floats, payoffs: Floats, output: Floats
+) -> float:
+    """One person's log-likelihood, but for the part of a choice rule.
 
     Args:
         rows: The bytes of their n records.
         parameters: Those that are profiled are written here, unless it simulates. With `BY_TRIAL`, those of each
             trial in turn.
         work: Space for `options` values, and all else that `PLACES` lays out.
+        choices: The table in which that part is noted, for `softmax` to finish.
         payoffs: Empty, or (n, slots) outcomes with which to simulate, and overwrite `rows`. NaN stands for the next
             card of the option's deck, and each option's cards are a further column. With no columns, the model pays.
-        output: Empty, or (n, columns) to fill with `TRACED` and the step's outputs.
+        output: Empty, or (n, columns) to fill with `TRACED` and the step's outputs. A choice's probability is left
+            at 1, to be divided by its odds.
     """
-    simulating, recording = len(payoffs) > 0, len(output) > 0
     values = state_at(work, 0, options, VECTOR)
     memory = state_at(work, PLACES[0][0] + PLACES[0][1] * options, options, MEMORY)
     extra_memory = state_at(work, PLACES[1][0] + PLACES[1][1] * options, options, EXTRA_MEMORY)
@@ -56,16 +61,17 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
     weights, dealt = state_at(work, lasting, SLOTS, VECTOR), state_at(work, lasting + SLOTS, options, VECTOR)
     p, extra_p = named(parameters, FIRST_P[0], P), named(parameters, FIRST_P[1], EXTRA_P)
     response_p = named(parameters, FIRST_P[2], RESPONSE_P)
-    for at in range(passing, lasting + SLOTS + options if simulating else lasting):
-        work[at] = 0.0
+    cleared = state_at(work, passing, lasting + SLOTS + options - passing, VECTOR)
+    for at in range(len(cleared) if SIMULATING else lasting - passing):
+        cleared[at] = 0.0
     lapse = 0.0
     if LAPSE:
         lapse = extra_p.lapse
     if SEEDED:
-        if simulating:
+        if SIMULATING:
             _seed(trial_at(rows, 0, TRIAL).noise)
 
-    loglik, odds = 0.0, 1.0  # a running product of 1 / probability saves a logarithm on each trial
+    loglik = 0.0
     for t in range(len(rows)):
         trial = copy_of(trial_at(rows, t, TRIAL))
         if BY_TRIAL:
@@ -75,7 +81,7 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
             if LAPSE:
                 lapse = extra_p.lapse
         if DRAWS_CUE:
-            if simulating:
+            if SIMULATING:
                 _follow_cue(trial)
         if EXTRA_BEFORE is not None:
             EXTRA_BEFORE(values, extra_memory, trial, extra_p)
@@ -92,39 +98,45 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
         if BEFORE is not None:
             BEFORE(values, memory, trial, p)
 
-        responds = simulating and not (trial.missed or trial.anchor or (CHOICES and trial.forced))
+        responds = SIMULATING and not (trial.missed or trial.anchor or (CHOICES and trial.forced))
         if LOG_ODDS is not None:
+            for rival in range(SLOTS - 1):
+                choices[FIRST_GAP + rival, t] = -math.inf  # a choice that does not count is noted as a certain one
+            if LAPSE:
+                choices[LAPSES, t] = choices[GUESS, t] = 0.0
             if trial.counted or responds:
-                offered = 0
+                offered, temperature = 0, 1.0
+                if TEMPERATURE is not None:
+                    temperature = TEMPERATURE(values, response_memory, trial, response_p)
                 for slot in range(SLOTS):
                     weights[slot] = -math.inf
                     if trial.offers[slot] >= 0:
                         weight = LOG_ODDS(values, response_memory, trial, response_p, trial.offers[slot])
+                        weight = temperature * weight  # a None fails here, which NumPy would store as NaN
                         if EXTRA_LOG_ODDS is not None:
                             weight += EXTRA_LOG_ODDS(values, extra_memory, trial, extra_p, trial.offers[slot])
-                        weights[slot], offered = weight + 0.0, offered + 1  # NumPy would store None as NaN
-                if responds:
-                    _draw_choice(trial, weights, lapse / offered, lapse)
-                total, shift = _total(weights, trial.slot), 0.0
-                if LAPSE:
-                    total = 1 / ((1 - lapse) / total + lapse / offered)
-                if total > LARGE:
-                    best = _best(weights)
-                    total, shift = _total(weights, best), weights[best] - weights[trial.slot]
+                        weights[slot], offered = weight, offered + 1
+                if SIMULATING:
+                    if responds:
+                        _draw_choice(trial, weights, lapse / offered, lapse)
                 if trial.counted:
-                    loglik, odds = loglik - shift, odds * total
-                    if odds > LARGE:
-                        loglik, odds = loglik - math.log(odds), 1.0
-                    if recording:
-                        output[t, PROBABILITY] = math.exp(-shift) / total
+                    for rival in range(SLOTS - 1):
+                        weight = weights[rival + (rival >= trial.slot)]
+                        if weight != -math.inf:
+                            choices[FIRST_GAP + rival, t] = weight - weights[trial.slot]
+                    if LAPSE:
+                        choices[LAPSES, t], choices[GUESS, t] = lapse, lapse / offered
+                    if RECORDING:
+                        output[t, PROBABILITY] = 1.0
                         if TEMPERATURE is not None:
-                            output[t, INVERSE_TEMPERATURE] = TEMPERATURE(values, response_memory, trial, response_p)
+                            output[t, INVERSE_TEMPERATURE] = temperature
         if DRAW is not None:
-            if responds:
-                DRAW(values, response_memory, trial, response_p)
-                if CHOICES:
-                    _find_slot(trial)
-        if simulating:
+            if SIMULATING:
+                if responds:
+                    DRAW(values, response_memory, trial, response_p)
+                    if CHOICES:
+                        _find_slot(trial)
+        if SIMULATING:
             shown = trial.chosen >= 0 and not math.isnan(trial.outcome)
             if shown:
                 _pay(trial, payoffs, t, dealt)
@@ -140,15 +152,16 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
             if trial.counted:
                 density = LIKELIHOOD(values, response_memory, trial, response_p)
                 loglik += density
-                if recording:
+                if RECORDING:
                     output[t, LOGLIK] = density
 
-        if recording and trial.chosen >= 0:
-            output[t, VALUE] = values[trial.chosen]
+        if RECORDING:
+            if trial.chosen >= 0:
+                output[t, VALUE] = values[trial.chosen]
         if EVERY_TRIAL or (trial.chosen >= 0 and not math.isnan(trial.outcome)):
             returned = STEP(values, memory, trial, p)
             if RETURNS:
-                if recording:
+                if RECORDING:
                     outputs = as_outputs(returned, OUTPUTS)
                     for column in range(len(OUTPUTS)):
                         output[t, FIRST_OUTPUT + column] = outputs[column]
@@ -160,7 +173,7 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
                     other.counterfactual = True
                     returned = STEP(values, memory, other, p)
                     if RETURNS:
-                        if recording and SLOTS == 2:
+                        if RECORDING and SLOTS == 2:
                             output[t, FIRST_OUTPUT + len(OUTPUTS)] = as_outputs(returned, OUTPUTS)[0]
         if EXTRA_STEP is not None:
             EXTRA_STEP(values, extra_memory, trial, extra_p)
@@ -168,35 +181,22 @@ def run_trials(rows: Any, parameters: Floats, work: Floats, options: int, payoff
     if SOLVE is not None:
         first = trial_at(rows, 0, TRIAL)
         solved = SOLVE(response_memory, first.high - first.low)
-        if not simulating:
+        if not SIMULATING:
             for column in range(1, len(solved)):
                 parameters[FIRST_P[2] + column - 1] = solved[column]
         return solved[0]
-    return loglik - math.log(odds)
-
-
-def _total(weights: Floats, unit: int) -> float:
-    """The sum of the softmax weights, from their logs, when the weight of the slot `unit` is 1."""
-    total = 1.0
-    for slot in range(SLOTS):
-        if slot != unit and weights[slot] != -math.inf:
-            total += np.exp(weights[slot] - weights[unit])
-    return total
-
-
-def _best(weights: Floats) -> int:
-    best = 0
-    for slot in range(1, SLOTS):
-        if weights[slot] > weights[best]:
-            best = slot
-    return best
+    return loglik
 
 
 def _draw_choice(trial: Any, weights: Floats, guess: float, lapse: float) -> None:
     """Each offer has the probability `guess` of being picked in a lapse."""
-    best = trial.slot = _best(weights)
-    total = _total(weights, best)
-    left = trial.noise * total
+    best, total = 0, 0.0
+    for slot in range(1, SLOTS):
+        if weights[slot] > weights[best]:
+            best = slot
+    for slot in range(SLOTS):
+        total += np.exp(weights[slot] - weights[best])
+    trial.slot, left = best, trial.noise * total
     for slot in range(SLOTS):
         if trial.offers[slot] >= 0 and left >= 0:
             left -= (1 - lapse) * np.exp(weights[slot] - weights[best]) + guess * total

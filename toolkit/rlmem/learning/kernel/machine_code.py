@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -27,15 +28,16 @@ def compiled(function: Callable[..., Any], signature: Any) -> Any:
 
 
 @functools.cache
-def variant(function: Any, modules: tuple[ModuleType, ...]) -> Any:
-    """A copy of a function that is safe to cache, though it calls other `modules`.
+def variant(function: Any, modules: tuple[ModuleType, ...] = ()) -> Any:
+    """A copy of a function that is safe to cache, though it calls the kernel and other `modules`.
 
     numba files its cache under a function's name, and watches only the date of that function's file. So the copy's
     name stands for the other files.
     """
     copy = FunctionType(function.__code__, function.__globals__)
-    sources = "".join(map(inspect.getsource, modules))
-    copy.__qualname__ = f"{function.__name__}_{hashlib.sha256(sources.encode()).hexdigest()[:16]}"
+    files = [*sorted(Path(__file__).parent.glob("*.py")), *(Path(inspect.getfile(module)) for module in modules)]
+    sources = b"".join(file.read_bytes() for file in files)
+    copy.__qualname__ = f"{function.__name__}_{hashlib.sha256(sources).hexdigest()[:16]}"
     return copy
 
 

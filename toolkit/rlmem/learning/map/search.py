@@ -12,7 +12,6 @@ from numba import types
 
 from rlmem.core.array_types import Flags, Floats, Integers, Records
 from rlmem.core.seeds import stream
-from rlmem.learning.kernel import machine_code, people, space
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.kernel.machine_code import compiled, copy_into, helper, lean, variant
 from rlmem.learning.kernel.people import CUBE, MATRIX, MODEL, Likelihood, likelihood_of, person_loglik
@@ -63,7 +62,7 @@ class Search:
 
 
 def _compiled_search() -> Any:
-    return compiled(variant(search_people, (people, machine_code, space)), SEARCH_PEOPLE)
+    return compiled(variant(search_people), SEARCH_PEOPLE)
 
 
 def _spread_angles(starts: int, dimensions: int, generator: np.random.Generator) -> Floats:

@@ -76,7 +76,7 @@ def kalman_step(values: Floats, memory: Floats, trial: Any, p: Any) -> Update:
 
 def pearce_hall_step(values: Floats, memory: Floats, trial: Any, p: Any) -> Update:
     pe, associability = trial.outcome - values[trial.chosen], memory[trial.chosen, 0]
-    memory[trial.chosen, 0] = p.eta * abs(pe) / (trial.high - trial.low) + (1 - p.eta) * associability
+    memory[trial.chosen, 0] = p.eta / (trial.high - trial.low) * abs(pe) + (1 - p.eta) * associability
     return _move(values, trial.chosen, pe, p.kappa * associability)
 
 

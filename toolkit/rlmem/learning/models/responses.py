@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from rlmem.core.array_types import Floats
 from rlmem.learning.models.contract import Rule
 from rlmem.learning.models.parameter import Parameter
 
-POSITIONS_KEPT = 256
+POSITIONS_KEPT = 128
+LOG_TENTHS = np.log(np.arange(1, POSITIONS_KEPT + 1) / 10)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +20,8 @@ class Response:
     """A choice rule, or a likelihood of estimates. Its memory lasts over resets.
 
     Attributes:
-        temperature: The inverse temperature on a trial. It is a column of the table of trials if it `varies`.
+        temperature: The inverse temperature on a trial, by which the `log_odds` are multiplied. It is a column of the
+            table of trials if it `varies`.
         profiled: The names of what is solved for exactly, and not searched.
         solve: `solve(memory, span)` then gives a person's log-likelihood, followed by the `profiled` values.
         noise: The parameter that is the SD of the estimates. In a hierarchy its square is half-Cauchy.
@@ -40,19 +44,18 @@ def _beta(values: Floats, memory: Any, trial: Any, p: Any) -> float:
     return p.beta
 
 
-def _softmax(values: Floats, memory: Any, trial: Any, p: Any, option: int) -> float:
-    return p.beta * values[option]
+def _value(values: Floats, memory: Any, trial: Any, p: Any, option: int) -> float:
+    return values[option]
 
 
 def _growing_beta(values: Floats, memory: Any, trial: Any, p: Any) -> float:
-    at = trial.position & (POSITIONS_KEPT - 1)  # powers are slow, and every block needs the same ones
-    if memory.position[at] != trial.position or memory.c[at] != p.c:
-        memory.position[at], memory.c[at], memory.growth[at] = trial.position, p.c, (trial.position / 10) ** p.c
+    """Powers are slow, and every block needs the same ones."""
+    if trial.position > POSITIONS_KEPT:
+        return p.theta * (trial.position / 10) ** p.c
+    at = (trial.position - 1) % POSITIONS_KEPT
+    if memory.growth[at] == 0 or memory.c[at] != p.c:
+        memory.c[at], memory.growth[at] = p.c, math.exp(p.c * LOG_TENTHS[at])
     return p.theta * memory.growth[at]
-
-
-def _dynamic_softmax(values: Floats, memory: Any, trial: Any, p: Any, option: int) -> float:
-    return _growing_beta(values, memory, trial, p) * values[option]
 
 
 def _log_normal(error: float, sigma: float) -> float:
@@ -96,12 +99,12 @@ def _draw_regression(values: Floats, memory: Any, trial: Any, p: Any) -> None:
 
 _BETA = Parameter("beta", (1e-6, 30), "gamma(2, 3)", unit=-1)
 RESPONSES = {
-    "softmax": Response(description="softmax choices", parameters=(_BETA,), log_odds=_softmax, temperature=_beta),
+    "softmax": Response(description="softmax choices", parameters=(_BETA,), log_odds=_value, temperature=_beta),
     "dynamic_softmax": Response(
         description="softmax choices whose inverse temperature on a block's trial t is theta (t / 10)^c",
         parameters=(replace(_BETA, name="theta"), Parameter("c", (-2, 2), "normal(0, 1)")),
-        memory=dict.fromkeys(["position", "c", "growth"], POSITIONS_KEPT),
-        log_odds=_dynamic_softmax,
+        memory=dict.fromkeys(["c", "growth"], POSITIONS_KEPT),
+        log_odds=_value,
         temperature=_growing_beta,
         varies=True,
     ),

@@ -12,7 +12,6 @@ from rlmem.learning.hierarchical.sampler import approximate_moves, centred_moves
 from rlmem.learning.hierarchical.sampler.approximate_moves import Approximation, move_person, move_together
 from rlmem.learning.hierarchical.sampler.curve_moves import NODES, Lattice
 from rlmem.learning.hierarchical.sampler.state import GROUP, OWN, State, Walk
-from rlmem.learning.kernel import machine_code, people, space
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.kernel.machine_code import compiled, copy_into, lean, variant
 from rlmem.learning.kernel.people import CUBE, INDEX_MATRIX, INDICES, MATRIX, MODEL, VECTOR, likelihood_of
@@ -23,7 +22,7 @@ REST, LINE, EXCHANGE, LATTICE = range(4)
 WANTED_PERSON, WANTED_GROUP = 0.3, 0.5  # acceptance rates that warm-up aims for
 MOST_STARTS = 5000
 GOLDEN = (5**0.5 - 1) / 2
-CALLED_MODULES = (people, machine_code, space, state, centred_moves, approximate_moves, curve_moves)
+CALLED_MODULES = (state, centred_moves, approximate_moves, curve_moves)
 
 
 class Tuning(NamedTuple):
