@@ -74,12 +74,17 @@ def _spread_angles(starts: int, dimensions: int, generator: np.random.Generator)
 
 
 class Problem(NamedTuple):
-    """One person's posterior, the array `p` for their parameters, and the `trail` of `visits[0]` points searched."""
+    """One person's posterior, and the `trail` of `visits[0]` points searched, each a column of angles above its cost.
+
+    The array `p` holds their parameters at the last `angles`, whose log `priors` are kept too.
+    """
 
     likelihood: Likelihood
     space: Records
     person: int
     p: Floats
+    angles: Floats
+    priors: Floats
     trail: Floats
     visits: Integers
 
@@ -89,35 +94,37 @@ def _cost(problem: Problem, u: Floats) -> float:
     """Minus the log posterior at the angles `u`. Leaves the parameters in the problem's `p`."""
     total = 0.0
     for j in range(len(u)):
-        free, place = problem.space[j], math.sin(u[j]) ** 2
-        if free.stretch != 0:
-            place = math.expm1(free.stretch * place) / math.expm1(free.stretch)
-        x = problem.p[free.column] = min(free.low + (free.high - free.low) * place, free.high)
-        total = plus_log_prior(total, free, x)
+        if u[j] != problem.angles[j]:  # for a slope, most stay as they were
+            free, place = problem.space[j], math.sin(u[j]) ** 2
+            if free.stretch != 0:
+                place = math.expm1(free.stretch * place) / math.expm1(free.stretch)
+            x = problem.p[free.column] = min(free.low + (free.high - free.low) * place, free.high)
+            problem.angles[j], problem.priors[j] = u[j], plus_log_prior(0.0, free, x)
+        total += problem.priors[j]
     total += person_loglik(problem.likelihood, problem.person, problem.p)
     return -total if math.isfinite(total) else math.inf
 
 
-@helper
+@lean
 def _joins(problem: Problem, u: Floats, cost: float, reach: float) -> bool:
     """Add `u` and its cost to the trail of all searches, unless a better point of it lies within `reach`."""
     trail, visits = problem.trail, problem.visits
-    k, here = len(u), trail[visits[0] % len(trail)]
+    k, here = len(u), visits[0] % TRAIL_LENGTH
     for i in range(k):
-        here[i] = math.asin(abs(math.sin(u[i])))  # u and -u are one place
-    here[k] = cost
-    for point in range(min(visits[0], len(trail))):
-        if trail[point, k] < cost:
+        trail[i, here] = abs(u[i] - math.pi * np.rint(u[i] / math.pi))  # u, -u and u + pi are one place
+    trail[k, here] = cost
+    for point in range(min(visits[0], TRAIL_LENGTH)):
+        if abs(trail[0, point] - trail[0, here]) < reach and trail[k, point] < cost:
             distance = 0.0
             for i in range(k):
-                distance += (trail[point, i] - here[i]) ** 2
+                distance += (trail[i, point] - trail[i, here]) ** 2
             if distance < reach**2:
                 return True
     visits[0] += 1
     return False
 
 
-@helper
+@lean
 def _descend(problem: Problem, u: Floats, cost: float, radius: float, reach: float, work: Floats) -> tuple[float, int]:
     """BFGS from `u`, in place. Returns the cost reached and why it ended: KNOWN if it joined an earlier search."""
     k = len(u)
@@ -249,12 +256,13 @@ def search_people(model: Any, space: Records, candidates: Floats, starts: int, p
     run only if those found several peaks, and the last `NEARBY_SEARCHES` only if there is a kink near the best.
     """
     k, likelihood = len(space), likelihood_of(model)
-    converged, work = np.empty(len(parameters), np.bool_), np.empty((k + 8, k))
-    u, best, drawn = work[k + 5], work[k + 6], work[k + 7]
-    trail, visits = np.empty((TRAIL_LENGTH, k + 1)), np.empty(1, np.int64)
+    converged, work = np.empty(len(parameters), np.bool_), np.empty((k + 10, k))
+    u, best, drawn, angles, priors = work[k + 5], work[k + 6], work[k + 7], work[k + 8], work[k + 9]
+    trail, visits = np.empty((k + 1, TRAIL_LENGTH)), np.empty(1, np.int64)
     for person in range(len(parameters)):
         visits[0] = 0
-        problem = Problem(likelihood, space, person, parameters[person], trail, visits)
+        angles.fill(math.nan)
+        problem = Problem(likelihood, space, person, parameters[person], angles, priors, trail, visits)
         lowest, ending, gap = math.inf, STALLED, 0.0  # the gap is the widest between two optima
         for attempt in range(len(candidates)):
             # The last searches look around the best optimum, ever closer, since kinks leave small dips beside it.
