@@ -11,7 +11,7 @@ from scipy import signal, special, stats
 import rlmem
 from rlmem.learning.convergence import diagnose, intervals
 from rlmem.learning.hierarchical import sampling
-from rlmem.learning.hierarchical.sampler.chain import EXCHANGE, LATTICE, LINE, REST
+from rlmem.learning.hierarchical.sampler.chain import EXCHANGE, LATTICE, LEAP, LINE, REST
 
 SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 TASK = {"participant": "id", "trial": "trial", "estimate": "guess", "outcome": "points", "outcome_range": [0, 100]}
@@ -84,6 +84,7 @@ MOVES = {
     "slides": {"slide": 3.0},
     "slides on the ridge": {"slide": 3.0, "pair": True},
     "lines": {"kind": LINE, "approximate": 0.5},
+    "leaps": {"kind": LEAP, "approximate": 0.5},
     "exchanges": {"kind": EXCHANGE, "approximate": 1.0},
     "lattices": {"kind": LATTICE, "approximate": 2.0},
     "lattices on the ridge": {"kind": LATTICE, "pair": True},
@@ -99,7 +100,7 @@ def test_a_ridge_has_the_posterior_that_importance_sampling_gives(monkeypatch, m
     monkeypatch.setattr(sampling, "retrained", lambda *arguments: tunings.append(retrained(*arguments)) or tunings[-1])
     first = one_trial_each([50.0] * 3).assign(points=90.0)
     trials = pd.concat([first, first.assign(trial=2, guess=GUESSES)])
-    iterations = 10_000 if "lattices" in moves else 20_000 if moves in ("as tuned", "lines") else 100_000
+    iterations = 10_000 if "lattices" in moves else 20_000 if moves in ("as tuned", "lines", "leaps") else 100_000
     settings = {"bounds": {"sigma": 3, "eta": 0.5}, "priors": {"kappa": "beta(3, 2)"}, "thin": iterations // 2000}
     settings |= {"iterations": iterations, "max_iterations": iterations}
     fit = rlmem.fit_learning(trials, "pearce_hall", TASK, method="hierarchical", **settings)

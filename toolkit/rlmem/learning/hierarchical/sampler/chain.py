@@ -18,8 +18,8 @@ from rlmem.learning.kernel.people import CUBE, INDEX_MATRIX, INDICES, MATRIX, MO
 from rlmem.learning.kernel.space import SPACE
 from rlmem.learning.task.batch import Batch
 
-REST, LINE, EXCHANGE, LATTICE = range(4)
-WANTED_PERSON, WANTED_GROUP = 0.3, 0.5  # acceptance rates that warm-up aims for
+REST, LINE, LEAP, EXCHANGE, LATTICE = range(5)
+WANTED_PERSON, WANTED_LINE, WANTED_LEAP = 0.3, 0.5, 0.25  # acceptance rates that warm-up aims for
 MOST_STARTS = 5000
 GOLDEN = (5**0.5 - 1) / 2
 CALLED_MODULES = (state, centred_moves, approximate_moves, curve_moves)
@@ -28,7 +28,8 @@ CALLED_MODULES = (state, centred_moves, approximate_moves, curve_moves)
 class Tuning(NamedTuple):
     """What the chains of a cell have learnt about their posterior, for k free parameters."""
 
-    approximations: Floats  # (people, k + 3, k)
+    approximations: Floats  # (k + 3, k, people)
+    frame: Floats  # of w, for leaps
     lines: Floats  # (6k, 2k): directions for w, of which the last third are logarithmic
     curves: Integers  # (curves, 2)
     knots: Floats  # (curves, people, knots)
@@ -47,6 +48,7 @@ class Position(NamedTuple):
     results: Floats
     person_steps: Floats
     line_steps: Floats
+    leap_step: Floats  # (1,)
 
 
 class Schedule(NamedTuple):
@@ -64,9 +66,9 @@ class Draws(NamedTuple):
 ADVANCE = types.void(
     MODEL,
     SPACE,
-    types.NamedTuple((CUBE, MATRIX, INDEX_MATRIX, CUBE, MATRIX, VECTOR, INDEX_MATRIX, VECTOR, VECTOR), Tuning),
+    types.NamedTuple((CUBE, CUBE, MATRIX, INDEX_MATRIX, CUBE, MATRIX, VECTOR, INDEX_MATRIX, VECTOR, VECTOR), Tuning),
     types.NamedTuple((INDICES, types.int64, types.float64), Schedule),
-    types.NamedTuple((VECTOR, MATRIX, MATRIX, VECTOR, VECTOR), Position),
+    types.NamedTuple((VECTOR, MATRIX, MATRIX, VECTOR, VECTOR, VECTOR), Position),
     types.NamedTuple((CUBE, CUBE, MATRIX), Draws),
     numba.typeof(np.random.default_rng(0)),
 )
@@ -81,7 +83,7 @@ class Chain:
         w = rng.uniform(-1, 1, 2 * k) - np.tile([0, 1], k)  # precisions start low, so that people can roam
         u = w[::2] + rng.uniform(-1, 1, (people, k))
         results = np.column_stack([engine.specification.at_lower_bounds(people), np.zeros(people)])
-        self.position = Position(w, u, results, np.full(people, 0.5), np.ones(6 * k))
+        self.position = Position(w, u, results, np.full(people, 0.5), np.ones(6 * k), np.full(1, 0.5))
 
     def run(self, tuning: Tuning, draws: int, thin: int, gain: float) -> Draws:
         (people, columns), k = self.position.results.shape, len(self.space)
@@ -105,7 +107,8 @@ def advance(
     now = State(at.w, np.empty(k, GROUP), np.empty((n, k), OWN), at.results)
     new = State(np.empty(2 * k), np.empty(k, GROUP), np.empty((n, k), OWN), np.empty((n, columns)))
     walk = Walk(likelihood_of(model), space, now, new, rng)
-    work = Approximation(tuning.approximations, np.empty((k + 5, k)), np.empty(k))
+    factors = np.empty((2, k + 5, k, n))
+    work = Approximation(tuning.approximations, factors[0], factors[1], np.empty(2 * k))
     nodes, results = np.empty((NODES, n, k), OWN), np.empty((NODES, n, columns))
     lattice = Lattice(nodes, results, np.empty((n, NODES)), np.empty(NODES), np.empty(2 * k))
     order, new_order, before = np.empty(k, np.int64), np.empty(k, np.int64), np.empty(2 * k)
@@ -115,7 +118,6 @@ def advance(
             other = int((j + 1) * rng.random())
             order[j] = order[other]
             order[other] = j
-        _move_people(walk, tuning, work, order, at.person_steps, gain)
         for entry in range(2 * k):
             if entry % 2 == 0 or space[entry // 2].root == 0:
                 centred_moves.move_centred(walk, entry)
@@ -123,6 +125,9 @@ def advance(
             if rng.random() < tuning.piles[j] and centred_moves.is_piled(now.group[j]):
                 centred_moves.redraw_pile(walk, j)
                 centred_moves.stretch_tails(walk, 2 * j + 1 if rng.random() < 0.3 else 2 * j)
+        # The group now stays as it is until the last move, so one approximation serves that and the people's own.
+        approximate_moves.approximate(space, now.group, work.people, order, work.now)
+        _move_people(walk, tuning, work, order, at.person_steps, gain)
 
         copy_into(before, now.w)
         kind, row = tuning.moves[turn, 0], tuning.moves[turn, 1]
@@ -131,7 +136,11 @@ def advance(
             jacobian = state.step_along(walk, tuning.lines[row], row >= 4 * k, step)
             accepted = move_together(walk, work, order, order, jacobian)
             # A step keeps its sign until a move is refused, which covers more ground than a random walk.
-            at.line_steps[row] *= math.exp(2 * gain * (accepted - WANTED_GROUP)) * (1 if accepted else -1)
+            at.line_steps[row] *= math.exp(2 * gain * (accepted - WANTED_LINE)) * (1 if accepted else -1)
+        elif kind == LEAP:
+            ratio = approximate_moves.leap(walk, work, tuning.frame, at.leap_step[0])
+            accepted = move_together(walk, work, order, order, ratio)
+            at.leap_step[0] = min(1.0, at.leap_step[0] * math.exp(2 * gain * (accepted - WANTED_LEAP)))
         elif kind == EXCHANGE:
             approximate_moves.exchange(walk, order, new_order, tuning.curves[row, 0], tuning.curves[row, 1])
             move_together(walk, work, order, new_order, 0.0)

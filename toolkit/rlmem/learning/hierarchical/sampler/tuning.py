@@ -5,9 +5,9 @@ from scipy.special import expit, log_expit
 
 from rlmem.core.array_types import Flags, Floats, Integers, Records
 from rlmem.learning.convergence import effective_size
-from rlmem.learning.hierarchical.sampler.approximate_moves import fit_approximations
+from rlmem.learning.hierarchical.sampler.approximate_moves import fit_approximations, fit_frame
 from rlmem.learning.hierarchical.sampler.centred_moves import PILED
-from rlmem.learning.hierarchical.sampler.chain import EXCHANGE, LATTICE, LINE, REST, Draws, Tuning
+from rlmem.learning.hierarchical.sampler.chain import EXCHANGE, LATTICE, LEAP, LINE, REST, Draws, Tuning
 from rlmem.learning.hierarchical.sampler.curve_moves import KNOTS, NODES, fit_knots, places
 from rlmem.learning.hierarchical.sampler.state import to_logit
 
@@ -17,10 +17,10 @@ QUICK = 8.0  # iterations for an independent draw, below which more effort is wa
 APPROXIMATE_TRIES, CURVE_TRIES, PILE_TRIES = 0.8, 0.15, 0.2  # that every person gets
 MOST_TRIES, MOST_MEAN_TRIES = 4.0, 1.0  # along one curve; and along all, on average over people
 # By kind of move: its cost, in moves of every person; and the mean squared jump, in variances, expected of it untried.
-COSTS, HOPES = np.array([1, 1.1, 1.1, NODES + 2]), np.array([0, 0.2, 0, 1])
+COSTS, HOPES = np.array([1, 1.1, 1.1, 1.1, NODES + 2]), np.array([0, 0.2, 0.2, 0, 1])
 MOST_EFFORT = 6.0
 SPREAD = 0.2  # of the effort goes evenly to all moves, since short jumps may hide a mode that only one of them reaches
-EXCHANGES = 0.05  # of the iterations
+FEWEST_EXCHANGES, MOST_EXCHANGES = 0.05, 0.25  # of the iterations; more, the further they have been seen to go
 
 
 def used_entries(space: Records) -> Flags:
@@ -30,15 +30,16 @@ def used_entries(space: Records) -> Flags:
 
 def untrained(space: Records, people: int) -> Tuning:
     k, used = len(space), used_entries(space).ravel()
-    flat = np.zeros((people, k + 3, k))
-    flat[:, -1] = 1
+    flat = np.zeros((k + 3, k, people))
+    flat[-1] = 1
     curves = _curves(space, flat)
     moves = _moves(used, curves)
     tries = np.tile([*[1 / k] * k, 0.3], (people, 1))
     shares = np.where(moves[:, 0] == LINE, 0.1, moves[:, 0] == REST)
     lines, knots = np.vstack([0.1 * np.diag(used)] * 3), np.tile(KNOTS, (k, people, 1))
     effort = np.where(used, 0.05, 0)
-    return Tuning(flat, lines, curves, knots, tries, np.zeros(k), moves, shares / shares.sum(), effort)
+    no_frame = np.empty((3, 0, 2 * k))  # there are no leaps yet
+    return Tuning(flat, no_frame, lines, curves, knots, tries, np.zeros(k), moves, shares / shares.sum(), effort)
 
 
 def retrained(old: Tuning, space: Records, draws: Draws, thin: int) -> Tuning:
@@ -55,6 +56,7 @@ def retrained(old: Tuning, space: Records, draws: Draws, thin: int) -> Tuning:
     logs = w.copy()
     logs[..., ::2] = log_expit(to_logit(w[..., ::2]))
     lines = np.vstack([np.diag(w.std(axis=(0, 1))), _lines(w), _lines(logs)])
+    frame = fit_frame(w.reshape(-1, 2 * k), used)
 
     lags = np.zeros(2 * k)
     lags[used] = thin * _lags(w.transpose(2, 0, 1)[used])
@@ -75,13 +77,14 @@ def retrained(old: Tuning, space: Records, draws: Draws, thin: int) -> Tuning:
     # A pile that is seldom there must be left quickly; one that is always there would take all the time.
     piled = (expit(-np.abs(to_logit(w[..., ::2]))) * draws.group[..., 3] < PILED).mean(axis=(0, 1))
     piles = np.where(space["root"] == 0, PILE_TRIES / piled.clip(PILE_TRIES), 0)
-    return Tuning(approximations, lines, curves, knots, np.ascontiguousarray(tries), piles, moves, shares, effort)
+    tries = np.ascontiguousarray(tries)
+    return Tuning(approximations, frame, lines, curves, knots, tries, piles, moves, shares, effort)
 
 
 def _curves(space: Records, approximations: Floats) -> Integers:
     """One for each parameter, then one for each pair that trade off closely."""
     k, beta = len(space), space["root"] == 0
-    precision = np.median(approximations[:, :k], axis=0)
+    precision = np.median(approximations[:k], axis=2)
     tied = precision > TIED * np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
     return np.array([*((j, -1) for j in range(k)), *np.argwhere(np.triu(tied & np.outer(beta, beta), 1))], np.int64)
 
@@ -89,7 +92,9 @@ def _curves(space: Records, approximations: Floats) -> Integers:
 def _moves(used: Flags, curves: Integers) -> Integers:
     lines = [(LINE, row) for row in np.flatnonzero(np.tile(used, 3))]
     exchanges = [(EXCHANGE, row) for row in np.flatnonzero(curves[:, 1] >= 0)]
-    return np.array([(REST, 0), *lines, *exchanges, *((LATTICE, row) for row in range(len(curves)))], np.int64)
+    return np.array(
+        [(REST, 0), (LEAP, 0), *lines, *exchanges, *((LATTICE, row) for row in range(len(curves)))], np.int64
+    )
 
 
 def _named(moves: Integers, curves: Integers) -> Integers:
@@ -122,13 +127,18 @@ def _shares(
     kinds, entries = moves[:, 0], np.arange(len(effort))
     serves = np.zeros((len(moves), len(effort)))
     for served, (kind, row) in zip(serves, moves, strict=True):
-        if kind in (LINE, LATTICE):
+        if kind == LEAP:
+            served[effort > 0] = 1
+        elif kind in (LINE, LATTICE):
             served[entries == row % len(effort) if kind == LINE else np.isin(entries // 2, curves[row])] = 1
-    reach = serves * (jumps[:, :-1] / (variance + 1e-300) + HOPES[kinds, None]) / (jumps[:, -1:] + 1)
-    worth = (reach / COSTS[kinds, None] * (serves @ (effort > 0)).clip(1)[:, None]) ** 2
+    reach = (jumps[:, :-1] / (variance + 1e-300) + HOPES[kinds, None]) / (jumps[:, -1:] + 1)
+    breadth = (serves @ (effort > 0)).clip(1)
+    breadth[kinds == LEAP] **= 0.5  # it serves all entries, but seldom do all need it
+    worth = (serves * reach / COSTS[kinds, None] * breadth[:, None]) ** 2
     parts = (1 - SPREAD) * worth / (worth.sum(axis=0) + 1e-300) + SPREAD * serves / serves.sum(axis=0).clip(1)
     shares = parts @ effort / COSTS[kinds]
-    exchanges = EXCHANGES * (kinds == EXCHANGE) / max((kinds == EXCHANGE).sum(), 1)
+    exchanges = reach[:, effort > 0].max(axis=1).clip(FEWEST_EXCHANGES, MOST_EXCHANGES) * (kinds == EXCHANGE)
+    exchanges /= max((kinds == EXCHANGE).sum(), 1)
     scale = min(1, MOST_EFFORT / effort.sum(), (1 - exchanges.sum()) / shares.sum())
     shares = scale * shares + exchanges
     shares[REST] = max(1 - shares.sum(), 0)
