@@ -15,6 +15,7 @@ import numpy as np
 from rlmem.core.arguments import as_list
 from rlmem.core.compiling import cached_njit
 from rlmem.learning.kernel import loop, softmax, views
+from rlmem.learning.kernel.machine_code import CALLED_ONLY
 from rlmem.learning.kernel.people import LOOP
 from rlmem.learning.models import code, extras
 from rlmem.learning.models.contract import parameter_tuple
@@ -156,8 +157,7 @@ def _kernel_source() -> str:
 
 def _inlined(function: FunctionType, users: bool) -> Any:
     """Only a user's function has its indices checked."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # only the loop will call it
-    return numba.njit(function, error_model="numpy", forceinline=True, boundscheck=users, **options)
+    return numba.njit(function, forceinline=True, boundscheck=users, **CALLED_ONLY)
 
 
 class _Copier:

@@ -13,7 +13,7 @@ import numpy as np
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.parallel.packing import pack
-from rlmem.learning.kernel import loop, mistakes, people
+from rlmem.learning.kernel import loop, mistakes, people, softmax
 from rlmem.learning.kernel.assembly import Layout, Purpose, assemble, layout_of
 from rlmem.learning.kernel.machine_code import compiled, variant
 from rlmem.learning.models.specification import Specification
@@ -103,8 +103,9 @@ class Engine:
             if len(payoffs):
                 self._run_plain(batch, parameters, payoffs, NO_TABLE, lenient=True)
             raise mistakes.failed_to_compile(error, self.specification) from None
+        model = self._on(batch, self._machine_code[purpose], compiled(variant(softmax.choices_loglik), people.CHOICES))
         try:
-            return function(self._on(batch, self._machine_code[purpose]), *arguments)
+            return function(model, *arguments)
         except Exception as error:  # a model's code can raise anything
             self._run_plain(batch, parameters.copy(), payoffs, NO_TABLE, lenient=True)
             raise RlmemError(
@@ -112,13 +113,13 @@ class Engine:
                 "with debug=True."
             ) from None
 
-    def _on(self, batch: Batch, trial_loop: Callable[..., float]) -> tuple[Any, ...]:
+    def _on(self, batch: Batch, trial_loop: Callable[..., float], choices: Callable[..., float]) -> tuple[Any, ...]:
         assert batch.records.dtype == self.layout.records
         rows = batch.records.view(np.uint8).reshape(len(batch.records), -1)
         specification, work = self.specification, self._assemblies["likelihood"].work
         slots = batch.offers.shape[1] if specification.response.log_odds else 0
-        lapses = "lapse" in specification.extra_names
-        return specification.task.span, work, rows, batch.edges, batch.sizes, trial_loop, slots, lapses
+        rule = slots, "lapse" in specification.extra_names, choices
+        return specification.task.span, work, rows, batch.edges, batch.sizes, trial_loop, rule
 
     def _run(self, batch: Batch, parameters: Floats, payoffs: Floats, output: Floats) -> Floats:
         if len(parameters) > len(batch.sizes) and not self.layout.by_trial:
@@ -136,8 +137,8 @@ class Engine:
             afterwards.callback(random.setstate, random.getstate())
             afterwards.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
             try:
-                trial_loop = self._assemblies[_purpose(payoffs, output)].plain()
-                return people.run_people(self._on(batch, trial_loop), parameters, payoffs, output)
+                model = self._on(batch, self._assemblies[_purpose(payoffs, output)].plain(), softmax.choices_loglik)
+                return people.run_people(model, parameters, payoffs, output)
             except Exception as error:
                 if lenient and mistakes.is_arithmetic(error):
                     return None

@@ -14,10 +14,12 @@ from numba.extending import register_jitable
 
 from rlmem.core.compiling import cached_njit
 
+# For what only compiled code calls. Each wrapper would be one more copy of it to compile.
+CALLED_ONLY: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # What these two mark becomes part of its caller's machine code, and has no cache of its own.
-helper = register_jitable(error_model="numpy")
+helper = register_jitable(**CALLED_ONLY)
 # For functions that allocate nothing: counting references to their arrays would take longer than their arithmetic.
-lean = register_jitable(error_model="numpy", _nrt=False)
+lean = register_jitable(**CALLED_ONLY, _nrt=False)
 
 
 @functools.cache

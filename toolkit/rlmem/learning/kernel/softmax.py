@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from rlmem.core.array_types import Floats
-from rlmem.learning.kernel.machine_code import lean
+from rlmem.learning.kernel.machine_code import CALLED_ONLY
 
 # The table's rows: 1 / the choice's probability, the share of lapses, each offer's part of that share, and the gaps.
 ODDS, LAPSES, GUESS, FIRST_GAP = range(4)
@@ -24,7 +24,7 @@ ROUNDER = (
 SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
-@register_jitable(fastmath={"contract"})
+@register_jitable(**CALLED_ONLY, fastmath={"contract"})
 def exp(x: float) -> float:
     """Within two units of the last digit for x from -700 to 709, and infinite above. The system's own is a call, which
     keeps a loop to one number at a time."""
@@ -40,7 +40,7 @@ def exp(x: float) -> float:
     return series * np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
 
 
-@register_jitable(_nrt=False, fastmath={"reassoc"})
+@register_jitable(**CALLED_ONLY, fastmath={"reassoc"})
 def _product(table: Floats, trials: int) -> float:
     product = 1.0
     for t in range(trials):
@@ -48,7 +48,6 @@ def _product(table: Floats, trials: int) -> float:
     return product
 
 
-@lean
 def choices_loglik(table: Floats, trials: int, lapses: bool) -> float:
     """Of the first columns of the table, whose `ODDS` it fills in."""
     for t in range(trials):
@@ -60,11 +59,9 @@ def choices_loglik(table: Floats, trials: int, lapses: bool) -> float:
         for t in range(trials):
             table[ODDS, t] = 1 / ((1 - table[LAPSES, t]) / table[ODDS, t] + table[GUESS, t])
     product = _product(table, trials)  # which saves a logarithm on each trial
-    return -math.log(product) if product < math.inf else _without_overflow(table, trials)
+    if product < math.inf:
+        return -math.log(product)
 
-
-@lean
-def _without_overflow(table: Floats, trials: int) -> float:
     loglik, product = 0.0, 1.0
     for t in range(trials):
         odds = table[ODDS, t]

@@ -105,7 +105,7 @@ def _cost(problem: Problem, u: Floats) -> float:
     return -total if math.isfinite(total) else math.inf
 
 
-@lean
+@helper
 def _joins(problem: Problem, u: Floats, cost: float, reach: float) -> bool:
     """Add `u` and its cost to the trail of all searches, unless a better point of it lies within `reach`."""
     trail, visits = problem.trail, problem.visits
@@ -124,7 +124,7 @@ def _joins(problem: Problem, u: Floats, cost: float, reach: float) -> bool:
     return False
 
 
-@lean
+@helper
 def _descend(problem: Problem, u: Floats, cost: float, radius: float, reach: float, work: Floats) -> tuple[float, int]:
     """BFGS from `u`, in place. Returns the cost reached and why it ended: KNOWN if it joined an earlier search."""
     k = len(u)
