@@ -42,6 +42,7 @@ def measure(arguments: list[object], cache: Path) -> Run:
     """CPU time counts the workers too, and memory is the largest process's. Windows reports neither."""
     start = time.perf_counter()
     line, environment = [sys.executable, *map(str, arguments)], os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     process = subprocess.Popen(line, stdout=subprocess.DEVNULL, env=environment)
     if sys.platform == "win32":
         status, cpu, peak = process.wait(), math.nan, math.nan

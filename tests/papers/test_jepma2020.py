@@ -123,6 +123,16 @@ def test_the_truth_is_recovered(out, simulated):
     assert counts.sum() == 60 * 150
 
 
+def test_the_default_run_has_a_small_recovery_study_that_says_what_it_is(simulated):
+    entry = simulated.entries["small_recovery"]
+    assert {"small", "simulated"} <= set(entry.title.split())
+    assert set(entry.result.table.model) == {"kalman", "rstd_dynamic", "pearce_hall_dynamic"}
+    people = entry.result.details["people"].set_index("term")
+    assert set(people.n) == {35}
+    # 75 estimates give an SD to within a tenth, while people's variances are half-Cauchy.
+    assert people.r["kalman.sigma"] > 0.9
+
+
 @pytest.mark.parametrize("name", ["certainty_model", "rate_model", "accuracy", "exploration"])
 def test_models_agree_with_nlme_and_lme4(from_files, name):
     fit, answer = rlmem.load_results(from_files)[name], R[name]
@@ -139,6 +149,7 @@ def test_files_give_the_same_results_with_no_word_of_simulation(from_files, simu
         pd.testing.assert_frame_equal(report[name].table, simulated[name].table, rtol=1e-3, atol=1e-4, obj=name)
     assert list(report["td"].table["median"]) == pytest.approx(list(simulated["td"].table["median"]), rel=0.4)
     page = (from_files / "report.html").read_text(encoding="utf-8")
+    page = re.sub(r"(?i)(one|1) simulated group|one group was simulated", "", page)  # the small recovery study
     assert not re.search(r"Simulated|simulated|recovered|sim\d\d\b", re.sub(r'base64,[^"]*', "", page))
     assert not any(b"Simulated" in picture.read_bytes() for picture in (from_files / "figures").iterdir())
 

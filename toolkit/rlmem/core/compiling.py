@@ -15,8 +15,12 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 
-def cached_njit(function: Callable[..., Any], signature: Any = None, **options: Any) -> Any:
-    """`numba.njit` with a disk cache. The code releases the GIL, and divides by zero as NumPy does."""
+def cached_njit(function: Callable[..., Any], signature: Any = None, *, pointer: bool = False, **options: Any) -> Any:
+    """`numba.njit` with a disk cache. The code releases the GIL, and divides by zero as NumPy does.
+
+    Only with `pointer` can it be an argument of other compiled code, since that takes a second copy to compile.
+    """
+    options["no_cfunc_wrapper"] = not pointer
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if compiled is function:  # NUMBA_DISABLE_JIT is set
         return function

@@ -168,7 +168,7 @@ def sample(
             if needed < 1 or room < thin:
                 everyone = everyone.reshape(3, size, k)
                 return Posterior(results[:, :-1], results[:, -1], locations, everyone, checks, iterations)
-        extra = min(room, iterations * (min(max(1.1 * needed, 1.25), 2) - 1))
+        extra = min(room, iterations * (min(max(1.1 * needed, 1.25), 1.5) - 1))
         while results.shape[3] + extra / thin > most_kept and room >= 2 * thin:
             results, locations, thin = results[..., 1::2], locations[..., 1::2], 2 * thin
         more = min(math.ceil(extra / thin), room // thin)

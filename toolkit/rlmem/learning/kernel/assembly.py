@@ -60,7 +60,7 @@ class Assembly(NamedTuple):
         if key not in _LOOPS:
             function = _Copier(self.names | views.COMPILED, _inlined, f"_{key}").copy(loop.run_trials)
             plain = numba.njit(LOOP, nogil=True, error_model="numpy")
-            _LOOPS[key] = cached_njit(function, LOOP) if on_disk else plain(function)
+            _LOOPS[key] = cached_njit(function, LOOP, pointer=True) if on_disk else plain(function)
         return _LOOPS[key]
 
 

@@ -103,7 +103,8 @@ class Engine:
             if len(payoffs):
                 self._run_plain(batch, parameters, payoffs, NO_TABLE, lenient=True)
             raise mistakes.failed_to_compile(error, self.specification) from None
-        model = self._on(batch, self._machine_code[purpose], compiled(variant(softmax.choices_loglik), people.CHOICES))
+        choices = compiled(variant(softmax.choices_loglik), people.CHOICES, pointer=True)
+        model = self._on(batch, self._machine_code[purpose], choices)
         try:
             return function(model, *arguments)
         except Exception as error:  # a model's code can raise anything

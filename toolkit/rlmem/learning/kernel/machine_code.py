@@ -23,10 +23,10 @@ lean = register_jitable(**CALLED_ONLY, _nrt=False)
 
 
 @functools.cache
-def compiled(function: Callable[..., Any], signature: Any) -> Any:
+def compiled(function: Callable[..., Any], signature: Any, pointer: bool = False) -> Any:
     """`function` as machine code, from the disk cache where possible."""
     with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):  # function pointers
-        return cached_njit(function, signature)
+        return cached_njit(function, signature, pointer=pointer)
 
 
 @functools.cache

@@ -125,6 +125,25 @@ def recovered_parameters(
     ).inheriting(simulated)
 
 
+def recovered_once(fits: Mapping[str, Any], seed: int = DEFAULT_SEED, jobs: int | None = None) -> Result:
+    """One simulated group for each model: its true and fitted means or scales, and in `details`, its people's."""
+    simulated = [_simulated_groups({name: fit}, 1, seed, jobs) for name, fit in fits.items()]
+    recovery = rlmem.parameter_recovery(pd.concat(each.details["participants"] for each in simulated))
+    groups = [
+        (model, name, each.table[f"true_{name}"].item(), each.table[f"fitted_{name}"].item())
+        for model, each in zip(fits, simulated, strict=True)
+        for name in each.details["ranges"].parameter
+    ]
+    return Result(
+        table=pd.DataFrame(groups, columns=["model", "parameter", "true", "fitted"]),
+        summary={"converged": all(each.summary["converged"] for each in simulated)},
+        details={"people": recovery.table},
+        method="One group was simulated from each model, and refitted with it. The table has each group's mean or "
+        "scale. The details correlate its people's true and fitted values; that is rough, and low wherever those "
+        "people happen to differ little.",
+    ).inheriting(simulated)
+
+
 def paper_df(fits: Mapping[str, Result]) -> Result:
     """Each linear model's tests on the paper's degrees of freedom, with a table of terms for each in `details`."""
     df = {name: int(fit.details["groups"].levels.iloc[0]) - 2 for name, fit in fits.items()}
