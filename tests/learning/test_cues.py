@@ -32,6 +32,50 @@ def step(values, memory, trial, p):
     return memory[trial.chosen, 0]
 
 
+def eager(values, memory, trial, p):
+    for at in range(len(values)):
+        values[at] = trial.start / 2
+    values[trial.option.go] += 0.5
+    memory[trial.option.stay, 0] = 7.0
+
+
+def traced(start, rows=ROWS, task=TASK, debug=True):
+    model = LearningModel("own", step, [Parameter("alpha", (0, 1))], start, outputs=["kept"], debug=debug)
+    given = {"alpha": 0.5, "beta": 1, "start_value": 0.4}
+    return rlmem.fit_learning(rows, model, task, extras="start_value", parameters=given).details["trials"]
+
+
+@pytest.mark.parametrize("debug", [True, False])
+def test_a_start_sets_an_option_under_every_cue(debug):
+    trials = traced(eager, debug=debug)
+    assert list(trials.value) == pytest.approx([0.7, 0.7, 0.7, 0.2, 0.2, 0.2])
+    assert list(trials.kept) == [0, 0, 0, 7, 7, 7]
+
+
+def by_offer(values, memory, trial, p):
+    values[trial.offers[0]] = 0.9
+
+
+def by_cue(values, memory, trial, p):
+    values[:] = 0.9 if trial.animal == "cow" else 0.1
+
+
+def by_comparison(values, memory, trial, p):
+    for at in range(len(values)):
+        values[at] = 0.9 if at == trial.option.go else 0.1
+
+
+@pytest.mark.parametrize("start", [by_offer, by_cue, by_comparison])
+def test_a_start_cannot_take_the_first_cue_for_all(start):
+    with pytest.raises(rlmem.RlmemError, match=r"values\[trial\.option\.<label>\]"):
+        traced(start)
+
+
+def test_a_start_may_read_a_cue_that_lasts_for_its_block():
+    rows = ROWS.sort_values("animal", kind="stable").assign(trial=range(6))
+    assert list(traced(by_cue, rows, TASK | {"reset": "animal"}).value) == [0.9, 0.9, 0.1, 0.1, 0.1, 0.1]
+
+
 def test_repeats_are_counted_under_the_same_cue():
     random = np.random.default_rng(0)
     schedule = pd.MultiIndex.from_product([range(3), range(2), range(60)], names=["id", "block", "trial"]).to_frame(

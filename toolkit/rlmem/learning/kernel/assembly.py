@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import CellType, FunctionType
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +18,7 @@ from rlmem.learning.kernel import loop, softmax, views
 from rlmem.learning.kernel.machine_code import CALLED_ONLY
 from rlmem.learning.kernel.people import LOOP
 from rlmem.learning.models import code, extras
+from rlmem.learning.models.columns import EVERY_CUE, OF_ONE_CUE
 from rlmem.learning.models.contract import parameter_tuple
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.trials import Trials
@@ -111,6 +112,8 @@ def assemble(specification: Specification, layout: Layout, purpose: Purpose) -> 
         "DRAWS_CUE": cues is not None,
         "RETURNS": bool(model.outputs),
         "TRIAL": records if cues is None else _with_aliases(records, specification.task.cues[0]),
+        "STARTS_CUES": EVERY_CUE in (records.names or ()),
+        "OPENING": _opening(records, specification.task.cues),
         "OUTPUTS": (np.nan,) * len(model.outputs),
         "FIRST_P": (0, first_extra, first_response),
         "PLACES": (places[0], places[1], response_place, places[2], places[3]),
@@ -140,6 +143,18 @@ def _with_aliases(records: np.dtype[Any], cue: str) -> np.dtype[Any]:
     fields = {name: field[:2] for name, field in (records.fields or {}).items()}
     option, offset = fields.get("option", (np.dtype([]), 0))
     fields |= {"drawn_cue": fields[cue], "option_indices": (np.dtype(("i8", (option.itemsize // 8,))), offset)}
+    return _viewed(records, fields)
+
+
+def _opening(records: np.dtype[Any], cues: Sequence[str]) -> np.dtype[Any]:
+    """The same bytes, with nothing that holds for the first trial's cue alone, and with `option` for every cue."""
+    fields = {name: field[:2] for name, field in (records.fields or {}).items() if name not in (*OF_ONE_CUE, *cues)}
+    if EVERY_CUE in fields and fields[EVERY_CUE][0].names:
+        fields["option"] = fields.pop(EVERY_CUE)
+    return _viewed(records, fields)
+
+
+def _viewed(records: np.dtype[Any], fields: dict[str, Any]) -> np.dtype[Any]:
     formats, offsets = zip(*fields.values(), strict=True)
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": records.itemsize})
 

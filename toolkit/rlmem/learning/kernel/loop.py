@@ -33,6 +33,7 @@ TRIAL = MEMORY = EXTRA_MEMORY = RESPONSE_MEMORY = P = EXTRA_P = RESPONSE_P = OUT
 # For the learner, the extras and the response: where its parameters start, and where its memory does in `work`, as a
 # number plus so much for each option. Then where `work` is cleared to at a reset, and at the start.
 FIRST_P = PLACES = _UNSET
+STARTS_CUES = OPENING = _UNSET  # whether the start serves several cues at once, and an example of its trial then
 BY_TRIAL = WIDTH = _UNSET  # whether each trial has parameters of its own, and how many
 SLOTS = CUES = _UNSET  # how many offers a trial has room for; the levels of a cue that is drawn
 
@@ -89,7 +90,12 @@ def run_trials(
             for at in range(passing):
                 work[at] = trial.start if at < options else 0.0
             if START is not None:
-                START(values, memory, trial, p)
+                if STARTS_CUES:
+                    opening = copy_of(trial_at(rows, t, OPENING))
+                    opening.start = trial.start  # an extra may have moved it
+                    START(values, memory, opening, p)
+                else:
+                    START(values, memory, trial, p)
             if EXTRA_START is not None:
                 EXTRA_START(values, extra_memory, trial, extra_p)
         if not CHOICES:

@@ -13,7 +13,7 @@ from rlmem.learning.models.code import reached
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.labels import setting
 
-INTERNAL = ("noise", "anchor", "counted", "drawn_cue", "option_indices", "common_offers")
+INTERNAL = ("noise", "anchor", "counted", "drawn_cue", "option_indices", "common_offers", "every_cue")
 
 
 def is_arithmetic(error: Exception) -> bool:
@@ -40,6 +40,11 @@ def _problem(error: Exception, specification: Specification, layout: Layout, tri
         title, name = error.obj._title, str(error.name)
         if title == "trial.option" or (name == "option" and task.choice):
             return f"the option that it names does not occur. {suggest(name, layout.labels)}"
+        if title == "trial" and name in (layout.records.names or ()):
+            return (
+                f"it runs once for a block with several cues, so trial.{name} would be the first trial's alone. "
+                "values[trial.option.<label>] sets an option under every cue; do anything else in before."
+            )
         if title == "trial" and name in ("covariates", "forgone"):
             return f"it reads trial.{name}, but task.{name} names no column."
         if title == "trial" and name in layout.columns and name not in (task.outcome, task.response):
@@ -58,6 +63,8 @@ def _problem(error: Exception, specification: Specification, layout: Layout, tri
             f", and memory has {count(model.memory, 'slot')} for each option" if isinstance(model.memory, int) else ""
         )
         return f"{error}. Check its indices: p has {count(len(names), 'entry', 'entries')} ({', '.join(names)}){slots}."
+    if "truth value of an array" in str(error) and "every_cue" in (layout.records.names or ()):
+        return "in start, trial.option.<label> has an index for each cue. Write values[trial.option.<label>] = ...."
     if isinstance(error, TypeError) and "'NoneType'" in str(error):
         return f"{error}. Check that log_odds and likelihood return a number on every path."
     return f"{error or type(error).__name__}."

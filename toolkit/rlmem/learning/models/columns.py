@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rlmem.core.array_types import Records
 from rlmem.core.columns import is_blank
 from rlmem.core.errors import RlmemError, suggest
+from rlmem.learning.models.code import usage as usage_of
 from rlmem.learning.models.learners import MODELS
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import FIELDS, NONE, Batch
@@ -18,7 +19,9 @@ from rlmem.learning.task.doubts import overruled
 from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.trials import Trials
 
-OURS = (*(name for name, _ in FIELDS), "offers", "common_offers", "forgone", "option", "covariates")
+EVERY_CUE = "every_cue"
+OF_ONE_CUE = ("option", "offers", "chosen", "cue_index")
+OURS = (*(name for name, _ in FIELDS), "offers", "common_offers", "forgone", "option", "covariates", EVERY_CUE)
 FEW_VALUES = 50
 
 
@@ -45,6 +48,9 @@ def with_named_columns(trials: Trials, specifications: Sequence[Specification], 
         fields["covariates"] = np.column_stack([trials.recorded(name) for name in task.covariates])
     if "option" in names and task.choice:
         _add_options(trials, names, fields)
+    starting = usage_of(*(specification.model.start for specification in specifications)).names
+    if starting & {*OF_ONE_CUE, *task.cues} and (drawn.intersection(task.cues) or _mixes_cues(records)):
+        fields[EVERY_CUE] = _options_of_every_cue(trials, starting)
     for specification, usage in zip(specifications, usages, strict=True):
         _check_texts(specification, sorted(usage.compared), fields, drawn, trials)
 
@@ -118,6 +124,28 @@ def _add_options(trials: Trials, names: frozenset[str], fields: dict[str, NDArra
     cues, cue = np.unique(trials.batch.records["cue_index"], return_inverse=True)
     by_cue = [tuple(trials.indices.get((each, code), NONE) for code in labels.values()) for each in cues.tolist()]
     fields["option"] = np.array(by_cue, [(text, "i8") for text in labels])[cue]
+
+
+def _mixes_cues(records: Records) -> bool:
+    cued = records["cue_index"] >= 0
+    same_block = np.diff(np.cumsum(records["position"] == 1)[cued]) == 0
+    return bool(np.diff(records["cue_index"][cued])[same_block].any())
+
+
+def _options_of_every_cue(trials: Trials, names: frozenset[str]) -> NDArray[Any]:
+    """For a start, which runs once for a block: all the indices of each label that it names."""
+    batch, labels = trials.batch, sorted(names.intersection(trials.offers.labels.codes))
+    if not (labels and "option" in names and trials.task.choice):
+        return np.zeros(len(batch.records), bool)
+    if batch.offers.max() >= len(trials.indices):
+        raise RlmemError(
+            "Some cues or options are one person's alone, so a start cannot reach them through trial.option. Set them "
+            "in before, on meeting each."
+        )
+    codes = trials.offers.labels.codes
+    found = {text: [index for (_, code), index in trials.indices.items() if code == codes[text]] for text in labels}
+    row = np.array([tuple(found.values())], [(text, "i8", (len(indices),)) for text, indices in found.items()])
+    return row.repeat(len(batch.records))
 
 
 def _check_texts(

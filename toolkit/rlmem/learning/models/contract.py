@@ -50,7 +50,8 @@ class LearningModel:
         name: What results call it.
         step: Learns from a trial by changing `values` and `memory`, and returns its `outputs`.
         parameters: The model's own. A built-in response, and any extras, add theirs.
-        start: Runs at each reset, after the values are set and the memory is cleared.
+        start: Runs at each reset, after the values are set and the memory is cleared. Where a block has several cues,
+            its `trial.option.<label>` is an array, so `values[trial.option.go] = 1` holds for all of them.
         response: The built-in response to use unless a fit names another.
         memory: A number of slots for each option, as `memory[option, 0]`; or shapes by name, as
             {"second": (2, 2), "variance": "options", "last": ()}, for `memory.variance[option]` and `memory.last`.
