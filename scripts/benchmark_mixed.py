@@ -2,7 +2,7 @@
 
     python scripts/benchmark_mixed.py [--shared DIR] [--cases REGEX]
 
-Takes about 7 minutes, nearly all in R; --cases picks some rows.
+Takes about 12 minutes, nearly all in R; --cases picks some rows.
 Needs Rscript on PATH, and gpboost (pip install gpboost) for its row. Times are CPU seconds on one thread: the best of
 five calls, and of up to three for the peer. Exits non-zero if a target is missed.
 """
@@ -22,8 +22,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+import rlmem
 from cpu_time import seconds
-from mixed_cases import Case, fit_in_r, simulate_case
+from mixed_cases import Case, fit_in_r, instructor_ratings, simulate_case, word_study
 from rlmem.core.seeds import stream
 from rlmem.formula import build_design
 
@@ -51,6 +52,14 @@ LARGE = {
     "large_nested": ("Logistic, nested", "logit", "nested", True),
     "large_crossed": ("Logistic, crossed with 200 items", "logit", "crossed slopes", True),
 }
+# Large crossed designs: a title, and the random terms for InstEval or the family of a simulated study.
+CROSSED = {
+    "insteval": ("InstEval", "(1 | s) + (1 | d)"),
+    "insteval_slopes": ("InstEval, with slopes", "(1 + service | s) + (1 + service | d)"),
+    "words_linear": ("4,000 people × 800 words, linear", "linear, REML"),
+    "words_logit": ("4,000 people × 800 words, logistic", "logit"),
+}
+CROSSED_TARGET = 5
 MOST_GIGABYTES = 2
 # Ten times the rows may take this many times as long: a million rows no longer fit in the processor's cache.
 MOST_GROWTH = 20
@@ -121,13 +130,47 @@ def large_fit(name: str, people: int) -> tuple[float, float, int]:
     start = time.process_time()
     if not case.fit().summary["converged"]:
         raise RuntimeError(f"{name} did not converge.")
-    spent = time.process_time() - start
+    return time.process_time() - start, peak_gigabytes(), trials.max()
+
+
+def peak_gigabytes() -> float:
     if sys.platform == "win32":
-        return spent, np.nan, trials.max()
+        return np.nan
     import resource
 
-    unit = 1 if sys.platform == "darwin" else 1024
-    return spent, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9, trials.max()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def crossed_case(name: str) -> Case:
+    if name.startswith("words"):
+        return word_study(CROSSED[name][1])
+    formula = f"y ~ service * dept + {CROSSED[name][1]}"
+    return Case(name, instructor_ratings(), {"formula": formula, "family": "gaussian"})
+
+
+def crossed_fit(case: Case, inference: str) -> tuple[float, float, float]:
+    """Seconds, the whole process's peak gigabytes after one fit, and the log-likelihood. A quick fit is repeated."""
+    word_study("logit", people=300, words=150, trials=4).fit()
+    times, peaks = list[float](), []
+    while len(times) < 3 and sum(times) < 3:
+        start = time.process_time()
+        loglik = rlmem.mixed_model(data=case.data, inference=inference, **case.arguments).summary["loglik"]
+        times.append(time.process_time() - start)
+        peaks.append(peak_gigabytes())
+    return min(times), peaks[0], loglik
+
+
+def large_crossed(pattern: str) -> Iterator[tuple[list[str], bool]]:
+    for name in (name for name in CROSSED if re.search(pattern, name)):
+        case = crossed_case(name)
+        answer = fit_in_r([case], "plain")[case.name]
+        theirs, their_peak = answer["seconds"], (answer["peak"] or np.nan) / 1e9
+        for inference in ("classic", "small_sample"):
+            with multiprocessing.get_context("spawn").Pool(1) as process:
+                ours, peak, loglik = process.apply(crossed_fit, (case, inference))
+            cells = [CROSSED[name][0], f"{len(case.data):,}", inference, f"{ours:.2f}", f"{theirs:.1f}"]
+            cells += [f"{theirs / ours:.1f}", f"{peak:.3f}", f"{their_peak:.3f}", f"{loglik - answer['loglik']:+.3f}"]
+            yield cells, theirs / ours >= CROSSED_TARGET and not peak > their_peak
 
 
 def at_scale(pattern: str) -> Iterator[tuple[list[str], bool]]:
@@ -152,14 +195,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     parser.add_argument(
-        "--cases", default="", help=f"a regular expression over {', '.join([*TARGETS, 'gpboost', *LARGE])}"
+        "--cases", default="", help=f"a regular expression over {', '.join([*TARGETS, 'gpboost', *CROSSED, *LARGE])}"
     )
     options = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     threadpool_limits(1)
     races = ["Model", "Rows", "rlmem (s)", "Peer", "Peer (s)", "Ratio", "Target", "Log-likelihood, ours less peer's"]
     sizes = ["5,000 people", "Largest group", "100,000 rows (s)", "1,000,000 rows (s)", "Growth", "Peak (GB)"]
+    crossed = ["Design", "Rows", "Inference", "rlmem (s)", "lme4 (s)", "Ratio", "Peak (GB)", "lme4's", races[-1]]
     met = print_table(races, against_peers(options.cases, options.shared))
+    met &= print_table(crossed, large_crossed(options.cases))
     return 0 if print_table(sizes, at_scale(options.cases)) and met else 1
 
 

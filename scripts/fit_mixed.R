@@ -1,9 +1,12 @@
-# Fit mixed models with R's packages: Rscript fit_mixed.R CASES.json ANSWERS.json tight|default
+# Fit mixed models with R's packages: Rscript fit_mixed.R CASES.json ANSWERS.json tight|default|plain
 # A case has name, data (a CSV file beside CASES.json), formula, family, and optionally link, reml, quadrature, ar1,
 # and where (the value that a column must have).
 # "tight" converges as far as R can, for comparing answers. "default" uses the papers' settings, for timing.
-suppressMessages({library(lmerTest); library(nlme); library(ordinal); library(jsonlite)})
+# "plain" calls lme4 once as it comes, without lmerTest's df, and gives the peak memory where Linux tells it.
 args <- commandArgs(TRUE)
+plain <- args[3] == "plain"
+suppressMessages({library(lme4); library(jsonlite)})
+if (!plain) suppressMessages({library(lmerTest); library(nlme); library(ordinal)})
 tight <- args[3] == "tight"
 setting <- function(case, name, default) if (is.null(case[[name]])) default else case[[name]]
 
@@ -89,6 +92,12 @@ fit_ordinal <- function(case, data) {
                           nAGQ = setting(case, "quadrature", 1)))
   answer(m, coef(summary(m)), ordinal::VarCorr(m))
 }
+fit_plain <- function(case, data) {
+  formula <- as.formula(case$formula)
+  m <- if (case$family == "gaussian") lmer(formula, data) else glmer(formula, data, case$family)
+  status <- if (file.exists("/proc/self/status")) readLines("/proc/self/status") else "VmHWM"
+  answer(m, coef(summary(m)), VarCorr(m), peak = as.numeric(gsub("\\D", "", grep("VmHWM", status, value = TRUE))) * 1024)
+}
 
 answers <- list()
 for (case in fromJSON(args[1], simplifyVector = FALSE)) {
@@ -96,9 +105,10 @@ for (case in fromJSON(args[1], simplifyVector = FALSE)) {
   for (column in names(case$where)) data <- data[data[[column]] == case$where[[column]], ]
   fit <- switch(case$family, gaussian = if (is.null(case$ar1)) fit_linear else fit_ar1, ordinal = fit_ordinal,
                 fit_generalised)
+  if (plain) fit <- fit_plain
   # The first fit also loads code, so a quick one is timed again.
   seconds <- c()
-  while (length(seconds) == 0 || (!tight && length(seconds) < 3 && sum(seconds) < 3)) {
+  while (length(seconds) == 0 || (args[3] == "default" && length(seconds) < 3 && sum(seconds) < 3)) {
     warned <- character()
     time <- system.time(result <- tryCatch(
       withCallingHandlers(suppressMessages(fit(case, data)), warning = function(w) {

@@ -1,5 +1,6 @@
 """What the mixed-model scripts share: simulated designs, and fitting a case here and in R."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -120,11 +121,37 @@ def _add_outcome(data: pd.DataFrame, eta: np.ndarray, family: str, generator: np
     return "y"
 
 
-def fit_in_r(cases: list[Case], settings: str = "tight") -> dict[str, dict]:
-    """R's answers by the cases' names. `settings` is "tight" for accuracy, or "default" for timing."""
+def instructor_ratings() -> pd.DataFrame:
+    """lme4's InstEval: 73,421 ratings of 1,128 lecturers (d) by 2,972 students (s)."""
+    command = [_rscript(), "-e", "write.csv(lme4::InstEval, row.names = FALSE)"]
+    written = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    data = pd.read_csv(io.BytesIO(written), usecols=["y", "service", "dept", "s", "d"])
+    return data.assign(dept=data["dept"].map("dept{:02}".format))
+
+
+def word_study(family: str, people: int = 4000, words: int = 800, trials: int = 15) -> Case:
+    """Each person sees a few of many words, and some words are shown far more often than others."""
+    generator = np.random.default_rng(19)
+    person, shares = np.repeat(np.arange(people), trials), generator.lognormal(0, 0.8, words)
+    word = generator.choice(words, len(person), p=shares / shares.sum())
+    data = pd.DataFrame({"id": person, "word": word, "x": generator.normal(size=len(word)).round(2)})
+    data["frequency"] = generator.normal(size=words).round(2)[word]
+    eta = 0.3 + generator.normal(0, 0.7, people)[person] + generator.normal(0, 0.5, words)[word]
+    eta = eta + generator.normal(0.4, 0.3, people)[person] * data["x"] + 0.2 * data["frequency"]
+    outcome = _add_outcome(data, eta.to_numpy(), family, generator)
+    formula = f"{outcome} ~ x + frequency + (1 + x | id) + (1 | word)"
+    return Case("words", data, {"formula": formula, **FAMILIES[family]})
+
+
+def _rscript() -> str:
     rscript = shutil.which("Rscript")
     if rscript is None:
         raise SystemExit("This script needs Rscript on PATH. environment.yml builds an environment with it.")
+    return rscript
+
+
+def fit_in_r(cases: list[Case], settings: str = "tight") -> dict[str, dict]:
+    """R's answers by the cases' names. `settings` is "tight" for accuracy, and "default" or "plain" for timing."""
     with tempfile.TemporaryDirectory() as name:
         folder, listed = Path(name), []
         for number, case in enumerate(cases):
@@ -132,5 +159,5 @@ def fit_in_r(cases: list[Case], settings: str = "tight") -> dict[str, dict]:
             listed.append({"name": case.name, "data": f"{number}.csv", **case.arguments, **case.for_r})
         (folder / "cases.json").write_text(json.dumps(listed))
         script = Path(__file__).with_name("fit_mixed.R")
-        subprocess.run([rscript, script, folder / "cases.json", folder / "answers.json", settings], check=True)
+        subprocess.run([_rscript(), script, folder / "cases.json", folder / "answers.json", settings], check=True)
         return json.loads((folder / "answers.json").read_text())

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, linalg, optimize, special, stats
 
 import rlmem
 from mixed.studies import study
 from rlmem.mixed.engine import kernels
+from rlmem.mixed.engine.algebra import cells
+from rlmem.mixed.engine.algebra.penalised_system import System
 from rlmem.mixed.engine.covariance import Parameters
 from rlmem.mixed.native import standardised_problem
 
@@ -21,6 +23,15 @@ DISPERSED = {
     "beta_binomial": "cbind(poisson * binomial, ordinal)",
 }
 LINKS += [*((family, None) for family in DISPERSED), ("beta_binomial", "probit")]
+
+
+@pytest.fixture(params=[cells.AllCells, cells.FilledCells])
+def kept_cells(request, monkeypatch):
+    """Small crossed designs, stored as usual and as the large and sparse ones are."""
+    if request.param is cells.FilledCells:
+        monkeypatch.setattr(cells, "NARROW", 1)
+        monkeypatch.setattr(cells, "SCATTERED_COST", 0)
+    return request.param
 
 
 def test_stirlings_remainder_is_precise():
@@ -47,6 +58,15 @@ def test_the_written_out_logistic_is_precise():
     ("random", "points"), [("(x | id) + (w | item)", 1), ("(1 | id:block) + (x || id)", 1), ("(0 + x | id)", 3)]
 )
 def test_the_gradient_is_that_of_the_value(family, link, random, points):
+    assert_gradient(family, link, random, points)
+
+
+@pytest.mark.parametrize("random", ["(x | id) + (w | item) + (1 | trial)", "(1 | id:block) + (x | id)"])
+def test_the_gradient_holds_however_crossed_groups_are_stored(kept_cells, random):
+    assert_gradient("binomial", "probit", random, 1)
+
+
+def assert_gradient(family, link, random, points):
     formula = f"{DISPERSED.get(family, family)} ~ x + {random}"
     model = rlmem.mixed_model(formula, study(8, 12), family, link=link, inference="classic").model
     arrays, problem = model.arrays, replace(standardised_problem(model)[0], points=points)
@@ -62,6 +82,25 @@ def test_the_gradient_is_that_of_the_value(family, link, random, points):
     ]
     point = at(position)
     np.testing.assert_allclose(np.concatenate([point.gradient, parameters.gradient(point)]), numerical, atol=1e-6)
+
+
+@pytest.mark.parametrize("items", [[[0, 0], [0, 0]], [[0.6, 0], [-0.3, 0]], [[0, 0], [2, 1e-7]], [[1, 0], [0.5, -40]]])
+def test_the_system_is_that_of_dense_matrices_even_where_a_variance_is_zero(kept_cells, items):
+    model = rlmem.mixed_model("gaussian ~ x + (x | id) + (w | item)", study().sample(frac=0.3, random_state=1)).model
+    z, factor = model.arrays.z, linalg.block_diag([[0.7, 0], [0.2, 0.4]], items)
+    weights, identity = np.linspace(0.5, 2, model.design.n), np.eye(z.layout.size)
+    dense, root = np.array([z.expand(effect) for effect in identity]).T, z.layout.transform(factor, identity).T
+    penalised = identity + root.T @ dense.T * weights @ dense @ root
+    information = dense.T @ np.linalg.solve(np.diag(1 / weights) + dense @ root @ root.T @ dense.T, dense)
+    system = System(z.gram(weights), factor)
+    assert isinstance(z.cells, kept_cells) and system.logdet == pytest.approx(np.linalg.slogdet(penalised)[1])
+    np.testing.assert_allclose(system.solve(identity), np.linalg.inv(penalised), atol=1e-10)
+    for number, blocks in enumerate(system.information()):
+        at = z.layout.positions(number)
+        np.testing.assert_allclose(blocks, information[at[:, None], at], rtol=1e-7, atol=1e-9)
+    variances = (dense @ root @ np.linalg.solve(penalised, root.T @ dense.T)).diagonal()
+    np.testing.assert_allclose(system.row_variances(z), variances)
+    np.testing.assert_allclose(system.new_row_variances(z.slot, z.leading, z.columns, z.values), variances)
 
 
 def test_quadrature_reaches_the_integral():
@@ -114,7 +153,7 @@ class DenseModel:
         (["item"], ["id"], 0.5),
     ],
 )
-def test_ar1_with_any_grouping_matches_the_dense_model(groups, series, phi):
+def test_ar1_with_any_grouping_matches_the_dense_model(kept_cells, groups, series, phi):
     data, generator = study(7, 16), np.random.default_rng(3)
     errors = generator.multivariate_normal(np.zeros(16), phi ** np.abs(np.subtract.outer(range(16), range(16))), 7)
     data["y"] = data["x"] + errors.ravel() + 4 * np.sin(data["id"]) * ("id" in groups)
@@ -148,14 +187,14 @@ def test_the_higher_of_two_peaks_is_found(outlier):
     assert rlmem.mixed_model("y ~ x + (1 | id)", data).summary["loglik"] == pytest.approx(-min(peaks), abs=1e-4)
 
 
-def test_unconnected_studies_of_unequal_size_match_the_dense_model():
+def test_unconnected_studies_of_unequal_size_match_the_dense_model(kept_cells):
     parts = [
         study(people, trials, seed) for seed, (people, trials) in enumerate([(6, 9), (2, 3), (2, 4), (3, 8), (1, 2)])
     ]
     data = pd.concat([part.assign(id=part["id"] + 10 * k, item=part["item"] + 10 * k) for k, part in enumerate(parts)])
     data = data.assign(y=data["gaussian"] + data["item"] % 3).sample(frac=1, random_state=0)
     fit = rlmem.mixed_model("y ~ x + (1 | id) + (1 | item)", data)
-    assert fit.model.arrays.z.layout.bins > 1
+    assert fit.model.arrays.z.layout.bins > 1 and isinstance(fit.model.arrays.z.cells, kept_cells)
     dense = DenseModel(data.assign(row=range(len(data))), ["id", "item"], ["row"])
     best = optimize.minimize(lambda at: dense.solve(np.append(at, 0))[0], np.zeros(3))
     assert fit.summary["loglik"] == pytest.approx(-best.fun, abs=1e-6)

@@ -28,7 +28,7 @@ class RandomEstimates:
     def correlations(self) -> Floats:
         """Blank for a term whose variance is 0."""
         units = np.where(self.sds > 0, self.sds, np.nan)
-        return np.clip(self.covariance / np.outer(units, units), -1, 1)
+        return np.minimum(np.maximum(self.covariance / (units[:, None] * units), -1), 1)
 
     @cached_property
     def factor(self) -> Floats:
@@ -83,7 +83,8 @@ class Estimates:
         eta = rows.matrix @ self.coefficients[-rows.matrix.shape[1] :]
         for number, by_level in effects.items():
             block = rows.random[number]
-            eta += np.where(block.codes < 0, np.nan, np.einsum("nj,nj->n", block.matrix, by_level[block.codes]))
+            eta += np.einsum("nj,nj->n", block.matrix, by_level.take(block.codes, axis=0))
+            eta[block.codes < 0] = np.nan
         return eta if rows.offset is None else eta + rows.offset
 
     def fitted_eta(self, design: Design) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,17 +9,10 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.parallel.worker_state import one_blas_thread
 from rlmem.mixed.engine.optimiser import Optimum
-from rlmem.mixed.engine.problem import Correction, Problem, UnboundedError
+from rlmem.mixed.engine.problem import Correction, Problem, Solution, UnboundedError
 from rlmem.mixed.estimates import Estimates, RandomEstimates
 from rlmem.mixed.model.arrays import Arrays, standardised
 from rlmem.mixed.model.model import Model
-
-# With so few rows or levels a likelihood can have several peaks.
-FEW_ROWS = 2000
-FEW_LEVELS = 10
-# In simulations a linear model had several only with fewer rows than this, or with more unequal levels: in their
-# numbers of rows, or in their sums of squares of a slope's predictor.
-ROWS_PER_EFFECT, SIZE_RATIO, SQUARES_RATIO = 5, 3, 10
 
 
 @contextmanager
@@ -31,12 +23,13 @@ def quiet_arithmetic() -> Iterator[None]:
 
 
 @quiet_arithmetic()
-def estimate(model: Model) -> Estimates:
+def estimate(model: Model, is_refit: bool = False) -> Estimates:
+    """A refit is one of many. It gives the random terms' covariances, but no effects of single levels."""
     arrays = model.arrays
-    problem, transform, far = standardised_problem(model)
+    problem, transform, far = standardised_problem(model, is_refit)
     objective = model.family.objective(problem, arrays.order)
     try:
-        optimum = objective.optimum(arrays.blocks, _may_have_several_peaks(model, objective.second_peak_is_rare))
+        optimum = objective.optimum(arrays.blocks, arrays.may_have_several_peaks(objective.second_peak_is_rare))
         solution = objective.solution(optimum)
         covariance, variation, most_df = Correction(solution.covariance, solution.variation)
         if model.is_corrected:
@@ -52,7 +45,7 @@ def estimate(model: Model) -> Estimates:
     return Estimates(
         coefficients=transform @ solution.coefficients + far,
         covariance=transform @ covariance @ transform.T,
-        random=_random(arrays, optimum, solution.information, solution.unit),
+        random=_random(arrays, optimum, solution, is_refit),
         loglik=-optimum.point.value + (arrays.basis.logdet if model.reml else 0),
         singular=optimum.singular,
         extras=solution.extras,
@@ -64,10 +57,14 @@ def estimate(model: Model) -> Estimates:
     )
 
 
-def standardised_problem(model: Model) -> tuple[Problem, Floats, Floats]:
+def standardised_problem(model: Model, is_refit: bool = False) -> tuple[Problem, Floats, Floats]:
     """The engine's problem, and the map `transform @ fitted + far` from its coefficients to the model's."""
     arrays, matrix, separation = model.arrays, model.design.matrix, model.separation
     x, transform, far = arrays.x, arrays.basis.transform, np.zeros(matrix.shape[1])
+    if separation:
+        transform, far = separation.basis.transform, separation.far
+        x = standardised(matrix, transform, arrays.order)
+    x, transform, far = model.family.parametrise(x, transform, far)
     problem = Problem(
         x=x,
         z=arrays.z,
@@ -76,13 +73,11 @@ def standardised_problem(model: Model) -> tuple[Problem, Floats, Floats]:
         reml=model.reml,
         points=model.points,
         from_laplace=model.settings.quadrature is None,
+        is_refit=is_refit,
+        limit=(matrix @ separation.far)[arrays.order] if separation else 0.0,
+        open_rows=~separation.settled[arrays.order] if separation else True,
     )
-    if separation:
-        transform, far = separation.basis.transform, separation.far
-        x = standardised(matrix, transform, arrays.order)
-        problem = replace(problem, limit=(matrix @ far)[arrays.order], open_rows=~separation.settled[arrays.order])
-    x, transform, far = model.family.parametrise(x, transform, far)
-    return replace(problem, x=x), transform, far
+    return problem, transform, far
 
 
 def _unbounded(model: Model, directions: Floats) -> str:
@@ -101,33 +96,18 @@ def _unbounded(model: Model, directions: Floats) -> str:
     )
 
 
-def _may_have_several_peaks(model: Model, rare: bool) -> bool:
-    factors, n = model.arrays.factors, model.design.n
-    if max(factor.levels for factor in factors) < FEW_LEVELS:
-        return True
-    if n > FEW_ROWS:
-        return False
-    if not rare or min(factor.levels for factor in factors) < FEW_LEVELS:
-        return True
-    sizes = [np.bincount(factor.codes) for factor in factors]
-    squares = [np.bincount(factor.codes, term**2) for factor in factors for term in factor.values]
-    return (
-        n < ROWS_PER_EFFECT * sum(map(len, squares))
-        or any(each.max() > SIZE_RATIO * each.min() for each in sizes)
-        or any(each.max() > SQUARES_RATIO * each.min() for each in squares)
-    )
-
-
-def _random(arrays: Arrays, optimum: Optimum, information: list[Floats], unit: float) -> tuple[RandomEstimates, ...]:
-    layout, covariance = arrays.z.layout, optimum.factor @ optimum.factor.T
-    effects = layout.by_factor(layout.transform(optimum.point.system.factor, optimum.point.modes))
+def _random(arrays: Arrays, optimum: Optimum, solution: Solution, is_refit: bool) -> tuple[RandomEstimates, ...]:
+    layout, covariance, unit = arrays.z.layout, optimum.factor @ optimum.factor.T, solution.unit
+    covariances = [at.transform @ covariance[at.span, at.span] @ at.transform.T for at in arrays.placements]
+    if is_refit:
+        return tuple(RandomEstimates(own * unit**2, own[:0], own[:0]) for own in covariances)
+    effects = layout.by_factor(layout.transform(optimum.point.factor, optimum.point.modes))
     terms = []
-    for at in arrays.placements:
+    for at, own in zip(arrays.placements, covariances, strict=True):
         slots, span = layout.slots[at.factor][at.levels], layout.spans[at.factor]
-        own = at.transform @ covariance[at.span, at.span] @ at.transform.T
         # Given the data, a level's effects have the covariance Σ - ΣTΣ.
         reach = at.transform @ covariance[at.span, span]
-        learnt = np.einsum("ij,ijg->gi", reach, np.tensordot(reach, information[at.factor], axes=1))[slots]
+        learnt = np.einsum("ij,ijg->gi", reach, np.tensordot(reach, solution.information[at.factor], axes=1))[slots]
         modes = (at.transform @ effects[at.factor][at.within, slots]).T * (own.diagonal() > 0)
         terms.append(RandomEstimates(own * unit**2, modes, unit * np.sqrt(np.maximum(own.diagonal() - learnt, 0))))
     return tuple(terms)

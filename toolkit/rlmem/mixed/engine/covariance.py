@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from rlmem.core.array_types import Floats
-from rlmem.mixed.engine.factorise import eigen
+from rlmem.mixed.engine.algebra.factorise import eigen
+from rlmem.mixed.engine.algebra.layout import Layout
 from rlmem.mixed.engine.objective import Point
-from rlmem.mixed.engine.random_matrix import Layout
 
-# A component is zero when the reliabilities of its effects, summed over all levels, stay below this.
-NEGLIGIBLE_RELIABILITY = 1e-3
+# A component is zero when the reliabilities of its effects, summed over all levels, and its SD stay below these.
+NEGLIGIBLE_RELIABILITY, NEGLIGIBLE_SD = 1e-3, 0.1
 
 
 class Parameters:
@@ -36,16 +36,16 @@ class Parameters:
         return (theta @ self._flat).reshape(self.basis.shape[1:])
 
     def gradient(self, point: Point) -> Floats:
-        return 2 * self._flat @ (point.slope @ point.system.factor).ravel()
+        return 2 * self._flat @ (point.slope @ point.factor).ravel()
 
     def curvature(self, point: Point) -> Floats:
         """An approximate Hessian in θ, exact for one factor with known coefficients and weights."""
-        halves = self.basis @ point.system.factor.T
+        halves = self.basis @ point.factor.T
         outer = [
             score[:, None] * score - blocks / 2 for score, blocks in zip(point.scores, point.information, strict=True)
         ]
         bent = 2 * self._flat @ (point.slope @ self.basis).reshape(self._flat.shape).T
-        return bent + traces(point.system.layout.spans, halves + halves.swapaxes(1, 2), outer, point.information)
+        return bent + traces(point.layout.spans, halves + halves.swapaxes(1, 2), outer, point.information)
 
 
 def traces(spans: list[slice], changes: Floats, left: list[Floats], right: list[Floats]) -> Floats:
@@ -59,9 +59,13 @@ def traces(spans: list[slice], changes: Floats, left: list[Floats], right: list[
     return (total + total.T) / 2
 
 
+def lower_triangles(blocks: list[slice]) -> list[tuple[int, int]]:
+    return [(i, j) for block in blocks for i in range(block.start, block.stop) for j in range(block.start, i + 1)]
+
+
 def entries(blocks: list[slice], size: int) -> Floats:
     """One symmetric 0/1 matrix for each variance and covariance that the model estimates."""
-    pairs = [(i, j) for block in blocks for i in range(block.start, block.stop) for j in range(block.start, i + 1)]
+    pairs = lower_triangles(blocks)
     changes = np.zeros((len(pairs), size, size))
     for change, (i, j) in zip(changes, pairs, strict=True):
         change[i, j] = change[j, i] = 1
@@ -73,7 +77,7 @@ def scoring_step(layout: Layout, blocks: list[slice], point: Point) -> Floats:
 
     Every variance is kept off zero, where the derivative in Λ vanishes.
     """
-    factor = point.system.factor
+    factor = point.factor
     changes = entries(blocks, len(factor))
     fisher = traces(layout.spans, changes, point.information, point.information) / 2
     step = np.linalg.lstsq(fisher, -np.einsum("kij,ij->k", changes, point.slope), rcond=1e-10)[0]
@@ -104,17 +108,19 @@ def summed_over_levels(layout: Layout, by_factor: list[Floats]) -> Floats:
 
 
 def total_information(point: Point) -> Floats:
-    return summed_over_levels(point.system.layout, point.information)
+    return summed_over_levels(point.layout, point.information)
 
 
-def without_negligible(blocks: list[slice], point: Point) -> tuple[Floats, Floats]:
+def without_negligible(blocks: list[slice], factor: Floats, information: Floats) -> tuple[Floats, Floats]:
     """Λ with its negligible components set to exactly zero, and those components' axes as columns."""
-    factor, information = point.system.factor.copy(), total_information(point)
-    null = np.zeros_like(factor)
+    null = np.zeros(factor.shape)
+    if eigen(factor @ factor.T)[0][0] > NEGLIGIBLE_SD**2:
+        return factor, null
+    factor = factor.copy()
     for block in blocks:
         axes, sds, _ = np.linalg.svd(factor[block, block])
         reliability = sds**2 * np.einsum("ik,ij,jk->k", axes, information[block, block], axes)
-        negligible = (reliability < NEGLIGIBLE_RELIABILITY) & (sds < 0.1)
+        negligible = (reliability < NEGLIGIBLE_RELIABILITY) & (sds < NEGLIGIBLE_SD)
         if negligible.any():
             factor[block, block], null[block, block] = axes * sds * ~negligible, axes * negligible
     return factor, null

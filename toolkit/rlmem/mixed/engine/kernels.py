@@ -89,9 +89,9 @@ def invert_blocks(blocks: Floats, pivots: Floats) -> None:
 
 @compiled
 def gram_others(
-    z: Floats, level: Integers, values: Floats, columns: Integers, weight: Floats, cross: Floats, others: Floats
+    z: Floats, cells: Integers, values: Floats, columns: Integers, weight: Floats, cross: Floats, others: Floats
 ) -> None:
-    """Add the other factors' part of Z'WZ to `cross` (terms, levels, m) and `others` (bins * m, m)."""
+    """Add the other factors' part of Z'WZ to `cross` (terms, cells) and `others` (bins * m, m)."""
     width = others.shape[1]
     for j in range(len(values)):
         for row in range(len(weight)):
@@ -99,9 +99,54 @@ def gram_others(
             first = 0 if len(others) == width else column - column % width
             weighted = values[j, row] * weight[row]
             for term in range(len(z)):
-                cross[term, level[row], column - first] += z[term, row] * weighted
+                cross[term, cells[j, row]] += z[term, row] * weighted
             for i in range(len(values)):
                 others[column, columns[i, row] - first] += values[i, row] * weighted
+
+
+@compiled
+def subtract_overlap(
+    starts: Offsets, places: Offsets, levels: Integers, columns: Integers, pulls: Floats, cross: Floats, out: Floats
+) -> None:
+    """For each of k cells, take its `pulls` (terms, k) times its level's `cross` from its row of `out` (bins * m, m).
+
+    Level g has the cells `starts[g]:starts[g + 1]`, which lie at these `places` within a row.
+    """
+    for k in range(len(levels)):
+        row = out[columns[k]]
+        for term in range(len(cross)):
+            pull = pulls[term, k]
+            for cell in range(starts[levels[k]], starts[levels[k] + 1]):
+                row[places[cell]] -= pull * cross[term, cell]
+
+
+@compiled
+def spread_cells(
+    starts: Offsets, places: Offsets, levels: Integers, columns: Integers, cross: Floats, matrix: Floats, out: Floats
+) -> None:
+    """For each pair of level and column, that level's `cross` times that row of `matrix`, into `out` (terms, k)."""
+    for k in range(len(levels)):
+        row = matrix[columns[k]]
+        for term in range(len(cross)):
+            total = 0.0
+            for cell in range(starts[levels[k]], starts[levels[k] + 1]):
+                total += row[places[cell]] * cross[term, cell]
+            out[term, k] = total
+
+
+_TILE = 16
+
+
+@compiled
+def mirror_upper(matrix: Floats, sums: Floats) -> None:
+    """Copy the upper triangle over the lower one, and add each row's off-diagonal products of the two to `sums`."""
+    for first in range(0, len(matrix), _TILE):
+        for j in range(min(first + _TILE, len(matrix))):
+            for i in range(max(first, j + 1), min(first + _TILE, len(matrix))):
+                product = matrix[i, j] * matrix[j, i]
+                sums[i] += product
+                sums[j] += product
+                matrix[i, j] = matrix[j, i]
 
 
 # Taylor coefficients of exp(x) and of atanh(x) / x in x^2, highest power first. Both reach double precision below.

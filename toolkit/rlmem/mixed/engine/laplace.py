@@ -11,13 +11,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rlmem.core.array_types import Floats
-from rlmem.mixed.engine.objective import Point, covariance_slope
+from rlmem.mixed.engine.algebra.penalised_system import System
+from rlmem.mixed.engine.objective import Differences, Point, covariance_slope
 from rlmem.mixed.engine.optimiser import FLAT, Optimum, inverse_root, maximise
-from rlmem.mixed.engine.penalised_system import System
 from rlmem.mixed.engine.problem import Correction, Inference, Problem, Solution, UnboundedError
 from rlmem.mixed.engine.restricted import Variances, WorkingModel, stretch
 from rlmem.mixed.engine.rows import RowLikelihood, Rows
@@ -42,20 +43,27 @@ class Modes:
 
 @dataclass(frozen=True, kw_only=True)
 class LaplacePoint(Point):
+    system: System
     rows: Rows
 
 
 class Laplace:
     """The objective whose free parameters are the likelihood's extras, then β."""
 
-    central = False
+    differences = Differences(1e-5, central=False, has_tolerance=True)
     second_peak_is_rare = False
 
     def __init__(self, likelihood: RowLikelihood, problem: Problem) -> None:
         self.likelihood, self.x, self.z, self.layout = likelihood, problem.x, problem.z, problem.z.layout
         self.problem, self.offset = problem, problem.offset + problem.limit
-        self.start = likelihood.start(problem.x * problem.open_rows, problem.offset)
-        self.extras = len(self.start) - len(self.x)
+
+    @cached_property
+    def start(self) -> Floats:
+        return self.likelihood.start(self.x * self.problem.open_rows, self.problem.offset)
+
+    @cached_property
+    def extras(self) -> int:
+        return len(self.start) - len(self.x)
 
     def optimum(self, blocks: list[slice], thorough: bool) -> Optimum:
         return maximise(self, blocks, thorough)
@@ -96,7 +104,7 @@ class Laplace:
             observations=float(np.sum(self.likelihood.observations * self.problem.open_rows)),
             has_dispersion=bool(self.likelihood.dispersions),
         )
-        fitted = Variances(working, point.system.factor @ point.system.factor.T)
+        fitted = Variances(working, point.factor @ point.factor.T)
         restricted, factor = fitted.restricted(point.slope)
         wider = stretch(fitted.covariance, factor * restricted.covariance)
         covariance = wider @ solution.covariance @ wider.T
@@ -138,6 +146,8 @@ class Laplace:
         information, by_factor = determinant.information(), layout.by_factor(scores)
         return LaplacePoint(
             free=free,
+            factor=factor,
+            layout=layout,
             system=system,
             value=float(value),
             gradient=gradient,
@@ -175,7 +185,7 @@ class Laplace:
         modes = at(np.zeros(layout.size) if near is None else near.modes)
         if not np.isfinite(modes.misfit):
             raise np.linalg.LinAlgError("The likelihood is zero.")
-        if near is not None and np.abs(factor - near.system.factor).max() < 0.01 * np.abs(factor).max():
+        if near is not None and np.abs(factor - near.factor).max() < 0.01 * np.abs(factor).max():
             # The neighbour's H serves for a first step.
             modes = descend(modes, near.system.solve(layout.transform(factor.T, z.collect(modes.rows.score)) - modes.u))
         previous = np.inf

@@ -18,17 +18,20 @@ from functools import cached_property
 import numpy as np
 
 from rlmem.core.array_types import Floats
-from rlmem.mixed.engine.factorise import cholesky, invert_triangle
-from rlmem.mixed.engine.objective import Point, covariance_slope
+from rlmem.mixed.engine.algebra.factorise import cholesky, invert_triangle
+from rlmem.mixed.engine.algebra.penalised_system import System
+from rlmem.mixed.engine.algebra.random_matrix import Gram
+from rlmem.mixed.engine.objective import Differences, Point, covariance_slope
 from rlmem.mixed.engine.optimiser import Optimum, inverse_root, maximise
-from rlmem.mixed.engine.penalised_system import System
 from rlmem.mixed.engine.problem import Correction, Inference, Problem, Solution, UnboundedError
-from rlmem.mixed.engine.random_matrix import Gram, RandomMatrix
 from rlmem.mixed.engine.restricted import Variances, WorkingModel
+from rlmem.mixed.engine.small_linear import is_small, small_optimum, small_problem
 
 AUTOCORRELATION_STEP = 1e-4
 # Past this ratio of a random effect's SD to the residual SD, rounding takes over.
 LARGEST_RATIO = 1e5
+# From this size of a crossed design's dense part, each evaluation is one that a user waits for.
+WIDE = 500
 
 
 @dataclass(frozen=True)
@@ -55,17 +58,16 @@ class Profile:
 
 @dataclass(frozen=True, kw_only=True)
 class LinearPoint(Point):
-    """`tracked` is the covariance of the coefficients."""
+    """`tracked` is the covariance of the coefficients. `whole_information` is before REML takes their share."""
 
     coefficients: Floats
     variance: float
+    whole_information: list[Floats]
     second_derivative: Floats
 
 
 class Linear:
     """The objective for uncorrelated predictors. Its one free parameter, if any, is atanh(φ)."""
-
-    central = True
 
     def __init__(self, outcome: Floats, weights: Floats | None, problem: Problem) -> None:
         self.outcome, self.weights, self.problem = outcome, weights, problem
@@ -77,12 +79,42 @@ class Linear:
         self.freedom = len(y) - len(x) if problem.reml else len(y)
         # Cross-products of the least-squares residuals lose fewer digits than those of y.
         self.baseline = x @ y / len(y)
-        self.columns = np.vstack([x, y - self.baseline @ x])
+        self.residuals = y - self.baseline @ x
+        central = gaps is not None or self.layout.width < WIDE
+        self.differences = Differences(1e-4 if central else 1e-6, central, has_tolerance=False)
         self.gaps = None if gaps is None else np.unique(gaps, return_inverse=True)
         self.start = np.empty(0) if self.gaps is None else np.arctanh([0.2 ** (1 / self.gaps[0][1])])
 
     def optimum(self, blocks: list[slice], thorough: bool) -> Optimum:
-        return maximise(self, blocks, thorough)
+        is_quick = self.problem.is_refit and self.gaps is None and is_small(self.problem)
+        found = self._small_optimum(blocks, thorough) if is_quick else None
+        return found or maximise(self, blocks, thorough)
+
+    def _small_optimum(self, blocks: list[slice], thorough: bool) -> Optimum | None:
+        """Its point has nothing on single levels, which a refit does not need."""
+        weights, logdet = self._row_weights()
+        found = small_optimum(small_problem(self.problem, self.residuals, weights, blocks), blocks, thorough)
+        if found is None:
+            return None
+        end, none = found.point, self.start
+        point = LinearPoint(
+            free=none,
+            factor=end.factor,
+            layout=self.layout,
+            value=end.value + logdet / 2,
+            gradient=none,
+            slope=end.slope,
+            scores=[],
+            information=[],
+            modes=none,
+            tracked=end.covariance,
+            coefficients=self.baseline + end.coefficients,
+            variance=end.variance,
+            whole_information=[],
+            second_derivative=none,
+        )
+        scale = np.ones(len(found.hessian))
+        return Optimum(point, found.hessian, found.jacobian, scale, 0.0, found.factor, found.singular, converged=True)
 
     def solution(self, optimum: Optimum) -> Solution:
         point = optimum.point
@@ -90,7 +122,7 @@ class Linear:
         if np.abs(optimum.factor).max() > LARGEST_RATIO:
             raise UnboundedError(np.empty((len(point.coefficients), 0)))
         # With σ² profiled out, what is left of its uncertainty is independent of θ, with relative variance 2/ν.
-        through_theta = np.tensordot(inverse_root(optimum.hessian), optimum.jacobian, axes=1)
+        through_theta = np.einsum("kl,lij->kij", inverse_root(optimum.hessian), optimum.jacobian)
         extras = {"sigma": math.sqrt(point.variance * self.weight_unit)}
         if self.gaps is not None:
             extras["phi"] = math.tanh(point.free[0])
@@ -98,7 +130,7 @@ class Linear:
             coefficients=point.coefficients,
             covariance=point.tracked,
             extras=extras,
-            information=point.system.information(),
+            information=point.whole_information,
             doubts=optimum.doubts(slice(None)),
             unit=math.sqrt(point.variance),
             variation=np.concatenate([through_theta, [point.tracked * math.sqrt(2 / self.freedom)]]),
@@ -138,14 +170,16 @@ class Linear:
         to_residual = root_inverse[-1] * profile.root[-1, -1]
         weighted = products.mixed - products.gram.times(layout.transform(factor, profile.solved))
         parts = layout.by_factor(root_inverse @ weighted)
-        scores, information = [part[-1] * math.sqrt(self.freedom) for part in parts], system.information()
+        scores = [part[-1] * math.sqrt(self.freedom) for part in parts]
+        information = whole_information = system.information()
         if self.reml:
             used = [np.einsum("kig,kjg->ijg", part[:-1], part[:-1]) for part in parts]
             information = [blocks - lost for blocks, lost in zip(information, used, strict=True)]
         gradient, second_derivative = self._differences(free, factor, profile.value) if len(free) else (free, free)
         return LinearPoint(
             free=free,
-            system=system,
+            factor=factor,
+            layout=layout,
             value=profile.value,
             gradient=gradient,
             slope=covariance_slope(layout, information, scores, scores),
@@ -155,6 +189,7 @@ class Linear:
             tracked=profile.variance * root_inverse[:-1, :-1].T @ root_inverse[:-1, :-1],
             coefficients=self.baseline - to_residual[:-1],
             variance=profile.variance,
+            whole_information=whole_information,
             second_derivative=second_derivative,
         )
 
@@ -186,19 +221,31 @@ class Linear:
         correlation = np.where(distinct > 0, phi**distinct, 0)
         scale = 1 / np.sqrt(1 - correlation**2)
         own, previous = scale.take(which), (-correlation * scale).take(which)
-        columns = own * self.columns
-        columns[:, 1:] += previous[1:] * self.columns[:, :-1]
+        columns = own * self._columns
+        columns[:, 1:] += previous[1:] * self._columns[:, :-1]
         logdet = -2 * float(np.log(scale) @ np.bincount(which))
-        return self._cross_products(self.z.mixed_with_previous(own, previous), columns, logdet)
+        z = self.z.mixed_with_previous(own, previous)
+        return CrossProducts(z.gram(np.ones(len(own))), z.collect(columns), columns @ columns.T, logdet)
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return np.vstack([self.problem.x, self.residuals])
 
     @cached_property
     def _independent(self) -> CrossProducts:
-        if self.weights is None:
-            return self._cross_products(self.z, self.columns, 0.0)
-        weights = self.weights / self.weight_unit
-        weighted, logdet = self.columns * weights, -float(np.log(weights).sum())
-        return CrossProducts(self.z.gram(weights), self.z.collect(weighted), weighted @ self.columns.T, logdet)
+        x, y, z = self.problem.x, self.residuals, self.z
+        weights, logdet = self._row_weights()
+        weighted = x if self.weights is None else x * weights
+        # Apart, since a copy of X with y beside it would be the largest array of the fit.
+        fixed = np.empty((len(x) + 1,) * 2)
+        fixed[:-1, :-1], fixed[-1, -1] = weighted @ x.T, weights * y @ y
+        fixed[-1, :-1] = fixed[:-1, -1] = weighted @ y
+        mixed = np.vstack([z.collect(weighted), z.collect(weights * y)])
+        return CrossProducts(z.gram(weights), mixed, fixed, logdet)
 
-    @staticmethod
-    def _cross_products(z: RandomMatrix, columns: Floats, logdet: float) -> CrossProducts:
-        return CrossProducts(z.gram(np.ones(columns.shape[1])), z.collect(columns), columns @ columns.T, logdet)
+    def _row_weights(self) -> tuple[Floats, float]:
+        """The diagonal of R⁻¹ for independent rows, and log det R."""
+        if self.weights is None:
+            return np.ones(len(self.outcome)), 0.0
+        weights = self.weights / self.weight_unit
+        return weights, -float(np.log(weights).sum())

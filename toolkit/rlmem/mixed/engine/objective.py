@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rlmem.core.array_types import Floats
-from rlmem.mixed.engine.penalised_system import System
-from rlmem.mixed.engine.random_matrix import Layout
+from rlmem.mixed.engine.algebra.layout import Layout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +17,7 @@ class Point:
 
     Attributes:
         free: The parameters other than the covariance: extras and coefficients, or the autocorrelation.
+        factor: Λ.
         gradient: The derivative in `free`.
         slope: The derivative G in the covariance Σ = ΛΛ' of all random terms. The derivative in Λ is 2GΛ.
         scores: For each factor, Z'V⁻¹(y - Xβ) of each level (terms, slots).
@@ -27,7 +27,8 @@ class Point:
     """
 
     free: Floats
-    system: System
+    factor: Floats
+    layout: Layout
     value: float
     gradient: Floats
     slope: Floats
@@ -37,12 +38,21 @@ class Point:
     tracked: Floats = field(default_factory=lambda: np.empty(0))
 
 
+class Differences(NamedTuple):
+    """How to take the Hessian: the `step`, whether it is worth going both ways, and whether the modes are searched."""
+
+    step: float
+    central: bool
+    has_tolerance: bool
+
+
 class Objective(Protocol):
     layout: Layout
-    # Whether the Hessian is worth central differences, at twice the cost.
-    central: bool
-    # Starting values of the free parameters.
-    start: Floats
+    differences: Differences
+
+    @property
+    def start(self) -> Floats:
+        """Starting values of the free parameters."""
 
     def evaluate(self, free: Floats, factor: Floats, near: Any, tolerance: float) -> Point:
         """The point at `free` and Λ, found from an earlier point `near` (or None) with modes within `tolerance`.

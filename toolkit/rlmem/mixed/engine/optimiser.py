@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmem.core.array_types import Floats
+from rlmem.mixed.engine.algebra.factorise import eigen
 from rlmem.mixed.engine.covariance import (
     Parameters,
     principal_root,
@@ -19,7 +20,6 @@ from rlmem.mixed.engine.covariance import (
     total_information,
     without_negligible,
 )
-from rlmem.mixed.engine.factorise import eigen
 from rlmem.mixed.engine.objective import Objective, Point
 
 MOST_SCORING_STEPS = 6
@@ -71,8 +71,9 @@ class Optimum:
 
 def inverse_root(hessian: Floats) -> Floats:
     """R with R'R the inverse of the Hessian, leaving out the directions in which the likelihood is flat."""
-    curvatures, axes = np.linalg.eigh(hessian)
-    return (axes[:, curvatures > FLAT] / np.sqrt(curvatures[curvatures > FLAT])).T
+    curvatures, axes = eigen(hessian)
+    flat = curvatures.searchsorted(FLAT)
+    return (axes[:, flat:] / np.sqrt(curvatures[flat:])).T
 
 
 def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optimum:
@@ -83,12 +84,8 @@ def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optim
     identity = np.eye(objective.layout.spans[-1].stop)
     search = Search(objective, blocks, *_scored_start(objective, blocks, identity / 4))
     best = search.run()
-    thorough, starts = thorough and search.is_shallow(best), []
-    if best.singular or not best.converged or thorough:
-        starts.append(best.factor @ best.factor.T + identity)
-    if thorough:
-        starts.append(identity / 10_000)
-    for covariance in starts:
+    is_doubtful = best.singular or not best.converged
+    for covariance in further_starts(best.factor, is_doubtful, thorough and search.is_shallow(best)):
         try:
             search = Search(objective, blocks, best.point.free, covariance, None)
             # A first step longer than the SDs themselves could leap over a peak at zero.
@@ -109,6 +106,15 @@ def maximise(objective: Objective, blocks: list[slice], thorough: bool) -> Optim
         in_own_axes = Search(objective, blocks, best.point.free, best.factor @ best.factor.T, None).run()
         return in_own_axes if in_own_axes.converged else best
     return best
+
+
+def further_starts(factor: Floats, is_doubtful: bool, thorough: bool) -> list[Floats]:
+    """The Σ from which to look for a higher peak than that at Λ."""
+    if not (is_doubtful or thorough):
+        return []
+    identity = np.eye(len(factor))
+    larger = factor @ factor.T + identity
+    return [larger, identity / 10_000] if thorough else [larger]
 
 
 def _scored_start(objective: Objective, blocks: list[slice], covariance: Floats) -> tuple[Floats, Floats, Point]:
@@ -206,22 +212,24 @@ class Search:
 
     def _examine(self) -> Optimum:
         """Take the true Hessian here, and judge from it whether this is a maximum."""
-        central, scale = self.objective.central, self._scale()
-        if not central:
+        (size, central, has_tolerance), scale = self.objective.differences, self._scale()
+        if has_tolerance:
             self.point = self._evaluate(self.position, self.point, PRECISE)
-        point, size = self.point, 1e-4 if central else 1e-5
-        run = 2 * size if central else size
-        hessian, jacobian = np.empty((len(scale),) * 2), np.empty((len(scale), *point.tracked.shape))
-        for k, step in enumerate(np.diag(size * scale)):
-            ahead = self._evaluate(self.position + step, point, 100 * PRECISE)
-            behind = self._evaluate(self.position - step, point, 100 * PRECISE) if central else point
-            hessian[k] = (self._gradient(ahead) - self._gradient(behind)) * scale / run
-            jacobian[k] = (ahead.tracked - behind.tracked) / run
+        point, run = self.point, 2 * size if central else size
+
+        def measures(step: Floats | None) -> Floats:
+            there = point if step is None else self._evaluate(self.position + step, point, 100 * PRECISE)
+            return np.concatenate([self._gradient(there) * scale, there.tracked.ravel()])
+
+        changes = np.array([measures(step) - measures(-step if central else None) for step in np.diag(size * scale)])
+        hessian, jacobian = changes[:, : len(scale)] / run, changes[:, len(scale) :] / run
+        jacobian = jacobian.reshape(len(scale), *point.tracked.shape)
         hessian = (hessian + hessian.T) / 2
         gain = _trust_step(self._gradient(point) * scale, hessian, 1.0)[1]
-        factor, null = without_negligible(self.blocks, point)
+        information = total_information(point)
+        factor, null = without_negligible(self.blocks, point.factor, information)
         # At a true singular optimum, no variance that is zero would raise the likelihood by growing.
-        growth = null.T @ (point.slope + 1e-3 * total_information(point)) @ null
+        growth = null.T @ (point.slope + 1e-3 * information) @ null
         tempting = any(eigen(growth[block, block])[0][0] < -FLAT for block in self.blocks)
         converged = gain < ACCEPTED_GAIN and not tempting
         return Optimum(point, hessian, jacobian, scale, gain, factor, bool(null.any()), converged)
@@ -241,7 +249,7 @@ class Search:
         return np.concatenate([np.ones(self.free), np.maximum(self._spreads(), 1)])
 
     def _spreads(self) -> Floats:
-        return np.sqrt(((self.parameters.basis.swapaxes(1, 2) @ self.point.system.factor) ** 2).sum(axis=(1, 2)))
+        return np.sqrt(((self.parameters.basis.swapaxes(1, 2) @ self.point.factor) ** 2).sum(axis=(1, 2)))
 
     def _model(self, free_curvature: Floats) -> Floats:
         model = np.zeros((len(self.position),) * 2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from rlmem.core.array_types import Flags, Floats, Integers
-from rlmem.mixed.engine.random_matrix import RandomMatrix
+from rlmem.mixed.engine.algebra.random_matrix import RandomMatrix
 
 Inference = Literal["small_sample", "classic", "kenward_roger"]
 
@@ -19,6 +19,7 @@ class Problem:
         gaps: With AR(1) errors, each row's distance in time from the row before; 0 where a series begins.
         points: The number of quadrature points; 1 is the Laplace approximation.
         from_laplace: Quadrature only refines the optimum of that approximation, which is several times quicker.
+        is_refit: It is one of many, and nothing is wanted on single levels.
         limit: Under separation, a further offset that makes all but the `open_rows` certain.
     """
 
@@ -29,6 +30,7 @@ class Problem:
     reml: bool = False
     points: int = 1
     from_laplace: bool = False
+    is_refit: bool = False
     limit: Floats | float = 0.0
     open_rows: Flags | bool = True
 

@@ -52,13 +52,13 @@ class Quadrature(Laplace):
         if rough.singular:
             return rough
         point, spread = rough.point, inverse_root(rough.hessian) * rough.scale
-        position = np.append(point.free, point.system.factor)
+        position = np.append(point.free, point.factor)
         for _ in range(MOST_REFINEMENTS):
             assert isinstance(point, LaplacePoint)
             point = self.evaluate(position[:-1], position[-1:, None], point, 1e-9)
             pull = spread @ np.append(point.gradient, 2 * point.slope * position[-1])
             if pull @ pull / 2 < ACCEPTED_GAIN:
-                return replace(rough, point=point, factor=point.system.factor)
+                return replace(rough, point=point, factor=point.factor)
             if not np.abs(pull @ spread / rough.scale).max() < NEAR:
                 return None
             position = position - pull @ spread

@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 
 from rlmem.core.array_types import Flags, Floats
+from rlmem.mixed.engine.algebra.factorise import cholesky, eigen, invert_triangle
+from rlmem.mixed.engine.algebra.penalised_system import System
+from rlmem.mixed.engine.algebra.random_matrix import Gram
 from rlmem.mixed.engine.covariance import principal_root, summed_over_levels
-from rlmem.mixed.engine.factorise import cholesky, eigen, invert_triangle
-from rlmem.mixed.engine.penalised_system import System
-from rlmem.mixed.engine.random_matrix import Gram
 
 # Relative to the variance of one level's estimate: the step of a difference, and a variance that counts as none.
 STEP = 1e-5

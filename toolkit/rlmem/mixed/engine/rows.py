@@ -86,3 +86,22 @@ class RowLikelihood:
         """The information on the extras, and for each of them every row's mixed derivative of -loglik with η."""
         slopes = np.atleast_2d(by_extra.loglik)
         return self.per_count(slopes) @ slopes.T, -np.atleast_2d(by_extra.score)
+
+
+@dataclass(frozen=True)
+class NormalRows(RowLikelihood):
+    """Normal errors with the variance σ² / `weights`, for which the Laplace approximation is exact."""
+
+    values: Floats
+    weights: Floats
+    dispersions = ("sigma",)
+
+    def rows(self, eta: Floats, extras: Floats) -> Rows:
+        missed, weight = self.values - eta, self.weights * np.exp(-2 * extras[0])
+        score = weight * missed
+        by_extra = ByExtra(score * missed - 1, -2 * score, -2 * weight)
+        return Rows(-score * missed / 2 - extras[0], score, weight, weight, np.zeros(len(eta)), by_extra)
+
+    def start(self, x: Floats, offset: Floats) -> Floats:
+        """For residuals in units of about σ."""
+        return np.zeros(1 + len(x))

@@ -20,12 +20,12 @@ WORTH_TRYING = 1.0
 SUPPORTED = 0.05
 
 
-def estimate(model: Model) -> Estimates:
-    """The raw estimates. A bootstrap needs no more than this."""
+def estimate(model: Model, is_refit: bool = False) -> Estimates:
+    """The raw estimates. A refit is one of many, and may leave out the effects of single levels."""
     if not model.design.random:
         return estimate_with_statsmodels(model)
     if model.settings.engine == "native":
-        return native.estimate(model)
+        return native.estimate(model, is_refit)
     theirs = estimate_with_lme4(model)
     if not model.is_corrected:
         return theirs

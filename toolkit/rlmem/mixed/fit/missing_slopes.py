@@ -26,6 +26,7 @@ from rlmem.mixed import native
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.fit_tables import coefficient_columns, parameter_count
 from rlmem.mixed.inference.joint_tests import anova_table, variance_p
+from rlmem.mixed.model.arrays import TooLargeError
 from rlmem.mixed.model.identifiability import FEW_LEVELS
 from rlmem.mixed.model.model import Model, specify
 from rlmem.mixed.model.other_rows import outermost_blocks, within
@@ -38,6 +39,9 @@ WORTH_TRYING, CLEAR = 0.5, 4.0
 MARGIN = 1.4
 # A slope for factors with more columns than this is tried as a random intercept for each of their cells.
 MOST_COLUMNS = 4
+# The time of a crossed fit grows with the cube of its dense part. A slope is not tried unasked if that work would be
+# both this many times the model's own, and more than about ten seconds' worth.
+MOST_WORK_RATIO, MOST_WORK = 10, 3000**3
 
 Slope = tuple[Node, ...]
 
@@ -117,7 +121,14 @@ def try_missing_slopes(
             z, inflation = _score_test(design, block, columns, *rows)
             needed = critical_value(len(block.levels) - 2) * np.sqrt(MARGIN * inflation)
             in_doubt = z > WORTH_TRYING and min(test.size for test in tests) < needed
-            richer = _supported_fit(model, estimates, block, slope) if in_doubt else None
+            try:
+                richer = _supported_fit(model, estimates, block, slope) if in_doubt else None
+            except TooLargeError:
+                findings.notes.append(
+                    f'The effect of {_label(slope)} may differ enough between the levels of "{block.group}" to change '
+                    "a test. The model with that random slope is much larger, and was not tried."
+                )
+                richer = None
             lost = _lost_in(richer, tests) if richer else []
             findings.fits += [(richer.model, richer.estimates)] if richer else []
             findings.lost += lost
@@ -206,20 +217,32 @@ def _score_test(
 
 
 def _supported_fit(model: Model, estimates: Estimates, block: RandomBlock, slope: Slope) -> _Richer | None:
-    settings = replace(model.settings, quadrature=1, engine="native")
+    settings, too_large = replace(model.settings, quadrature=1, engine="native"), None
     for random, added in _with_slope(model.design, block, slope):
         try:
             formula = replace(model.design.formula, random=random)
             richer = specify(settings, model.design.source, formula).with_family(model.family)
+            if _work(richer) > max(MOST_WORK, MOST_WORK_RATIO * _work(model)):
+                raise TooLargeError(f"{added} would take too long.")
             other = native.estimate(richer)
             if model.points > 1:
                 estimates = native.estimate(replace(model, settings=settings, likelihood_only=True))
+        except TooLargeError as error:
+            too_large = error
+            continue
         except RlmemError:
             continue  # such as with one row for each cell, where the residual already holds the slope
         size = parameter_count(richer, other) - parameter_count(model, estimates)
         p = variance_p(2 * max(other.loglik - estimates.loglik, 0), size)
         return _Richer(richer, other, added, p) if other.converged and p < SUPPORTED else None
+    if too_large:
+        raise too_large
     return None
+
+
+def _work(model: Model) -> int:
+    layout = model.arrays.z.layout
+    return layout.bins * layout.width**3
 
 
 def _lost_in(richer: _Richer, tests: list[_Significant]) -> list[LostTest]:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -9,12 +10,23 @@ import numpy as np
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
 from rlmem.formula import Design, RandomBlock
-from rlmem.mixed.engine.random_matrix import Factor, Layout, RandomMatrix
+from rlmem.mixed.engine.algebra.layout import Factor, Layout
+from rlmem.mixed.engine.algebra.random_matrix import RandomMatrix
 from rlmem.mixed.model.autocorrelation import Series
 from rlmem.mixed.model.standardising import Basis, basis_of
 
 MOST_RANDOM_TERMS = 40
 MOST_BYTES = 8 * 2**30
+# With so few rows or levels a likelihood can have several peaks.
+FEW_ROWS = 2000
+FEW_LEVELS = 10
+# In simulations a linear model had several only with fewer rows than this, or with more unequal levels: in their
+# numbers of rows, or in their sums of squares of a slope's predictor.
+ROWS_PER_EFFECT, SIZE_RATIO, SQUARES_RATIO = 5, 3, 10
+
+
+class TooLargeError(RlmemError):
+    """A model that is sound, but would take too much memory or time."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,23 @@ class Arrays:
     placements: list[Placement]
     gaps: Integers | None
 
+    def may_have_several_peaks(self, rare: bool) -> bool:
+        """Whether a likelihood might. `rare` says that it does only if the levels are few, thin or unequal."""
+        levels = [factor.levels for factor in self.factors]
+        if max(levels) < FEW_LEVELS:
+            return True
+        return len(self.order) <= FEW_ROWS and (not rare or min(levels) < FEW_LEVELS or self._is_thin_or_unequal)
+
+    @cached_property
+    def _is_thin_or_unequal(self) -> bool:
+        sizes = [np.bincount(factor.codes) for factor in self.factors]
+        squares = [np.bincount(factor.codes, term**2) for factor in self.factors for term in factor.values]
+        return (
+            len(self.order) < ROWS_PER_EFFECT * sum(map(len, squares))
+            or any(each.max() > SIZE_RATIO * each.min() for each in sizes)
+            or any(each.max() > SQUARES_RATIO * each.min() for each in squares)
+        )
+
 
 @dataclass
 class _Grouping:
@@ -70,7 +99,7 @@ def level_values(codes: Integers, levels: int, values: np.ndarray) -> np.ndarray
     """The one value that each level's rows share, or None if `values` vary within a level."""
     shared = np.empty(levels, dtype=values.dtype)
     shared[codes] = values
-    return shared if np.array_equal(shared[codes], values) else None
+    return None if np.count_nonzero(shared[codes] != values) else shared
 
 
 def build_arrays(design: Design, series: Series | None) -> Arrays:
@@ -95,10 +124,11 @@ def build_arrays(design: Design, series: Series | None) -> Arrays:
             first = span.stop
         factors.append(Factor(grouping.codes, grouping.levels, np.concatenate(values)))
     layout = Layout.of(factors)
-    _require_memory(design, layout)
 
     slot = layout.slots[0][factors[0].codes]
     order = np.argsort(slot, kind="stable") if series is None else np.lexsort((series.time, series.codes, slot))
+    z = RandomMatrix.of(layout, factors, order)
+    _require_memory(design, z)
     basis = basis_of(design.matrix)
     return Arrays(
         order=order,
@@ -106,7 +136,7 @@ def build_arrays(design: Design, series: Series | None) -> Arrays:
         x=standardised(design.matrix, basis.transform, order),
         offset=np.zeros(design.n) if design.offset is None else design.offset[order],
         factors=factors,
-        z=RandomMatrix.of(layout, factors, order),
+        z=z,
         blocks=blocks,
         placements=[placements[number] for number in range(len(design.random))],
         gaps=None if series is None else series.gaps(order),
@@ -161,18 +191,18 @@ def standardiser(block: RandomBlock) -> Floats:
     return np.hstack([each @ basis.transform for each, basis in zip(block.sets, bases, strict=True)])
 
 
-def _require_memory(design: Design, layout: Layout) -> None:
+def _require_memory(design: Design, z: RandomMatrix) -> None:
     """Refuse a fit whose working arrays would not fit. The multiples count the copies alive at the worst moment."""
-    columns, terms = design.matrix.shape[1], sum(layout.terms)
-    dense = layout.width * (12 * layout.leading_size + 18 * layout.bins * layout.width)
+    layout, columns, terms = z.layout, design.matrix.shape[1], sum(z.layout.terms)
+    dense = 14 * layout.terms[0] * z.cells.size + 18 * layout.bins * layout.width**2
     needed = 8 * (dense + design.n * (3 * columns + 4 * terms + 30) + layout.size * (6 * columns + 20 * terms))
     limit = MOST_BYTES
     if hasattr(os, "sysconf"):
         limit = min(limit, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     if needed > limit:
         sizes = ", ".join(dict.fromkeys(f'"{block.group}" ({len(block.levels):,} levels)' for block in design.random))
-        raise RlmemError(
+        raise TooLargeError(
             f"This model would need about {needed / 2**30:,.0f} GB of memory; the limit is {limit / 2**30:.0f} GB. It "
             f"has {design.n:,} rows, {columns:,} fixed effects and the groups {sizes}. Crossed groups take memory "
-            "in proportion to the product of their sizes: drop one of them, or some of their slopes."
+            "in proportion to the square of the smaller one's size: drop one of them, or some of their slopes."
         )

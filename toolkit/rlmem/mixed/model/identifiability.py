@@ -40,7 +40,7 @@ def check_outcome(design: Design, arrays: Arrays, family: Family) -> None:
     if family.ends() is None:
         values = family.link.apply(outcome.values)[arrays.order] - arrays.offset
         residuals = values - (arrays.x @ values / design.n) @ arrays.x
-        if np.linalg.norm(residuals) <= 1e-12 * np.linalg.norm(values):
+        if residuals @ residuals <= 1e-24 * (values @ values):
             raise RlmemError(f'The fixed effects give "{outcome.name}" exactly. Remove the predictor that copies it.')
     if family.has_row_noise:
         for block in design.random:

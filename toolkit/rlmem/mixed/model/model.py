@@ -143,12 +143,13 @@ class Model:
 
     def with_response(self, values: Floats) -> Model:
         """The same model for other values of the coded outcome, one for each row kept."""
-        return replace(self, has_new_response=True).with_family(self.family.with_values(values, self.design.rows))
+        return self.with_family(self.family.with_values(values, self.design.rows), is_new=True)
 
-    def with_family(self, family: Family) -> Model:
+    def with_family(self, family: Family, is_new: bool = False) -> Model:
         """The model with this outcome, once that is checked against the design."""
         check_outcome(self.design, self.arrays, family)
-        return replace(self, family=family, separation=find_separation(self.design, self.arrays, family))
+        separation = find_separation(self.design, self.arrays, family)
+        return replace(self, family=family, separation=separation, has_new_response=is_new or self.has_new_response)
 
 
 def specify(

@@ -20,6 +20,8 @@ from rlmem.mixed.fit.prediction import draw
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.refit.refits import MOST_REFITS, converged_estimates, failure_notes, sound_fit, try_each
 
+Pairs = list[tuple[int, int]]
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Bootstrap(Result):
@@ -52,14 +54,15 @@ def parametric_bootstrap(
         resamples, failed, singular and seed.
     """
     model, estimates = sound_fit(fit).model, fit.estimates
-    names, values = (list(part) for part in zip(*_parameters(model, estimates), strict=True))
-    results, notes = simulate_and_measure(model, estimates, partial(_refit, model), resamples, seed, jobs)
+    pairs = [block.pairs for block in model.design.random]
+    names, values = _names(model, estimates), _parameters(model, pairs, estimates)
+    results, notes = simulate_and_measure(model, estimates, partial(_refit, model, pairs), resamples, seed, jobs)
     draws, singular = results[:, : len(names)], int(results[:, -1].sum())
     coefficients = int(model.estimated.sum())
     pivots = draws.copy()
     if not model.is_classic:
         # Percentiles ignore that the variances are estimated. The draws' own t statistics do not.
-        centre, errors = np.array(values[:coefficients]), _errors(model, estimates)
+        centre, errors = values[:coefficients], _errors(model, estimates)
         pivots[:, :coefficients] = centre - errors * (draws[:, :coefficients] - centre) / results[:, len(names) : -1]
     rows, bounded = [], []
     for name, value, column, pivot in zip(names, values, draws.T, pivots.T, strict=True):
@@ -113,14 +116,13 @@ def simulate_and_measure(
     return np.array([answer for answer in answers if not isinstance(answer, str)]), notes
 
 
-def _refit(model: Model, outcome: Floats) -> Floats:
+def _refit(model: Model, pairs: list[Pairs], outcome: Floats) -> Floats:
     """The parameters for a new outcome, the coefficients' standard errors, and whether the refit is singular."""
     simulated = model.with_response(outcome)
-    if (_unbounded(simulated) & ~_unbounded(model)).any():
+    if simulated.separation and (_unbounded(simulated) & ~_unbounded(model)).any():
         raise RlmemError("The simulated outcome showed separation.")
-    estimates = converged_estimates(simulated)
-    values = np.array([value for _, value in _parameters(model, estimates)])
-    return np.concatenate([values, _errors(model, estimates), [estimates.singular]])
+    estimates = converged_estimates(simulated, is_refit=True)
+    return np.concatenate([_parameters(model, pairs, estimates), _errors(model, estimates), [estimates.singular]])
 
 
 def _errors(model: Model, estimates: Estimates) -> Floats:
@@ -131,11 +133,19 @@ def _unbounded(model: Model) -> np.ndarray:
     return model.is_lost(np.eye(len(model.names)), aliased=False)
 
 
-def _parameters(model: Model, estimates: Estimates) -> list[tuple[str, float]]:
-    coefficients = np.where(_unbounded(model), np.nan, estimates.coefficients)
-    named = [(model.names[index], coefficients[index]) for index in np.flatnonzero(model.estimated)]
-    for block, term in zip(model.design.random, estimates.random, strict=True):
-        named += [(f"sd({name} | {block.group})", sd) for name, sd in zip(block.names, term.sds, strict=True)]
-        for i, j in block.pairs:
-            named.append((f"cor({block.names[i]}, {block.names[j]} | {block.group})", term.correlations[i, j]))
-    return named + list(estimates.extras.items())
+def _names(model: Model, estimates: Estimates) -> list[str]:
+    """Those of the `_parameters`."""
+    names = [model.names[index] for index in np.flatnonzero(model.estimated)]
+    for block in model.design.random:
+        names += [f"sd({name} | {block.group})" for name in block.names]
+        names += [f"cor({block.names[i]}, {block.names[j]} | {block.group})" for i, j in block.pairs]
+    return names + list(estimates.extras)
+
+
+def _parameters(model: Model, pairs: list[Pairs], estimates: Estimates) -> Floats:
+    """`pairs` are each random term's correlated effects."""
+    known = np.where(_unbounded(model), np.nan, estimates.coefficients) if model.separation else estimates.coefficients
+    values = known[model.estimated].tolist()
+    for correlated, term in zip(pairs, estimates.random, strict=True):
+        values += [*term.sds.tolist(), *(term.correlations[pair] for pair in correlated)]
+    return np.array([*values, *estimates.extras.values()])

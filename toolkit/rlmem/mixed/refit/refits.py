@@ -68,8 +68,8 @@ def chosen_terms(fit: MixedFit, term: Terms, using: Sequence[str] | None = None)
     return list(dict.fromkeys(names))
 
 
-def converged_estimates(model: Model) -> Estimates:
-    estimates = estimate(model)
+def converged_estimates(model: Model, is_refit: bool = False) -> Estimates:
+    estimates = estimate(model, is_refit)
     if not estimates.converged:
         raise RlmemError("The refit did not converge.")
     return estimates
@@ -82,7 +82,7 @@ def term_tests(original: Model, terms: Sequence[str], model: Model) -> Floats:
     weights = np.eye(len(model.names))[[model.names.index(term) for term in terms]]
     if (model.is_lost(weights) & ~original.is_lost(weights)).any() or not (weights @ model.estimated).all():
         raise RlmemError("The term had no estimate, because of separation or an empty cell.")
-    estimates = converged_estimates(model)
+    estimates = converged_estimates(model, is_refit=True)
     columns = estimates.tests(terms, weights)
     if not np.isfinite(columns["p"]).all():
         raise RlmemError("The term had no standard error.")

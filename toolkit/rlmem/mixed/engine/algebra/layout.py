@@ -1,4 +1,4 @@
-"""The random-effects matrix Z, stored so that its cross-products are cheap.
+"""Where each random effect stands.
 
 Each row belongs to one level of the leading factor, so that factor's part of Z'WZ is one small block per level. The
 other factors form a dense part. Levels that no row connects (the classes of different schools) are dealt into separate
@@ -10,15 +10,12 @@ A vector of random effects holds the leading factor as (terms, levels), then eac
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from rlmem.core.array_types import Floats, Integers
-from rlmem.mixed.engine import kernels
-from rlmem.mixed.engine.kernels import Offsets
 
 
 @dataclass(frozen=True)
@@ -86,10 +83,6 @@ class Layout:
     def leading_identity(self) -> Floats:
         return np.eye(self.terms[0])[:, :, None]
 
-    @cached_property
-    def bin_identity(self) -> Floats:
-        return np.eye(self.width)
-
     @property
     def size(self) -> int:
         return self.leading_size + self.bins * self.width
@@ -102,6 +95,16 @@ class Layout:
         bin_of_level, position = np.divmod(self.slots[factor], self.per_bin[factor])
         first = self.leading_size + bin_of_level * self.width + self.places[factor - 1].start
         return first + terms * self.per_bin[factor] + position
+
+    @cached_property
+    def other_effects(self) -> Integers:
+        """For each effect of the other factors, its term and a number that it shares only with those of its level."""
+        found = np.empty((self.bins * self.width, 2), dtype=np.int64)
+        places = self.by_factor(np.arange(self.size, dtype=float) - self.leading_size)
+        for span, own in zip(self.spans[1:], places[1:], strict=True):
+            at = own.astype(np.int64)
+            found[at, 0], found[at, 1] = np.arange(span.start, span.stop)[:, None], at[0]
+        return found
 
     def leading(self, vectors: Floats) -> Floats:
         """The leading factor's part of vectors (..., size), as (..., terms, levels)."""
@@ -140,24 +143,9 @@ class Layout:
             if len(block) == 1:
                 np.multiply(part, block[0, 0], out=out[..., place])
             else:
-                out[..., place] = (block @ part.reshape((*part.shape[:-1], len(block), -1))).reshape(part.shape)
+                shape = (*part.shape[:-1], len(block), -1)
+                np.matmul(block, part.reshape(shape), out=out[..., place].reshape(shape))
         return out
-
-    def across(self, cross: Floats, others: Floats) -> Floats:
-        """B v, for B (terms, levels, m) and v (..., bins, m)."""
-        stacked = others.reshape(-1, self.bins, self.width).transpose(1, 2, 0)
-        product = (self.binned(cross) @ stacked).transpose(3, 0, 1, 2)
-        return product.reshape(others.shape[:-2] + self.leading_shape)
-
-    def back(self, cross: Floats, leading: Floats) -> Floats:
-        """B' v, for B (terms, levels, m) and v (..., terms, levels)."""
-        count = math.prod(leading.shape[:-2])
-        stacked = leading.reshape(count, self.terms[0], self.bins, self.per_bin[0]).transpose(1, 2, 0, 3)
-        product = (stacked @ self.binned(cross)).sum(axis=0).swapaxes(0, 1)
-        return product.reshape((*leading.shape[:-2], self.bins, self.width))
-
-    def binned(self, cross: Floats) -> Floats:
-        return cross.reshape(self.terms[0], self.bins, self.per_bin[0], self.width)
 
 
 def _deal_into_bins(factors: list[Factor]) -> list[Integers]:
@@ -178,103 +166,3 @@ def _deal_into_bins(factors: list[Factor]) -> list[Integers]:
             bin_of_label = (np.cumsum(sizes) - sizes) // sizes.max()
             return [bin_of_label[label] for label in labels]
     return [np.zeros(factor.levels, dtype=np.int64) for factor in factors]
-
-
-@dataclass(frozen=True)
-class Gram:
-    """Z'WZ: `leading` (terms, terms, levels), `cross` (terms, levels, m) and `others` (bins, m, m)."""
-
-    layout: Layout
-    leading: Floats
-    cross: Floats
-    others: Floats
-
-    def times(self, vectors: Floats) -> Floats:
-        layout = self.layout
-        leading = times_blocks(self.leading, layout.leading(vectors))
-        if not layout.width:
-            return layout.joined(leading)
-        others = layout.others(vectors)
-        return layout.joined(
-            leading + layout.across(self.cross, others),
-            times_bins(self.others, others) + layout.back(self.cross, layout.leading(vectors)),
-        )
-
-
-def times_blocks(blocks: Floats, vectors: Floats) -> Floats:
-    """Each level's block (terms, terms, levels) times its part of the vectors (..., terms, levels)."""
-    return np.einsum("ijg,...jg->...ig", blocks, vectors)
-
-
-def times_bins(matrices: Floats, vectors: Floats) -> Floats:
-    """Each bin's symmetric matrix (bins, m, m) times its part of the vectors (..., bins, m)."""
-    stacked = vectors.reshape(-1, *matrices.shape[:2]).swapaxes(0, 1)
-    return (stacked @ matrices).swapaxes(0, 1).reshape(vectors.shape)
-
-
-@dataclass(frozen=True)
-class RandomMatrix:
-    """Z, with its rows sorted by the leading factor.
-
-    Attributes:
-        slot: Each row's level of the leading factor, and `starts` the first row of each level.
-        leading: That factor's terms (terms, n).
-        values: The other factors' entries (k, n), and `columns` their places among the bins * m other effects.
-    """
-
-    layout: Layout
-    slot: Integers
-    starts: Offsets
-    leading: Floats
-    values: Floats
-    columns: Integers
-
-    @classmethod
-    def of(cls, layout: Layout, factors: list[Factor], order: Integers) -> RandomMatrix:
-        """Z for the rows `order`, which must be sorted by the leading factor's slots."""
-        slot = layout.slots[0][factors[0].codes[order]]
-        starts = np.searchsorted(slot, np.arange(layout.leading_shape[1] + 1)).astype(np.uint64)
-        values = np.concatenate([factor.values for factor in factors]).take(order, axis=1)
-        columns = [np.empty((0, len(order)), dtype=np.int64)]
-        for number, factor in enumerate(factors[1:], start=1):
-            columns.append((layout.positions(number) - layout.leading_size).take(factor.codes[order], axis=1))
-        return cls(layout, slot, starts, values[: layout.terms[0]], values[layout.terms[0] :], np.concatenate(columns))
-
-    def mixed_with_previous(self, own: Floats, previous: Floats) -> RandomMatrix:
-        """Z with row i replaced by own[i] * row i + previous[i] * row i - 1, which must share a leading level."""
-        earlier = np.roll(self.columns, 1, axis=1)
-        return replace(
-            self,
-            leading=own * self.leading + previous * np.roll(self.leading, 1, axis=1),
-            values=np.concatenate([own * self.values, previous * np.roll(self.values, 1, axis=1)]),
-            columns=np.concatenate([self.columns, np.where(previous == 0, self.columns, earlier)]),
-        )
-
-    def collect(self, vectors: Floats) -> Floats:
-        """Z'v, for one vector (n) or several (k, n)."""
-        stacked = vectors.reshape(-1, vectors.shape[-1])
-        out = np.empty((len(stacked), self.layout.size))
-        kernels.collect_leading(self.leading, self.starts, stacked, out)
-        if self.layout.width:
-            for vector, sums in zip(stacked, out[:, self.layout.leading_size :], strict=True):
-                sums[:] = np.bincount(self.columns.ravel(), (self.values * vector).ravel(), len(sums))
-        return out.reshape((*vectors.shape[:-1], self.layout.size))
-
-    def expand(self, effects: Floats, base: Floats | None = None) -> Floats:
-        """Zb, added to `base`."""
-        out = np.zeros(len(self.slot)) if base is None else base.copy()
-        kernels.expand_leading(self.leading, self.starts, effects, out)
-        for values, columns in zip(self.values, self.columns, strict=True):
-            out += values * effects[self.layout.leading_size :].take(columns)
-        return out
-
-    def gram(self, weight: Floats) -> Gram:
-        layout = self.layout
-        terms, levels = layout.leading_shape
-        leading = np.empty((terms, terms, levels))
-        cross, others = np.zeros((terms, levels, layout.width)), np.zeros((layout.bins, layout.width, layout.width))
-        kernels.gram_leading(self.leading, self.starts, weight, leading)
-        if layout.width:
-            flat = others.reshape(-1, layout.width)
-            kernels.gram_others(self.leading, self.slot, self.values, self.columns, weight, cross, flat)
-        return Gram(layout, leading, cross, others)

@@ -1,0 +1,1 @@
+"""The random-effects matrix, its cross-products, and the system of equations that they form."""
