@@ -1,10 +1,11 @@
 """Time small mixed models and what follows a fit against R, and building a design against formulaic.
 
-    python scripts/benchmark_after_fitting.py [--people 60]
+    python scripts/benchmark_after_fitting.py [--people 60] [--only after|small|influence]
 
 Needs Rscript with lmerTest, emmeans and performance on PATH, and formulaic (pip install formulaic) for its row. Times
-are CPU seconds on one thread: the fastest of five runs on each side, and one run for a bootstrap. The logistic
-bootstrap is set against a fresh glmer fit to simulated data, which is quicker than the refit inside bootMer.
+are CPU seconds on one thread: the fastest of five runs on each side, three for a small bootstrap and one for a large.
+The logistic bootstrap is set against a fresh glmer fit to simulated data, which is quicker than the refit
+inside bootMer.
 """
 
 import argparse
@@ -28,6 +29,11 @@ SMALL = {
     "Random slope": "(1 + x | id)",
     "Random slope, crossed with items": "(1 + x | id) + (1 | item)",
 }
+INFLUENCE = {
+    "Linear": ("y ~ x + group + (1 + x | id)", "gaussian"),
+    "Logistic": ("hit ~ x + group + (1 + x | id)", "binomial"),
+    "Linear, crossed with items": ("y ~ x + group + (1 + x | id) + (1 | item)", "gaussian"),
+}
 SET_UP = """
 suppressMessages(library(lmerTest))
 data <- read.csv(commandArgs(TRUE)[1])
@@ -37,7 +43,7 @@ SMALL_IN_R = """
 for (random in commandArgs(TRUE)[-1]) {
   formula <- as.formula(paste("y ~ x + group +", random))
   fit <- lme4::lmer(formula, data)
-  cat(seconds(function() summary(lmer(formula, data))), seconds(function() bootMer(fit, fixef, 100), 1), "")
+  cat(seconds(function() summary(lmer(formula, data))), seconds(function() bootMer(fit, fixef, 100), 3), "")
 }
 """
 IN_R = f"""
@@ -85,7 +91,7 @@ def time_small_models() -> None:
     for title, random in SMALL.items():
         fit = partial(rlmem.mixed_model, f"y ~ x + group + {random}", data)
         bootstrap = partial(rlmem.parametric_bootstrap, fit(), resamples=100, jobs=1)
-        rows += [(title, "lmerTest", seconds(fit)), ("The same, 100 resamples", "bootMer", seconds(bootstrap, 1))]
+        rows += [(title, "lmerTest", seconds(fit)), ("The same, 100 resamples", "bootMer", seconds(bootstrap, 3))]
     print_table(f"Linear models of {len(data)} rows", rows, in_r(SMALL_IN_R, data, *SMALL.values()))
 
 
@@ -112,12 +118,32 @@ def time_after_fitting(data: pd.DataFrame) -> None:
     print_table(f"After fitting {len(data):,} rows", rows, peers)
 
 
+def time_influence(people: int) -> None:
+    sizes = f"{people} people (s) | Refits | {10 * people} people (s) | Refits"
+    print(f"\n| `influence`, 180 trials each | {sizes} | Growth |\n|{'---|' * 6}")
+    for title, (formula, family) in INFLUENCE.items():
+        cells, times = [], []
+        for size in (people, 10 * people):
+            fit = rlmem.mixed_model(formula, simulated(size, 180), family)
+            check = partial(rlmem.influence, fit, "x", participant="id", jobs=1)
+            refits = check().summary["exact"]
+            times.append(seconds(check, 1))
+            cells += [f"{times[-1]:.2f}", str(refits)]
+        print(f"| {title} | {' | '.join(cells)} | {times[1] / times[0]:.1f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=60)
+    parser.add_argument("--only", choices=["after", "small", "influence"])
+    options = parser.parse_args()
     with threadpool_limits(1):
-        time_after_fitting(simulated(parser.parse_args().people, 180))
-        time_small_models()
+        if options.only in (None, "after"):
+            time_after_fitting(simulated(options.people, 180))
+        if options.only in (None, "small"):
+            time_small_models()
+        if options.only in (None, "influence"):
+            time_influence(options.people)
 
 
 if __name__ == "__main__":

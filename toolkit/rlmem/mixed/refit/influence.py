@@ -27,6 +27,9 @@ from rlmem.mixed.refit.refits import (
     term_scale,
     term_tests,
 )
+from rlmem.mixed.refit.screening import changes_verdict, refit_where_needed
+
+ALWAYS_EXACT = 100
 
 
 @analysis(
@@ -36,32 +39,54 @@ from rlmem.mixed.refit.refits import (
     ),
     hidden_details=("refits",),
 )
-def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = None, jobs: int | None = None) -> Check:
+def influence(
+    fit: MixedFit, term: Terms = None, *, participant: str | None = None, exact: bool = False, jobs: int | None = None
+) -> Check:
     """Refit a mixed model without each participant in turn.
 
     Predictors keep the scaling of the full fit, so the estimates are comparable. A participant's `dfbetas` is the full
     estimate less the estimate without them, in the latter's standard errors, as in R's influence.ME.
 
+    With more than 100 participants, each fit is first approximated by one Newton step from the full fit. The model is
+    then refitted without those who move it most, and without anyone who might change a verdict or whose `dfbetas` lies
+    near the usual cutoff of 2 / √participants. So every number in `table` comes from a refit.
+
     Args:
         term: A term or a list. By default, those of the highest order.
         participant: The grouping whose levels are left out. It is needed if the model has several.
+        exact: Refit without everyone, in a time that grows with the square of their number.
 
     Returns:
         `table`: for each term the full fit's `estimate` and `p_model`; the `min` and `max` estimate, `p_min`,
         `p_max` and `largest_dfbetas` over the refits; and `decisive`, the number of participants without whom the
-        test's verdict at .05 changes. `details["participants"]`: every refit, with `dfbetas`, `decisive` and any
-        `failure`. `summary`: participants, failed, singular, conclusion.
+        test's verdict at .05 changes. `details["participants"]`: every participant, with `dfbetas`, `decisive`, any
+        `failure`, and whether the row is `exact`. `summary`: participants, exact, failed, singular, conclusion.
     """
     model, terms = sound_fit(fit).model, chosen_terms(fit, term)
     block = participant_block(fit.design, participant)
     people = len(block.levels)
     refit = partial(_without, model, terms, block.codes, fitted_series(model))
-    refits = run_refits(refit, range(people), terms, jobs, "Influence")
-    counts, notes = tally(refits, "refits", "those participants' influence is unknown", limit=1)
+    run = partial(run_refits, refit, terms=terms, jobs=jobs, label="Influence")
+    if exact or people <= ALWAYS_EXACT:
+        refits, error = run(range(people)).assign(exact=True), 0.0
+    else:
+        refits, error = refit_where_needed(fit, terms, block.codes, run)
+    counts, notes = tally(refits[refits.exact], "refits", "those participants' influence is unknown", limit=1)
+    refitted = int(refits.exact.sum()) // len(terms)
+    how = f"was refitted without each of the {people:,} levels of {block.group} in turn"
+    if refitted < people:
+        how = (
+            f"was approximated by one Newton step without each of the {people:,} levels of {block.group} in turn, and "
+            f"refitted without each of the {refitted:,} that mattered most or served as a check"
+        )
+        notes.append(
+            f"{people - refitted:,} of the {people:,} participants have approximate rows (exact is False), and change "
+            f"no verdict. In the refits that checked it, their method missed dfbetas by at most {format_number(error)}."
+        )
 
     full = fit.table.set_index("term").loc[refits.term].reset_index()
     worked = refits.failure == ""
-    flipped = ((refits.p < ALPHA) != (full.p < ALPHA)) | ((full.p < ALPHA) & (refits.estimate * full.estimate < 0))
+    flipped = changes_verdict(refits.estimate, refits.p, full.estimate, full.p)
     refits = refits.assign(dfbetas=(full.estimate - refits.estimate) / refits.se, decisive=flipped & worked)
     if taken := [column for column in block.keys if column in refits]:
         raise RlmemError(f'The results have their own "{taken[0]}". Rename your column of that name.')
@@ -97,10 +122,9 @@ def influence(fit: MixedFit, term: Terms = None, *, participant: str | None = No
     notes.append("Influence is no reason to exclude anyone, and people who matter only together are not found.")
     return Check(
         table=pd.DataFrame(rows),
-        summary={"participants": people, **counts, "conclusion": by_term(sentences)},
+        summary={"participants": people, "exact": refitted, **counts, "conclusion": by_term(sentences)},
         details={"participants": pd.concat([keys, refits], axis=1)},
-        method=f"The mixed model for {model.outcome.name} was refitted without each of the {people:,} levels of "
-        f"{block.group} in turn, with predictors scaled as in the full fit.",
+        method=f"The mixed model for {model.outcome.name} {how}, with predictors scaled as in the full fit.",
         notes=tuple(notes),
         scale=term_scale(model, "p_model", "p_min", "p_max"),
     )
