@@ -27,7 +27,7 @@ MODELS = [
     *("exp2_memory", "exp2_memory_all"),
 ]
 PEOPLE, TRIALS = (60, 600), 180
-FIRST_DEMO_SECONDS, DEMO_SECONDS, TIMES_FASTER_THAN_R = 45, 10, 4
+FIRST_DEMO_SECONDS, DEMO_SECONDS, TIMES_FASTER_THAN_R = 25, 10, 15
 # In a process of its own, because a child's peak memory is never less than its parent's.
 WRITE_STUDY = "import sys, benchmark_commands as script; script.write_study(sys.argv[1], int(sys.argv[2]))"
 

@@ -4,6 +4,7 @@ import numbers
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from rlmem.core.result import Result
 from rlmem.core.wording import count
@@ -178,7 +179,7 @@ def _notes(exhibit: Exhibit) -> list[str]:
 
 def _sample_size(result: Result) -> str:
     people, rows = result.summary.get("participants"), result.summary.get("n")
-    sizes = {"observation": None if rows == people else rows, "participant": people}
+    sizes: dict[str, Any] = {"observation": None if rows == people else rows, "participant": people}
     told = [count(int(size), noun) for noun, size in sizes.items() if isinstance(size, numbers.Integral)]
     return f"This rests on {' from '.join(told)}." if told else ""
 
