@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import rlmem
+from rlmem.learning.hierarchical.marginal import _bridged
 
 TASK = {"participant": "id", "trial": "trial", "estimate": "guess", "outcome": "points", "outcome_range": [0, 100]}
 QUICK = {"method": "hierarchical", "chains": 2, "jobs": 1}
@@ -69,6 +70,13 @@ def test_the_marginal_likelihood_decides_by_default(fits):
     one = comparison.table[comparison.table.group == "one"]
     assert one.weight.iloc[1] / one.weight.iloc[0] == pytest.approx(np.exp(-one.marginal.diff().iloc[1] / 2))
     assert comparison.summary["conclusion"].startswith('The marginal deviance is lowest for "td" in one;')
+    leads = sorted(comparison.table.groupby("group").marginal.agg(np.ptp))
+    assert f"is {leads[0]:.1f} to {leads[1]:.1f} higher" in comparison.summary["conclusion"]
+
+
+def test_a_bridge_whose_ends_do_not_meet_is_as_uncertain_as_their_gap():
+    spread = np.linspace(0, 1, 40)
+    assert _bridged(4000 + spread, -spread) == pytest.approx((2000, 2000), abs=1)
 
 
 def test_dic_decides_when_it_is_asked_to(fits):

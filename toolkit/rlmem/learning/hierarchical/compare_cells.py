@@ -36,7 +36,7 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit], criterion: Criterio
     names, first = list(fits), next(iter(fits.values()))
     # The criterion that decides comes first, by the name of its column of winners.
     judges = {"best": criterion} | {f"best_by_{other}": other for other in ("dic", "waic") if other != criterion}
-    parts, winners, notes, failures, mentions = [], [], [], [], []
+    parts, winners, leads, notes, failures, mentions = [], [], [], [], [], []
     for rivals, order in _matched_cells(fits):
         cell = rivals[0].cell
         scores = _cell_scores(fits, rivals, order, criterion)
@@ -51,12 +51,14 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit], criterion: Criterio
         ]
         notes += _doubts(scores, list(judges.values()), cell.where)
         best = _winners(scores, judges)
+        leads += [] if best["best"] == UNDECIDED else [scores[f"{criterion}_difference"].nsmallest(2).iloc[-1]]
         verdict = {"best": best["best"], "weight": scores["weight"].get(best["best"], np.nan)} | best
         verdict["converged"] = scores["converged"].all()
         winners.append(keyed(pd.DataFrame({"cell": [cell.name]}), cell.levels, verdict))
     table, won = pd.concat(parts, ignore_index=True), pd.concat(winners, ignore_index=True)
     totals = table.groupby("model", sort=False).agg(dict.fromkeys(judges.values(), "sum") | {"converged": "all"})
-    conclusion = " ".join(_winners_text(won, column, CRITERION_NAMES[judge]) for column, judge in judges.items())
+    deciding, *others = (_winners_text(won, column, CRITERION_NAMES[judge]) for column, judge in judges.items())
+    conclusion = " ".join([deciding, *_lead_text(leads), *others])
     if not table["converged"].all():
         conclusion += " Not every fit converged."
     texts = f"{MARGINAL_TEXT} {CRITERIA_TEXT}" if criterion == "marginal" else CRITERIA_TEXT
@@ -132,6 +134,13 @@ def _winners_text(winners: pd.DataFrame, column: str, criterion: str) -> str:
         for name, own in cells.items()
     ]
     return f"{_opening(criterion)} is {'; '.join(parts)}."
+
+
+def _lead_text(leads: list[float]) -> list[str]:
+    if not leads:
+        return []
+    size = " to ".join(dict.fromkeys(f"{lead:,.1f}" for lead in (min(leads), max(leads))))
+    return [f"The next model's is {size} higher."]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

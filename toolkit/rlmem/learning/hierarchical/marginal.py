@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, gammaln, logit, logsumexp
+from scipy.special import gammaln, log_expit, logit, logsumexp, softmax
 
 from rlmem.core.array_types import Floats, Records
 from rlmem.learning.convergence import effective_size
@@ -182,8 +182,9 @@ def _bridged(of_posterior: Floats, of_proposal: Floats) -> tuple[float, float]:
 
     known = np.concatenate([of_posterior, of_proposal[np.isfinite(of_proposal)]])
     value = brentq(imbalance, known.min() - 50, known.max() + 50)
-    ours, theirs = expit(value - of_posterior), expit(of_proposal - value)
+    # Only their relative spread matters, and scaled so they cannot all round to 0.
+    ours, theirs = softmax(log_expit(value - of_posterior)), softmax(log_expit(of_proposal - value))
     independent = min(np.nan_to_num(effective_size(ours.reshape(1, 2, -1))[0], nan=1), len(ours))
-    return value, math.sqrt(
-        ours.var() / ours.mean() ** 2 / independent + theirs.var() / theirs.mean() ** 2 / len(theirs)
-    )
+    variance = ours.var() / ours.mean() ** 2 / independent + theirs.var() / theirs.mean() ** 2 / len(theirs)
+    # If the two ends do not overlap, the value could lie anywhere between them.
+    return value, max(math.sqrt(variance), float(of_posterior.min() - of_proposal.max()) / 2)
