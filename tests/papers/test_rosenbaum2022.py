@@ -131,6 +131,7 @@ def test_nothing_is_wider_than_a4_paper(out, browser):
     page.close()
 
 
+@pytest.mark.whole_example
 def test_changed_data_give_other_verdicts(data, tmp_path):
     changed = shutil.copytree(data, tmp_path / "data")
     trials = pd.read_csv(changed / "data_Exp1/MemDF.csv")

@@ -173,3 +173,12 @@ def test_a_finding_on_a_plugged_in_model_gives_the_corrected_verdict_too(lab):
     )
     assert said.startswith("That takes the learning parameters as known. Corrected for their error,")
     assert f") = {corrected.statistic:.2f}, p" in said
+
+
+@pytest.mark.parametrize(("formula", "is_drawn"), [("scale(trial)", True), ("1", False)])
+def test_a_mixed_fit_comes_with_its_figure_and_names_its_scale(lab, formula, is_drawn):
+    append(lab / "study.toml", f'[fits.trend]\nmodel = "td"\nmethod = "mixed"\neffects = {{ alpha = "{formula}" }}\n')
+    report = rlmem.run_study(lab / "study.toml", lab / "out")
+    assert ("trend.figure" in report.figures) == is_drawn
+    assert list(report["trend"].table.link)[-2:] == ["logit", "log"]
+    assert ("on the logit of α" in (lab / "out/report.html").read_text(encoding="utf-8")) == is_drawn

@@ -78,6 +78,6 @@ def test_a_caption_says_once_what_each_panels_marks_are():
     spec = FigureSpec(caption="Mine.", panels=plots)
     figure = labelled_figure(spec, [{"data": TRIALS, "x": "cue", "y": "y"}] * 4, {}, Mask((), {}))
     assert figure.caption == (
-        "Mine. B to D: Points are means over rows, with one standard error. "
-        "A: Bars are means, with 95% confidence intervals; points are the table’s rows."
+        "Mine. A: Bars are means, with 95% confidence intervals; points are the table’s rows. "
+        "B to D: Points are means over rows, with one standard error."
     )

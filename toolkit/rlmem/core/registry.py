@@ -29,8 +29,15 @@ MANY_LEVELS = 20
 
 
 class UsualFigure(NamedTuple):
+    """`needs` is an argument without which there is no figure. With it, the result has a detail of that name."""
+
     plot: str
     caption: str
+    needs: str = ""
+
+    def is_drawn_with(self, names: Collection[str]) -> bool:
+        """Given the `names` of a call's arguments, or of a result's details."""
+        return not self.needs or self.needs in names
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.registry import Rehearsal, analysis
+from rlmem.core.registry import Rehearsal, UsualFigure, analysis
 from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.learning.hierarchical.cells import cell_columns
 from rlmem.learning.hierarchical.hierarchical_fit import fit_hierarchy
@@ -92,7 +92,8 @@ def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
     check=_Settings,
     rehearse=_rehearse,
     in_study=False,
-    plots=("parameters", "effects", "posteriors", "differences", "curves"),
+    figure=UsualFigure("effects", "The learning parameters over their predictors.", needs="effects"),
+    plots=("parameters", "posteriors", "differences", "curves"),
     open_details=("differences", "random", "reliability"),
     hidden_details=("trials", "curves", "densities", "effects"),
 )

@@ -59,7 +59,7 @@ def make_report(
     labels, mask = dict(labels or {}), Mask(columns, key)
     figures = {}
     for name, entry in entries.items():
-        if spec := usual_figure(name, facts_of(entry.result.kind), entry.title):
+        if spec := usual_figure(name, facts_of(entry.result.kind), entry.title, entry.result.details):
             arguments = [{"fit": entry.result}]
             figures[usual_figure_name(name)] = labelled_figure(spec, arguments, labels, mask.about([entry.result]))
     shown = [item for name in entries for item in (name, usual_figure_name(name)) if item in entries or item in figures]

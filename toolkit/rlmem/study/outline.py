@@ -31,12 +31,13 @@ def sections(loaded: LoadedStudy, figures: Collection[str]) -> list[Section]:
         if finding.term is not None:
             with loaded.work.problems.at(f"findings[{number}]"):
                 require_term(finding.term, loaded.graph.steps.get(finding.analysis))
-    with_figures = [name for analysis in study.analyses for name in (analysis, usual_figure_name(analysis))]
+
+    def with_figures(calls: Collection[str]) -> list[str]:
+        return [name for call in calls for name in (call, usual_figure_name(call)) if name == call or name in figures]
+
     rest = {
-        "Learning models": list(study.fits),
-        "Further results" if study.sections else "Results": [
-            name for name in with_figures if name in study.analyses or name in figures
-        ],
+        "Learning models": with_figures(study.fits),
+        "Further results" if study.sections else "Results": with_figures(study.analyses),
         "Figures": list(study.figures),
     }
     stated = [Section(**section.model_dump()) for section in study.sections]

@@ -81,12 +81,10 @@ def plot(
 def usual_kind(result: Result) -> str:
     """The figure that a report would draw of it, or else the plot that says most."""
     facts = facts_of(result.kind)
-    if facts.figure is not None:
+    if facts.figure is not None and facts.figure.is_drawn_with(result.details):
         return facts.figure.plot
     if "densities" in result.details and "posteriors" in facts.plots:
         return "posteriors"
-    if "effects" in result.details and "effects" in facts.plots:
-        return "effects"
     if "winners" in result.details and "criteria" in facts.plots:
         return "criteria"
     for kind in ("parameters", "marginal", "learning_curves"):
@@ -123,7 +121,7 @@ def _built(
     caption = ""
     if kind is None and isinstance(source, Result):
         kind, usual = usual_kind(source), facts_of(source.kind).figure
-        caption = usual.caption if usual else ""
+        caption = usual.caption if usual and usual.plot == kind else ""
     if not callable(kind):
         require_choice("kind", kind, PLOTS)
     function = kind if callable(kind) else PLOTS[str(kind)]

@@ -1,5 +1,6 @@
 """A study's figures: checked against its graph, and built from what its steps made."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -50,13 +51,21 @@ def figure_specs(study: LoadedStudy) -> dict[str, FigureSpec]:
     drawn = [plot.arguments.get("fit") for figure in spec.figures.values() for plot in figure.panels]
     placed = [name for section in spec.sections for name in [*section.show, *section.folded]]
     figures = dict(spec.figures)
-    for name, analysis in spec.analyses.items():
+    for name, analysis in spec.all_calls.items():
         step = study.graph.steps.get(name)
         if not isinstance(step, CallStep) or name in drawn or name in placed:
             continue
-        if usual := usual_figure(name, step.analysis, analysis.title or name):
+        if usual := usual_figure(name, step.analysis, analysis.title or name, _given(step)):
             figures[usual_figure_name(name)] = usual
     return figures
+
+
+def _given(step: CallStep) -> set[str]:
+    """The names of a call's arguments. Effects without any predictor count as none."""
+    effects = step.arguments.get("effects")
+    texts = effects.values() if isinstance(effects, Mapping) else ()
+    has_predictors = any(re.search(r"[^\d\s~+]", str(text)) for text in texts)
+    return set(step.arguments) - (set() if has_predictors else {"effects"})
 
 
 def build_figure(name: str, spec: FigureSpec, study: LoadedStudy, mask: Mask, problems: Problems) -> Figure:

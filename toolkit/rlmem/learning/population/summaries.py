@@ -50,7 +50,8 @@ class Summaries:
 
     def table(self) -> pd.DataFrame:
         parts = [pd.DataFrame(self.tests(part, part.terms, np.eye(len(part.terms)))) for part in self.effects.parts]
-        return pd.concat(parts, ignore_index=True)
+        links = [part.link.name for part in self.effects.parts for _ in part.terms]
+        return pd.concat(parts, ignore_index=True).assign(link=links)
 
     def whole_terms(self) -> pd.DataFrame:
         """Wald's F for each term with several coefficients, on the harmonic mean of their degrees of freedom."""

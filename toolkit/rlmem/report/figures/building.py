@@ -1,6 +1,6 @@
 """From the plots that a figure asks for to labelled panels, with pseudonyms in place of IDs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -87,8 +87,8 @@ def usual_figure_name(analysis: str) -> str:
     return f"{analysis}.figure"
 
 
-def usual_figure(name: str, analysis: Analysis, title: str) -> FigureSpec | None:
-    if analysis.figure is None:
+def usual_figure(name: str, analysis: Analysis, title: str, given: Collection[str]) -> FigureSpec | None:
+    if analysis.figure is None or not analysis.figure.is_drawn_with(given):
         return None
     panel = PlotSpec.model_validate({"kind": analysis.figure.plot, "fit": name})
     return FigureSpec(title=f"{title}: figure", caption=analysis.figure.caption, panels=[panel])

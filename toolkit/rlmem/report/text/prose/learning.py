@@ -28,7 +28,8 @@ def fit_learning(result: Result, name: Names) -> list[Sentence]:
 
 def _effect_on_parameter(row: pd.Series, result: Result, name: Names) -> Sentence:
     parameter, _, term = row["term"].partition(".")
-    return tested(f"the effect of {name(term)} on {name(parameter)} {signed_verdict(row)}", result, row)
+    scale = f"the {row['link']} of " if row.get("link") in ("logit", "log") else ""
+    return tested(f"the effect of {name(term)} on {scale}{name(parameter)} {signed_verdict(row)}", result, row)
 
 
 def posterior(result: Result, name: Names) -> list[Sentence]:
