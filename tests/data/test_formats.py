@@ -165,6 +165,17 @@ def test_matlab_vectors_with_a_single_value_and_one_that_does_not_fit(tmp_path):
         assert "odds" in table.attrs["notes"][0]
 
 
+def test_a_matlab_matrix_takes_its_names_from_the_one_variable_that_fits(tmp_path):
+    variables = {"data": np.arange(1, 7).reshape(3, 2), "columns": np.array(["id", "choice"], object)}
+    for names in (variables["columns"], ["id", "choice"]):  # a cell array, and a padded matrix of characters
+        table = matlab(tmp_path, variables | {"columns": names})
+        assert table.to_dict("list") == {"id": [1, 3, 5], "choice": [2, 4, 6]}
+        assert table.attrs["notes"] == ('Took the names of the columns of "data" from "columns".',)
+    assert list(matlab(tmp_path, variables, header=["a", "b"])) == ["a", "b"]
+    with pytest.raises(rlmem.RlmemError, match="with header"):
+        matlab(tmp_path, variables | {"data": np.eye(2)})  # they could name the rows
+
+
 def test_matlab_vectors_of_two_lengths_need_a_choice(tmp_path):
     variables = {"cue": range(50), "best": range(50), "pick": range(17), "rt": range(17)}
     with pytest.raises(rlmem.RlmemError, match='"cue", "pick"'):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import rlmem
-from rlmem.data.screening import suspect_codes
+from rlmem.core.suspects import suspects_of
+from rlmem.data.screening import screened, suspect_codes
 
 TIMES = list(range(310, 1500, 7))
 SCALE = [1, 2, 3, 4, 5]
@@ -66,3 +67,58 @@ def test_the_warning_has_the_line_to_add_and_either_line_ends_it(save):
     assert len(caught) == 1
     with warnings.catch_warnings(action="error"):
         assert [rlmem.read_table(file, missing={"rt": codes}).rt.count() for codes in ([-1], [])] == [2, 3]
+
+
+def suspected(table):
+    return {name: suspect.codes for name, suspect in suspects_of(screened(table, table.columns, ())).items()}
+
+
+@pytest.fixture
+def trials():
+    """200 trials, of which every tenth was missed."""
+    trial = np.arange(200)
+    return pd.DataFrame({"trial": trial, "rt": np.where(trial % 10 == 3, -1, 0.4 + trial / 500)})
+
+
+@pytest.mark.parametrize("mark", [-1, np.nan])
+@pytest.mark.parametrize(
+    ("name", "values", "codes"),
+    [
+        ("rew", [0, 1], [-1]),
+        ("rew", [0, 1], [-2, -1]),
+        ("won", [0, 1], [9]),
+        ("pe", [-0.7, 0.2, 0.9], [-1]),
+        ("points", [3, 40, 90], [99]),
+        ("key", [1, 2], [0]),
+        ("acc", [0, 1], [2]),
+    ],
+)
+def test_a_code_is_known_by_the_rows_that_it_shares_with_another(trials, mark, name, values, codes):
+    missed = trials.rt == -1
+    trials[name] = np.resize(values, 200).astype(float)
+    trials.loc[missed, name] = np.resize(codes, 20)
+    trials.loc[0, "rt"] = -1  # nearly the same rows will do
+    assert suspected(trials.replace({"rt": {-1: mark}}))[name] == codes
+
+
+def test_real_values_are_left_alone_beside_misses(trials):
+    missed = trials.rt == -1
+    table = trials.assign(
+        trial=trials.trial % 100,
+        next_trial=trials.trial.where(trials.trial % 100 < 99),
+        outcome=np.where(missed, -1, np.resize([-1, 0, 1], 200)),
+        loss=np.resize([-1, 0, 1, 1, 1, 0, 1, 1, 0, 1], 200),
+        points=np.where(missed, 0, trials.trial + 1),
+        missed=missed * 1,
+        valence=np.resize([-1, 0, 1], 200),
+        rating=np.resize([np.nan, 2, 3], 200),
+    )
+    assert suspected(table) == {"rt": [-1]}
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "codes"),
+    [("x", (2, 50, 50), [-1]), ("cor", (15, 30, 55), [-1]), ("x", (10, 40, 50), []), ("cor", (30, 5, 65), [])],
+)
+def test_a_rare_minus_one_among_zeros_and_ones_is_a_code(name, counts, codes):
+    assert suspect_codes(name, pd.Series(np.repeat([-1, 0, 1], counts))) == codes

@@ -1,11 +1,12 @@
 """Values that look like a code for "no response", and would be analysed as a time, a rating, an age or an answer."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
+from rlmem.core.array_types import Flags, Floats
 from rlmem.core.id_names import names_people, words_of
 from rlmem.core.suspects import Suspect, with_suspects
 from rlmem.data.formats.cell_types import is_numeral
@@ -16,6 +17,9 @@ _TIME = re.compile(r"\b(rts?|latency|(reaction|response|resp|decision|choice) ?t
 _AGE = re.compile(r"\b(age|alter|edad|leeftijd)\b")
 _RATING = re.compile(r"\b(ratings?|rated|conf|confidence|likert|slider|vas|sure|certainty|vividness|liking)\b")
 _ANSWER = re.compile(r"\b(resp|responses?|choices?|chosen|keys?|answers?|button|action)\b")
+_ACCURACY = re.compile(r"\b(cor|corr|correct|acc|accuracy|hit)$")
+_RESPONSE = re.compile("|".join(f"(?:{kind.pattern})$" for kind in (_TIME, _RATING, _ANSWER, _ACCURACY)))
+_PLANNED = re.compile(r"\b(cor|corr|correct|best|optimal|forced|free|max|min|prev|previous|last|next|lag) .")
 # These can be negative, or 0, by right.
 _DERIVED = re.compile(r"\b(z|c|log|ln|diff\w*|delta|cent\w+|scaled|std|resid\w*|change|effect|group|bin|sd|se|cat)\b")
 _NO_RESPONSE = re.compile(
@@ -28,6 +32,16 @@ USUAL_CODES = (-9, *_LARGE, *(-code for code in _LARGE))
 MOST_CODES = 3
 MOST_STEPS = 12  # of a rating scale
 FAR = 5  # how many times further out than every other value a code must lie
+RARE = 0.03  # of the rows: fewer -1s than this among 0s and 1s are no third outcome
+MOST_MISSED = 0.25  # of the rows: a value that goes with more blanks than this marks a condition
+SAME_ROWS = 0.9  # the share of either's rows that two columns must have in common
+LEAST_ROWS = 3  # on fewer, an ordinary value could meet a blank by chance
+
+
+def names_response(name: str) -> bool:
+    """Whether a column is named for something that a person did: an answer, its time or accuracy, or a rating."""
+    words = words_of(name)
+    return bool(_RESPONSE.search(words)) and not _PLANNED.search(words)
 
 
 def suspect_codes(name: str, values: pd.Series) -> list[str | float]:
@@ -89,10 +103,59 @@ def _number_codes(words: str, values: np.ndarray) -> list[float]:
     if is_scale and (steps := rest[(rest >= 0) & (rest != 9)]).size >= 3 and (np.diff(steps) <= 2).all():
         codes += [9.0] if is_rating and 9 in whole and steps[-1] <= 7 else []
         codes += [-1.0] if -1 in whole and low == -1 and steps[0] == 1 and (np.diff(steps) == 1).all() else []
+    if np.array_equal(rest, [-1, 0, 1]):
+        below, *others = times[np.isin(whole, rest)]
+        codes += [-1.0] if below < min(others) and (_ACCURACY.search(words) or below < RARE * times.sum()) else []
     return sorted(map(float, set(codes)))
+
+
+def _codes_beside_gaps(name: str, data: pd.DataFrame, known: Mapping[str, list[str | float]]) -> list[float]:
+    """Values outside all others of a column, on just the rows where another column is blank or has a `known` code.
+
+    One that does not look like a code, as 0 or a deadline does not, counts only between two columns of responses.
+    """
+    if is_id_name(name) or names_people(name) or data[name].dtype.kind not in "iuf":
+        return []
+    values, responds = data[name].to_numpy(float, na_value=np.nan), names_response(name)
+
+    def lacks(other: str, rows: Flags) -> int:
+        cells = data[other][rows]
+        return int((cells.isna() | cells.isin(known.get(other, []))).sum())
+
+    found: list[float] = []
+    for codes, usual in _outermost(values, responds):
+        rows = np.isin(values, codes)
+        if not (1 if usual else LEAST_ROWS) <= rows.sum() <= MOST_MISSED * len(rows):
+            continue
+        for other in (other for other in data if other != name and (usual or names_response(other))):
+            both = lacks(other, rows)
+            if both >= SAME_ROWS * rows.sum() and both >= SAME_ROWS * lacks(other, ~np.isnan(values)):
+                found += codes
+                break
+    return found
+
+
+def _outermost(values: Floats, responds: bool) -> Iterator[tuple[list[float], bool]]:
+    """The whole numbers at each end of a column that varies without them, and whether they look like codes."""
+    low, high = float(np.fmin.reduce(values, initial=np.inf)), float(np.fmax.reduce(values, initial=-np.inf))
+    for end in (low, high):
+        telling = end < 0 or end in (9, *_LARGE)
+        if not (end.is_integer() and (telling or responds)):
+            continue
+        negative = pd.unique(values[values < 0]).tolist() if end == low else []
+        several = 0 < len(negative) <= MOST_CODES and high != -low and all(x.is_integer() for x in negative)
+        codes = negative if several else [end]
+        rest = values[~np.isin(values, codes) & ~np.isnan(values)]
+        if len(rest) and rest.min() < rest.max():
+            # The last step of a count or of a signed scale lies next to its neighbour.
+            usual = telling and (-1 in codes or np.abs(rest - end).min() > 1)
+            if usual or responds:
+                yield codes, bool(usual)
 
 
 def screened(data: pd.DataFrame, columns: Iterable[str], as_written: Collection[str]) -> pd.DataFrame:
     """The table, with the suspects in `columns` marked on it. Those `as_written`, in lower case, have none."""
     codes = {name: suspect_codes(name, data[name]) for name in columns if name.casefold() not in as_written}
+    further = {name: _codes_beside_gaps(name, data, codes) for name in codes}
+    codes |= {name: list(dict.fromkeys([*codes[name], *sorted(found)])) for name, found in further.items()}
     return with_suspects(data, {name: Suspect(name, found, found) for name, found in codes.items() if found})

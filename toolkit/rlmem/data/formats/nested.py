@@ -103,6 +103,11 @@ def _table(tree: dict[str, Any], sheet: str | None, header: Sequence[str], recor
         # Shorter vectors can be the answers of an aborted session, beside its whole schedule.
         rivals = {len(within[name]): name for name in reversed(flat) if vectors and len(within[name]) != rows}
         found += [name for length, name in rivals.items() if length >= SETTINGS and lengths[length] > 1]
+    if not found and not header and (named := _named_matrices(within, matrices, leaves)):
+        found = list(named)
+        names = named[found[0]]
+        header = [str(text).strip() for text in arrays.pop(names)]
+        record.notes.append(f'Took the names of the columns of "{found[0]}" from "{names}".')
     if not found:
         shapes = ", ".join(f'"{name}" has {_width(within[name])} columns' for name in matrices[:10])
         raise RlmemError(f"name the columns of its matrix with header: {shapes}." if shapes else "it holds no table.")
@@ -128,6 +133,17 @@ def _table(tree: dict[str, Any], sheet: str | None, header: Sequence[str], recor
     return columns | {
         name: [value] * rows for name, value in leaves.items() if not _length(value) and name not in columns
     }
+
+
+def _named_matrices(within: dict[str, Any], matrices: list[str], leaves: dict[str, Any]) -> dict[str, str]:
+    """For each matrix, the one variable that has a different text for each of its columns, and cannot name its rows."""
+    texts = [name for name, value in leaves.items() if _length(value) and all(isinstance(x, str) for x in value)]
+    texts = [name for name in texts if len({x.strip() for x in leaves[name]} - {""}) == len(leaves[name])]
+    fitting = {
+        matrix: [name for name in texts if len(within[matrix]) != len(leaves[name]) == _width(within[matrix])]
+        for matrix in matrices
+    }
+    return {matrix: names[0] for matrix, names in fitting.items() if len(names) == 1}
 
 
 def _columns_of(matrix: Any) -> list[Any]:
