@@ -30,6 +30,27 @@ def test_an_estimate_at_a_bound_has_no_error_but_the_others_have(estimation, est
     np.testing.assert_allclose(found.sigma_se, found.sigma / np.sqrt(2 * found.n), rtol=5e-3)
 
 
+def no_step(values, memory, trial, p):
+    return 0.0, 0.0
+
+
+def kinked(values, memory, trial, p):
+    gap = p.peak - 0.5
+    return -(max(gap * p.above, -gap * 100) + ((p.other - p.peak) / 0.02) ** 2 / 2) / 90
+
+
+@pytest.mark.parametrize("above", [100, 20])
+def test_error_and_evidence_at_a_kink_are_those_of_the_whole_posterior(estimation, estimation_task, above):
+    """Over 90 trials `peak` has an asymmetric Laplace distribution, and `other` is normal around it."""
+    parameters = [rlmem.Parameter(name, (0, 1), "uniform") for name in ("peak", "other", "above")]
+    model = rlmem.LearningModel("kinked", no_step, parameters, likelihood=kinked)
+    fit = rlmem.fit_learning(estimation[estimation.id == 0], model, estimation_task, bounds={"above": above}, starts=2)
+    found, sd = fit.details["participants"].loc[0], np.hypot(1 / 100, 1 / above)
+    assert [found.peak_se, found.other_se] == pytest.approx([sd, np.hypot(sd, 0.02)], rel=0.1)
+    evidence = rlmem.compare_learning({"a": fit, "b": fit}).table.log_evidence[0]
+    assert evidence == pytest.approx(np.log((1 / 100 + 1 / above) * 0.02 * np.sqrt(2 * np.pi)), abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("prior", "density"),
     [
