@@ -12,6 +12,8 @@ from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
 
 ONE_ANSWER = "always the same response"
+AT_CHANCE = "no better than chance"
+NOT_RISING = "estimates do not rise with values"
 AT_BOUND = 1e-3  # of the scale that is searched
 FLAT = 1e-6  # a log-likelihood that moves less than this over a parameter's range says nothing about it
 KINK_PRECISION = 1e-5  # of the outcome range: how near a search comes to a kink
@@ -70,7 +72,7 @@ def choice_quality(
         "pseudo_r2": 1 - loglik / np.where(chance < 0, chance, np.nan),
         "mean_probability": scored_mean(batch, probability),
     }
-    return columns, {"no better than chance": loglik - k <= chance}
+    return columns, {AT_CHANCE: loglik - k <= chance}
 
 
 def one_answer(batch: Batch, choices: bool) -> Flags:
@@ -87,7 +89,7 @@ def estimate_quality(batch: Batch, value: Floats) -> tuple[dict[str, Floats], di
     r = scored_mean(batch, x * y) / np.where(
         _constant(batch, estimate) | _constant(batch, value) | (scale == 0), np.nan, scale
     )
-    return {"r": r}, {"estimates do not rise with values": ~(r > 0)}
+    return {"r": r}, {NOT_RISING: ~(r > 0)}
 
 
 def zero_errors_on_kinks(batch: Batch, pe: Floats, span: float) -> None:

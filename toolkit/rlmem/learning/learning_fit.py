@@ -107,6 +107,21 @@ def flagged(trials: Trials, flags: dict[str, Flags]) -> tuple[dict[str, Flags], 
     return flags, [f'Flagged "{text}": {trials.name(raised)}.' for text, raised in flags.items() if raised.any()]
 
 
+def chance_caveats(specification: Specification, participants: pd.DataFrame) -> tuple[str, ...]:
+    """If the model explains nothing for most people, the task is more likely described wrongly than they all guess."""
+    flags, choices = participants["flag"][participants["n"] > 0], bool(specification.response.log_odds)
+    failed = int(flags.str.contains(diagnostics.AT_CHANCE if choices else diagnostics.NOT_RISING).sum())
+    if 2 * failed <= len(flags) or not specification.k:
+        return ()
+    whom = "participants" if participants[specification.task.participant].is_unique else "participants' cells"
+    fault = "predicts choices no better than chance" if choices else "has values that the estimates do not rise with"
+    return (
+        f"The {specification.name} model {fault} for {failed:,} of {len(flags):,} {whom}, so its parameters and "
+        "prediction errors may mean little. Check that the task has a cue if each stimulus is learnt about separately, "
+        "a reset if learning starts again, and an outcome that is coded with higher as better.",
+    )
+
+
 def no_likelihood(engine: Engine, trials: Trials, people: Flags, estimates: Floats | None = None) -> RlmemError:
     """It names the first trial that has none, at the `estimates` or, where those are blank, at typical values."""
     specification, batch = engine.specification, trials.batch

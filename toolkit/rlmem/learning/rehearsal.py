@@ -82,7 +82,8 @@ def rehearse_fit(arguments: Mapping[str, Any], pending: Collection[str]) -> Rehe
         "participants": keyed(rows[[task.participant, *by]].drop_duplicates(), by_person),
         "trials": keyed(task.key_table(rows), by_trial),
     }
-    return replace(found, tables=tables, pending=frozenset(by_person | by_trial), notes=trials.notes if trials else ())
+    found = replace(found, tables=tables, pending=frozenset(by_person | by_trial))
+    return replace(found, notes=trials.notes, model=(specification, trials)) if trials else found
 
 
 def _probes(data: pd.DataFrame, task: Task) -> Iterator[tuple[pd.DataFrame, Task]]:

@@ -1,15 +1,21 @@
 """Checking a study without fitting anything: every problem at once, and the rows that each step would drop."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from rlmem.core.problems import Problems
+from rlmem.core.errors import RlmemError
+from rlmem.core.problems import BlockedError, Problems
 from rlmem.core.result import Result
+from rlmem.core.suspects import code_doubts, suspects_of
+from rlmem.core.wording import label
 from rlmem.data.read import PathLike
 from rlmem.formula import parse_formula
 from rlmem.formula.values import level_text
+from rlmem.learning.task.labels import holds
+from rlmem.learning.task.task import as_task
 from rlmem.pipeline.steps import Graph, Work
 from rlmem.report.text.labels import USUAL
 from rlmem.study import outline
@@ -85,18 +91,40 @@ def _rehearse_findings(study: LoadedStudy) -> None:
         with work.problems.at(place):
             if (result := work.made[step.name].result) is not None:
                 outline.judged(finding, result)
-            elif (rehearsal := work.made[step.name].rehearsal) and finding.term is not None:
+            elif (
+                step.kind != "fit_learning"
+                and (rehearsal := work.made[step.name].rehearsal)
+                and finding.term is not None
+            ):
                 rehearsal.model.require_term(finding.term)
 
 
 def _remarks(study: LoadedStudy) -> list[Remark]:
     """The warnings, and then the notes."""
+    settled = _settled_by_tasks(study)
     remarks = [
         ("warning" if note in made.warnings else "note", study.graph.steps[name].place, note)
         for name, made in study.work.made.items()
         for note in made.notes
+        if note not in settled
     ]
     return sorted(remarks, key=lambda remark: remark[0] == "note")
+
+
+def _settled_by_tasks(study: LoadedStudy) -> set[str]:
+    """The doubts about codes that a task declares as `missed`. An analysis of such a column still refuses it."""
+    settled: set[str] = set()
+    for step in (step for step in study.graph if isinstance(step, CallStep) and step.kind == "fit_learning"):
+        task = as_task(step.arguments["task"])
+        with suppress(BlockedError, RlmemError):
+            data = study.work.table(step.arguments["data"])
+            suspects, missed = suspects_of(data), set(map(label, task.missed))
+            for name in {task.response, task.outcome if task.choice else task.response}.intersection(suspects, data):
+                unanswered = holds(data[task.response], task.missed)[holds(data[name], task.missed)].all()
+                if unanswered and missed.issuperset(map(label, suspects[name].values)):
+                    for source in study.graph.upstream(step.reads).steps.keys() & study.work.sources.keys():
+                        settled.update(code_doubts(study.work.sources[source].data, [suspects[name].column]).values())
+    return settled
 
 
 def _check_labels(study: LoadedStudy) -> list[Remark]:

@@ -18,6 +18,7 @@ from rlmem.learning.hierarchical.criteria import Criterion
 from rlmem.learning.learning_fit import Fits, LearningFit, fingerprints, named_fits
 from rlmem.learning.map.curvature import log_evidence
 from rlmem.learning.map.parts import MOST_FOLDS, held_out_loglik
+from rlmem.learning.methods import listed
 from rlmem.learning.population.comparison import compare_populations, mixed_fits
 from rlmem.learning.task.labels import Labels
 
@@ -150,11 +151,11 @@ def compare_learning(
 
 
 def _method(models: int, evidence: str, held_out: str | int | None) -> str:
-    source = "Laplace's approximation" if evidence == "laplace" else f"-{evidence.upper()} / 2"
+    source = "the log evidence" if evidence == "laplace" else f"each participant's {evidence.upper()}"
     text = (
-        f"{count(models, 'learning model')} were compared by each participant's BIC and AIC, on the same responses. "
-        "Both use the likelihood at the estimates, without the prior; lower is better. The log evidence is Laplace's "
-        f"approximation; higher is better. {SELECTION_TEXT} It took {source} as each participant's log evidence."
+        f"The {count(models, 'learning model')} were compared by each participant's BIC and AIC, on the same "
+        "responses. Both use the likelihood at the estimates, without the prior; lower is better. The tabled log "
+        f"evidence is Laplace's approximation; higher is better. {SELECTION_TEXT} That selection rested on {source}."
     )
     if held_out is not None:
         part = f'level of "{held_out}"' if isinstance(held_out, str) else f"of {held_out} consecutive parts"
@@ -180,13 +181,9 @@ def _conclusion(table: pd.DataFrame, people: int) -> str:
             if not np.isclose(rival[column], best[column], rtol=1e-9, atol=1e-6):
                 dissent.setdefault(rival.model, []).append(f"the {measure}")
     if dissent:
-        parts = [f'"{model}" is favoured by {_listed(measures)}' for model, measures in dissent.items()]
+        parts = [f'"{model}" is favoured by {listed(measures)}' for model, measures in dissent.items()]
         text += f" The measures disagree: {'; '.join(parts)}."
     return text
-
-
-def _listed(texts: list[str]) -> str:
-    return f"{', '.join(texts[:-1])} and {texts[-1]}" if len(texts) > 1 else texts[0]
 
 
 def sole_winners(scores: Floats) -> Floats:

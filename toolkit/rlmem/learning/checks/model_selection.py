@@ -106,7 +106,7 @@ def model_selection(
     return Result(
         table=table,
         summary={"participants": int(keep.sum()), "omnibus_risk": found.risk, "conclusion": found.sentence(names)},
-        method=f"{count(len(names), 'model')} were compared by each participant's {source}. {SELECTION_TEXT}",
+        method=f"The {count(len(names), 'model')} were compared by each participant's {source}. {SELECTION_TEXT}",
         notes=tuple(notes),
         scale=SHARES,
     )

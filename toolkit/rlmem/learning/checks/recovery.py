@@ -1,6 +1,6 @@
 """Recovery studies: simulate people from each model, and fit every model to each of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,13 @@ import pandas as pd
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.parallel.workers import run_tasks
-from rlmem.core.registry import analysis
+from rlmem.core.registry import Rehearsal, analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
 from rlmem.core.wording import count
 from rlmem.learning.checks.group_recovery import recover_groups
 from rlmem.learning.checks.population_recovery import recover_populations
-from rlmem.learning.checks.simulate import Simulator, schedule_for
+from rlmem.learning.checks.simulate import Simulator, known_trials, schedule_for
 from rlmem.learning.hierarchical.compare_cells import hierarchical_fits
 from rlmem.learning.learning_fit import Fits, LearningFit, named_fits
 from rlmem.learning.map.map_fit import require_starts
@@ -39,7 +39,13 @@ def _check(people: int, ranges: Mapping[str, Any] | None, starts: int | None, se
     require_seed(seed)
 
 
-@analysis(fit_kinds=("fit_learning",), simulates=True, check=_check)
+def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
+    for known in filter(None, map(known_trials, arguments["fits"].values() if arguments["data"] is None else ())):
+        Simulator.of(*known)
+    return Rehearsal()
+
+
+@analysis(fit_kinds=("fit_learning",), simulates=True, check=_check, rehearse=_rehearse)
 def simulate_recovery(
     fits: Fits,
     people: int = 500,
@@ -138,9 +144,9 @@ def simulate_recovery(
         summary={"people": int(people), "models": len(named), "starts": int(starts), "seed": int(seed)},
         details={"ranges": pd.DataFrame(drawn, columns=["model", "parameter", "low", "high"])},
         method=f"For each of {count(len(named), 'model')}, {count(people, 'person', 'people')} were simulated on "
-        f"{count(len(schedules), 'trial schedule')}, with parameters drawn uniformly from "
+        f"{count(min(people, len(schedules)), 'trial schedule')}, with parameters drawn uniformly from "
         f"{'the stated ranges or else ' if stated else ''}the range of the real estimates. Every model was then fitted "
-        "to each by maximum a posteriori.",
+        f"to each by maximum a posteriori, from {count(starts, 'start')}.",
         notes=(f"A fit did not converge for {count(failed, 'simulated person', 'simulated people')}.",)
         if failed
         else (),

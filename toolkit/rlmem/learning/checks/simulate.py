@@ -9,15 +9,17 @@ import pandas as pd
 from scipy.special import ndtri
 
 from rlmem.core.array_types import Floats, Integers, Records
-from rlmem.core.columns import with_columns
+from rlmem.core.columns import is_blank, with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.core.registry import Rehearsal, analysis
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, require_seed, stream
-from rlmem.core.wording import count, label
+from rlmem.core.wording import count, label, quoted
+from rlmem.data.screening import names_response
 from rlmem.learning.checks.replay import refuse_replay
 from rlmem.learning.kernel.compiled_model import Engine
 from rlmem.learning.learning_fit import keyed
+from rlmem.learning.methods import describe_model
 from rlmem.learning.models.code import usage
 from rlmem.learning.models.columns import with_named_columns
 from rlmem.learning.models.contract import LearningModel
@@ -111,16 +113,18 @@ def schedule_for(data: pd.DataFrame, specifications: Sequence[Specification]) ->
     return with_named_columns(trials, specifications, schedule=True)
 
 
+def known_trials(fit: object) -> tuple[Specification, Trials] | None:
+    """In a check, the model and trials of a fit that is yet to be made, if they could be read."""
+    return fit.model if isinstance(fit, Rehearsal) else None
+
+
 def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
+    model, task = arguments["model"], as_task(arguments["task"])
+    specification = specify(model, task, arguments["response"], arguments["extras"], bounds=arguments["bounds"])
     if isinstance(arguments["parameters"], pd.DataFrame):
-        specification = specify(
-            arguments["model"],
-            as_task(arguments["task"]),
-            arguments["response"],
-            arguments["extras"],
-            bounds=arguments["bounds"],
-        )
         require_parameter_columns(arguments["parameters"], specification, profiled=True)
+    if not pending:
+        Simulator.of(specification, schedule_for(arguments["data"], [specification]))
     return Rehearsal()
 
 
@@ -151,7 +155,8 @@ def simulate_learning(
 
     Returns:
         `table`: `data`, with simulated responses and outcomes in the task's columns, ready for `fit_learning`. Other
-        columns are copied, not recomputed. `details["participants"]`: the generating parameters.
+        columns are copied, not recomputed. Those that tell of the real responses, such as a time or accuracy, are
+        renamed `recorded_<name>`. `details["participants"]`: the generating parameters.
     """
     task = as_task(task)
     specification = specify(model, task, response, extras, bounds=bounds)
@@ -161,7 +166,15 @@ def simulate_learning(
     batch, _ = simulator.play(np.arange(len(values)), values, simulator.streams(seed, "simulate"))
 
     records = batch.records
-    table = with_columns(trials.data, played_columns(trials, records, specification.drawn))
+    played = played_columns(trials, records, specification.drawn)
+    renamed = {name: f"recorded_{name}" for name in _recorded_columns(trials, played)}
+    table = with_columns(trials.data, played).drop(columns=list(renamed.values()), errors="ignore")
+    table = table.rename(columns=renamed)
+    if renamed:
+        notes.append(
+            f"These columns tell of the real responses, not the simulated ones, and were renamed: "
+            f"{quoted(renamed.values())}. Any other that followed from the real responses still does."
+        )
     if simulator.payoffs:
         noisy = simulator.payoffs.sd[np.arange(len(records)), records["slot"]] > 0
         if cut := int((noisy & np.isin(records["outcome"], task.outcome_range)).sum()):
@@ -170,10 +183,31 @@ def simulate_learning(
         table=table,
         summary={"model": specification.name, "participants": len(values), "rows": len(table), "seed": int(seed)},
         details={"participants": keyed(trials.people.to_frame(), parameter_columns(specification, values))},
-        method=f"These data were simulated from the {specification.describe()}. {task.describe()}",
+        method=f"These data were simulated from the {specification.describe()}. {describe_model(specification)}",
         notes=(*trials.notes, *notes),
         id_columns=(task.participant,),
     )
+
+
+def _recorded_columns(trials: Trials, played: Collection[str]) -> list[str]:
+    """Beside recorded responses, the columns that are named like one, or are blank just where there was none."""
+    task, data = trials.task, trials.data
+    if task.response not in data or (missed := is_blank(data[task.response])).all():
+        return []
+    needed = {*played, *task.schedule_columns, *_texts(task.payoffs)}
+    others = [name for name in data.columns[~data.columns.duplicated(keep=False)] if name not in needed]
+    return [
+        name
+        for name in others
+        if isinstance(name, str)
+        and not name.startswith("recorded_")
+        and (names_response(name) or (missed.any() and np.array_equal(is_blank(data[name]), missed)))
+    ]
+
+
+def _texts(entry: object) -> list[str]:
+    parts = entry.values() if isinstance(entry, Mapping) else entry if isinstance(entry, list | tuple) else ()
+    return [entry] if isinstance(entry, str) else [text for part in parts for text in _texts(part)]
 
 
 def played_columns(trials: Trials, records: Records, drawn: Sequence[str]) -> dict[str, Any]:

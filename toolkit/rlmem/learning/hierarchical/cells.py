@@ -87,8 +87,9 @@ def _split(trials: Trials, columns: list[str]) -> tuple[Trials, list[Cell]]:
         return trials, [Cell({}, np.arange(len(batch.sizes)))]
     table, person = trials.data[columns].take(trials.rows), batch.person
     for column in columns:
-        if len(blank := trials.rows[is_blank(table[column])]):
-            raise RlmemError(f'by: "{column}" is blank in row {blank[0] + 1}. Fill it in, or remove the row.')
+        if (blank := is_blank(table[column])).any():
+            where = trials.where(int(blank.argmax()))
+            raise RlmemError(f'by: "{column}" is blank {where}. Fill it in, or remove the row.')
     codes = np.column_stack([_level_ranks(table[column]) for column in columns])
     _, examples, cell = np.unique(codes, axis=0, return_index=True, return_inverse=True)
     cell = cell.ravel()

@@ -67,7 +67,7 @@ def compare_hierarchies(fits: Mapping[str, HierarchicalFit], criterion: Criterio
         summary={"participants": first.summary["participants"], **_winners(totals, judges)}
         | {"converged": bool(table["converged"].all()), "conclusion": conclusion},
         details={"winners": won, "totals": totals.reset_index()},
-        method=f"{count(len(names), 'hierarchical learning model')} were compared on the same responses"
+        method=f"The {count(len(names), 'hierarchical learning model')} were compared on the same responses"
         f"{' within each cell' if first.trials.by else ''}; lower is better. {texts} Weights are proportional "
         f"to exp(-{CRITERION_NAMES[criterion]} / 2).",
         notes=(*failures, *notes),

@@ -24,7 +24,16 @@ from rlmem.learning.hierarchical.marginal import Marginal, marginal_likelihood
 from rlmem.learning.hierarchical.populations import describe_populations, populations
 from rlmem.learning.hierarchical.sampling import Sampling, sample
 from rlmem.learning.kernel.compiled_model import Engine, Trace
-from rlmem.learning.learning_fit import LearningFit, flagged, keyed, no_likelihood, response_quality, trial_table
+from rlmem.learning.learning_fit import (
+    LearningFit,
+    chance_caveats,
+    flagged,
+    keyed,
+    no_likelihood,
+    response_quality,
+    trial_table,
+)
+from rlmem.learning.methods import describe_fit
 from rlmem.learning.models.parameter_tables import parameter_columns
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.trials import Trials
@@ -168,21 +177,23 @@ def fit_hierarchy(
         summary["mean_probability"] = float(probability.mean())
         overview.insert(overview.shape[1] - 1, "mean_probability", [probability[cell.members].mean() for cell in cells])
     failures = [convergence_note(each, model) for each in fitted if not each.posterior.converged]
+    at_chance = chance_caveats(specification, people["participants"])
     apart = f", separately for each {' and '.join(trials.by)}" if trials.by else ""
     return HierarchicalFit(
         table=table,
         summary=summary | {"chains": sampling.chains, "seed": int(seed)},
         details=people | details,
-        method=f"The {specification.describe()} was fitted hierarchically{apart}. {trials.task.describe()} "
-        f"{describe_populations(specification)} After {sampling.warmup:,} iterations of warm-up, {sampling.chains} "
+        method=f"The {specification.describe()} was fitted hierarchically{apart}. "
+        f"{describe_fit(specification, trials)} {describe_populations(specification)} "
+        f"After {sampling.warmup:,} iterations of warm-up, {sampling.chains} "
         f"chains ran for at least {sampling.iterations:,}, and on until every R-hat was below {RHAT_BELOW} and every "
         f"effective size at least {LEAST_ESS}, up to {sampling.max_iterations:,}. Estimates are posterior medians "
         f"with 95% highest-density intervals. {CRITERIA_TEXT}",
-        notes=(*failures, *trials.notes, *flags, *cell_notes(trials, fitted)),
+        notes=(*failures, *at_chance, *trials.notes, *flags, *cell_notes(trials, fitted)),
         id_columns=(trials.task.participant,),
         scale=POSTERIOR,
         mentions=mentions,
-        caveats=(*failures, *([SHRUNKEN] if len(cells) > 1 else [])),
+        caveats=(*failures, *at_chance, *([SHRUNKEN] if len(cells) > 1 else [])),
         specification=specification,
         trials=trials,
         estimates=estimates,

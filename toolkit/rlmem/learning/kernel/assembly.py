@@ -6,7 +6,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from types import CellType, FunctionType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, Literal, NamedTuple
 
 import numba
@@ -194,13 +194,22 @@ class _Copier:
         self.finished[function] = self.finish(copy, not str(function.__module__).startswith("rlmem."))
         own = self.names if function.__globals__ is vars(loop) else {}
         for name, value in code.outside(function).items():
-            value = own.get(name, value)
-            if called := code.plain(value):
-                if called not in self.finished:
-                    self.copy(called)
-                value = self.finished[called]
+            value = self._copied(own.get(name, value), function, {})
             if name in cells:
                 cells[name].cell_contents = value
             else:
                 names[name] = value
         return copy
+
+    def _copied(self, value: Any, user: FunctionType, modules: dict[ModuleType, ModuleType]) -> Any:
+        """A function's finished copy; or for a module, a stand-in with the copies of what its `user` takes from it."""
+        if called := code.plain(value):
+            if called not in self.finished:
+                self.copy(called)
+            return self.finished[called]
+        if not (members := code.members(value, user)):
+            return value
+        if value not in modules:
+            modules[value] = ModuleType(value.__name__)
+            vars(modules[value]).update({name: self._copied(each, user, modules) for name, each in members.items()})
+        return modules[value]

@@ -1,6 +1,7 @@
 """A mistake in a model, in its author's terms."""
 
 import re
+import sys
 import traceback
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from rlmem.core.wording import count
 from rlmem.learning.kernel import loop
 from rlmem.learning.kernel.assembly import Layout
 from rlmem.learning.kernel.views import Fields
-from rlmem.learning.models.code import reached
+from rlmem.learning.models.code import plain, reached
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.labels import setting
 
@@ -79,7 +80,13 @@ def failed_to_compile(error: Exception, specification: Specification) -> RlmemEr
     place = f" ({found[1]}, line {found[2]})" if found else ""
     lines = [line.strip() for line in text.splitlines()]
     reason = next((line for line in lines if line and not line.startswith("Failed in")), type(error).__name__)
+    advice = "Its rules may use numbers, loops, math, random and most of NumPy, but no dicts, pandas or SciPy."
+    if member := re.search(r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", reason):
+        name, module = member.groups()
+        if plain(getattr(sys.modules.get(module), name, None)) and not module.startswith("pandas"):
+            reason = f"{module}.{name} is called through an installed package"
+            advice = f"Write `from {module} import {name}`, and call it by that name."
     return RlmemError(
         f'The model "{specification.model.name}" runs as Python, but cannot be compiled{place}: {reason.rstrip(".:")}. '
-        "Its rules may use numbers, loops, math, random and most of NumPy, but no dicts, pandas or SciPy."
+        f"{advice}"
     )

@@ -12,9 +12,10 @@ from rlmem.core.result import Scalar
 from rlmem.core.wording import count
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.kernel.compiled_model import Engine, Trace
-from rlmem.learning.learning_fit import LearningFit, flagged, keyed, response_quality, trial_table
+from rlmem.learning.learning_fit import LearningFit, chance_caveats, flagged, keyed, response_quality, trial_table
 from rlmem.learning.map.curvature import log_posterior, standard_errors
 from rlmem.learning.map.search import Search
+from rlmem.learning.methods import describe_fit, describe_priors
 from rlmem.learning.models.parameter_tables import GivenParameters, given_parameters, parameter_columns
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.batch import Batch
@@ -59,13 +60,15 @@ def fit_each(
     participants = keyed(trials.people.to_frame(), reported, measures, {"flag": flag})
     summary |= {"n": int(measures["n"].sum()), "parameters": specification.k}
     summary |= {name: float(np.nansum(measures[name])) for name in ("loglik", "aic", "bic")}
+    caveats, priors = chance_caveats(specification, participants), describe_priors(specification) if search else ""
     return LearningFit(
         table=_overview(specification, pd.DataFrame(reported)),
         summary=summary | {"flagged": sum(map(bool, flag))} | search,
         details={"participants": participants, "trials": trial_table(specification, trials, output)},
-        method=f"The {specification.describe()} was {how}. {task.describe()} AIC and BIC use the likelihood at "
-        "these estimates, without the prior.",
-        notes=(*trials.notes, *notes, *flag_notes),
+        method=f"The {specification.describe()} was {how}. {describe_fit(specification, trials)}{priors} AIC and BIC "
+        "use the likelihood at these estimates, without the prior.",
+        notes=(*caveats, *trials.notes, *notes, *flag_notes),
+        caveats=caveats,
         id_columns=(task.participant,),
         specification=specification,
         trials=trials,

@@ -4,6 +4,7 @@ import dis
 import functools
 import math
 import random
+import re
 import sys
 from collections.abc import Callable, Iterable
 from itertools import pairwise
@@ -44,8 +45,22 @@ def reached(functions: Iterable[Callable[..., Any] | None]) -> list[FunctionType
     """The functions, and those that they call."""
     found = list(dict.fromkeys(filter(None, map(plain, functions))))
     for function in found:
-        found += [each for each in dict.fromkeys(map(plain, outside(function).values())) if each and each not in found]
+        values = list(outside(function).values())
+        for value in values:
+            values += [member for member in members(value, function).values() if all(member is not x for x in values)]
+        found += [each for each in dict.fromkeys(map(plain, values)) if each and each not in found]
     return found
+
+
+def members(module: Any, function: FunctionType) -> dict[str, Any]:
+    """What a function may take from a module of the user's own, as in `helpers.softmax(...)`. Else nothing."""
+    if not isinstance(module, ModuleType):
+        return {}
+    package, file = module.__name__.partition(".")[0], getattr(module, "__file__", None) or ""
+    if package in (*sys.stdlib_module_names, "rlmem") or re.search("(site|dist)-packages", file):
+        return {}
+    names = (name for code in _codes(function.__code__) for name in code.co_names)
+    return {name: vars(module)[name] for name in names if name in vars(module)}
 
 
 def usage(*functions: Callable[..., Any] | None) -> Usage:

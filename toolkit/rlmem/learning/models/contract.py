@@ -69,6 +69,7 @@ class LearningModel:
         draw: For simulation, sets what `likelihood` covers: `trial.chosen` or `trial.estimate`, and `responses`.
         environment: For simulation, `environment(memory, trial, following)` says what a response leads to. It sets
             `trial.outcome`, or a cue or covariate of this trial or the `following` one.
+        description: A sentence or two on how it learns and responds, for the Methods of every fit and simulation.
         debug: Run the rules as plain Python, for `print` and breakpoints. That is too slow for a search.
     """
 
@@ -89,11 +90,14 @@ class LearningModel:
     responses: Sequence[str] = ()
     draw: Rule | None = None
     environment: Rule | None = None
+    description: str = ""
     debug: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and callable(self.step)):
             raise RlmemError("A LearningModel needs a name, and a function for its step.")
+        if not isinstance(self.description, str):
+            raise RlmemError(f'The model "{self.name}": description must be a text, not {self.description!r}.')
         try:
             self._check_rules()
             self._check_names()

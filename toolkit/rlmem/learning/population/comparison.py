@@ -58,7 +58,8 @@ def compare_populations(fits: Mapping[str, PopulationFit], rows: Mapping[str, In
             "conclusion": conclusion,
         },
         details={"participants": first.trials.people.to_frame().join(each.add_prefix("loglik_"))},
-        method=f"{count(len(names), 'mixed-effects learning model')} were compared on the same responses by their "
-        "marginal likelihood, in which people's own parameters are integrated out. AIC and BIC count the population's "
-        "coefficients, variances and covariances, and BIC's sample size is the number of people; lower is better.",
+        method=f"The {count(len(names), 'mixed-effects learning model')} were compared on the same responses by "
+        "their marginal likelihood, in which people's own parameters are integrated out. AIC and BIC count the "
+        "population's coefficients, variances and covariances, and BIC's sample size is the number of people; lower is "
+        "better.",
     )

@@ -37,6 +37,17 @@ class Regression:
     within_names: tuple[str, ...]
     conditions: pd.DataFrame
 
+    @property
+    def has_conditions(self) -> bool:
+        """Whether each of those columns has two values, or is coded as a factor, with a slope for each other level."""
+        columns = [self.within[:, [at]] for at in range(self.within.shape[1])]
+        for name in self.conditions:
+            level = pd.factorize(self.conditions[name])[0]
+            own = self.within[:, [not changes_within(column, level) for column in columns]]
+            if own.size and len(np.unique(own, axis=0)) > own.shape[1] + 1:
+                return False
+        return True
+
 
 def read_formulas(effects: Any, specification: Specification) -> dict[str, Formula]:
     """The formula of each parameter that has one, checked as far as can be done without data."""

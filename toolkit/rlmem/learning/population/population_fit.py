@@ -16,7 +16,16 @@ from rlmem.core.wording import count, quoted
 from rlmem.formula import Formula
 from rlmem.learning import fit_quality as diagnostics
 from rlmem.learning.kernel.compiled_model import Engine
-from rlmem.learning.learning_fit import LearningFit, flagged, keyed, quality_columns, response_quality, trial_table
+from rlmem.learning.learning_fit import (
+    LearningFit,
+    chance_caveats,
+    flagged,
+    keyed,
+    quality_columns,
+    response_quality,
+    trial_table,
+)
+from rlmem.learning.methods import describe_fit
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.population.curves import curve_table
 from rlmem.learning.population.effects import Effects, effects_of
@@ -114,12 +123,13 @@ def fit_mixed(
     }
     failures = doubts(solution, trials, everyone)
     caveats = [*failures, *unchecked, *_undetermined(effects, solution), *([SHRUNKEN] if formulas else [])]
+    caveats += chance_caveats(specification, people["participants"])
     designs = [part.regression.design for part in effects.parts]
     return PopulationFit(
         table=summaries.table(),
         summary=_summary(specification, trials, solution) | {"converged": not failures, "seed": int(seed)},
         details={name: table for name, table in details.items() if len(table)} | people,
-        method=f"The {specification.describe()} was fitted with mixed effects. {trials.task.describe()} "
+        method=f"The {specification.describe()} was fitted with mixed effects. {describe_fit(specification, trials)} "
         f"{_describe(effects)} {HOW_FITTED}; t tests have Satterthwaite's degrees of freedom. People's estimates are "
         f"posterior medians.{'' if wider is effects else f' {WIDENED}'}",
         notes=tuple(

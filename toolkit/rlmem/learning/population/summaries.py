@@ -78,11 +78,14 @@ class Summaries:
         return self._sds_and_correlations(names, np.vstack(maps))
 
     def reliability(self) -> pd.DataFrame:
-        """The correlation of people's true values between each two conditions, for parameters with a few of those."""
+        """The correlation of people's true values between each two conditions, for parameters with a few of those.
+
+        The values of a numeric predictor are no conditions: a line through them would make up the correlations.
+        """
         tables = []
         for part in self.effects.parts:
             cells, firsts = np.unique(self.effects.within[:, part.slopes], axis=0, return_index=True)
-            if 1 < len(cells) <= MOST_CONDITIONS:
+            if 1 < len(cells) <= MOST_CONDITIONS and part.regression.has_conditions:
                 source, order = part.regression.conditions, np.lexsort(cells.T)
                 names = [", ".join(label(value) for value in source.iloc[row]) for row in firsts[order]]
                 own = np.column_stack([np.ones(len(cells)), cells[order]]) @ self.to_own[part.name]

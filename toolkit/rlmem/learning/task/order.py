@@ -33,8 +33,13 @@ def read_order(data: pd.DataFrame, task: Task, results: list[str]) -> Order:
         blank = is_blank(data[column])
         for result in results:
             if blank.any() and (stray := blank & ~is_blank(data[result])).any():
-                row = stray.argmax()
-                raise RlmemError(f'Row {row + 1} has a "{result}" but no "{column}". Fill it in, or remove the row.')
+                row = int(stray.argmax())
+                known = place(data, task, row)
+                raise RlmemError(
+                    f'"{column}" is blank in {count(int(stray.sum()), "row")} with a "{result}", first in row {row + 1}'
+                    f"{f' ({known})' if known else ''}. Fill it in, or remove those rows. If the table is stacked from "
+                    "several files or tables, each of them needs that column."
+                )
         keyed &= ~blank
     rows = np.flatnonzero(keyed)
     if not len(rows):
@@ -65,8 +70,12 @@ def read_order(data: pd.DataFrame, task: Task, results: list[str]) -> Order:
 
 
 def place(data: pd.DataFrame, task: Task, row: int) -> str:
-    within = (f"{column} {label(data[column].iloc[row])}" for column in task.keys[1:])
-    return ", ".join([name_values(task.participant, [data[task.participant].iloc[row]]), *within])
+    """A row by those of its keys that are not blank."""
+    cells = {column: data[column].iloc[row] for column in task.keys if not is_blank(data[column].iloc[[row]])[0]}
+    return ", ".join(
+        name_values(column, [cell]) if column == task.participant else f"{column} {label(cell)}"
+        for column, cell in cells.items()
+    )
 
 
 def _by_block(task: Task, person: Integers, blocks: list[Integers], numbers: list[Floats]) -> tuple[Integers, Flags]:

@@ -134,7 +134,8 @@ def _read_entry(name: str, entry: Any, used: Flags, trials: Trials) -> tuple[Flo
         table = np.column_stack(columns).astype(float)
         if not np.isfinite(table).all():
             row, column = np.argwhere(~np.isfinite(table))[0]
-            raise RlmemError(f'{problem}: the column "{items[column]}" has no value in row {rows[row] + 1}.')
+            where = trials.where(int(np.nonzero(used)[0][row]))
+            raise RlmemError(f'{problem}: the column "{items[column]}" has no value {where}.')
         return table
 
     keys = set(entry) if isinstance(entry, Mapping) else set()

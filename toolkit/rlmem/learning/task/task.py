@@ -162,13 +162,6 @@ class Task:
         """Which outcomes leave the range by more than rounding."""
         return np.abs(outcomes - sum(self.outcome_range) / 2) > self.span * (0.5 + 1e-6)
 
-    def describe(self) -> str:
-        """The scale, start value and resets, as a sentence."""
-        start = "each block's first estimate" if self.start == FIRST_ESTIMATE else f"{self.start_value:g}"
-        reset = f" and restarted whenever {' or '.join(self.reset)} changed" if self.reset else " and were never reset"
-        low, high = self.outcome_range
-        return f"Outcomes could run from {low:g} to {high:g}; values started at {start}{reset}."
-
 
 def as_task(task: Task | Mapping[str, Any]) -> Task:
     """The task itself, or one built from the keys of a study's `[task]`."""

@@ -270,14 +270,14 @@ def _notes(records: Records, offers: Offers, task: Task, total: int, coded: int)
     unscored = answered & ~records["scored"] & ~records["forced"] & ~records["anchor"]
     counts = [
         (total - len(records), "row", f"without {' or '.join(task.keys)}, and without a response: left out"),
-        ((~answered).sum(), "trial", f'without "{task.response}": no likelihood'),
+        ((~answered).sum(), "trial", f'had no response in "{task.response}", and added nothing to the likelihood'),
         (coded, "response", "had a code for a missed trial, and counted as blank"),
         (unscored.sum(), "answered trial", f'added nothing to the likelihood, since "{task.scored}" was false'),
         ((answered & records["forced"]).sum(), "forced trial", "updated values, but added nothing to the likelihood"),
         (
             (answered & np.isnan(records["outcome"])).sum(),
             "answered trial",
-            f'without "{task.outcome}": no outcome to learn from',
+            f'had no outcome in "{task.outcome}" to learn from',
         ),
         (records["anchor"].sum(), "first estimate", "set the start value, and added nothing to the likelihood"),
         (((records["estimate"] < low) | (records["estimate"] > high)).sum(), "estimate", "outside the range: kept"),

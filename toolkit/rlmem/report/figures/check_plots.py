@@ -11,6 +11,7 @@ from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import Result
 from rlmem.core.seeds import DEFAULT_SEED, stream
+from rlmem.core.wording import label
 from rlmem.report.figures.data_plots import mean_table
 from rlmem.report.panel import Layer, Panel
 
@@ -100,17 +101,22 @@ def learning_curves(fit: Result) -> list[Panel]:
     name = statistic[:1].upper() + statistic[1:]
     observed = pd.DataFrame({"x": curve.position, "y": curve.observed, "series": "Observed"})
     simulated = pd.DataFrame({"x": curve.position, "y": curve.simulated, "series": "Simulated"})
-    layers = [Layer("line", observed), Layer("line", simulated)]
-    if len(curve) <= MOST_TRIALS_MARKED:
-        layers.append(Layer("points", observed))
     note = "Means over participants, and over the model’s simulations of the same trials"
+    if by := str(fit.summary.get("by", "")):
+        observed, simulated = (table.assign(series=curve[by].map(label)) for table in (observed, simulated))
+        layers = [Layer("line", simulated), Layer("points", observed)]
+        note = "Points are the participants’ means, and lines those of the model’s simulations of the same trials"
+    else:
+        layers = [Layer("line", observed), Layer("line", simulated)]
+        layers += [Layer("points", observed)] if len(curve) <= MOST_TRIALS_MARKED else []
     if "simulated_low" in curve:  # results of format 1 have no band
         layers.append(Layer("band", simulated.assign(low=curve.simulated_low, high=curve.simulated_high)))
         note += "; the band holds the middle 95% of the simulated samples"
     over_trials = Panel(
         layers,
-        x_label="Trial",
+        x_label=str(fit.summary.get("over", "trial")).capitalize(),
         y_label=name,
+        legend=by,
         notes=[f"{note}."],
     )
     columns = {"observed": "x", "simulated": "y", "simulated_low": "low", "simulated_high": "high"}

@@ -44,6 +44,7 @@ NAMES = {
         r"old",
     ],
     "correct": [r"correct|acc|accuracy|.* corr"],
+    "accuracy": [r"(.* )?(cor|corr|correct|acc|accuracy)"],
     "age": [r"age( years| in years)?"],
 }
 # Words that make a column a fact about a choice or an outcome, and not the thing itself.

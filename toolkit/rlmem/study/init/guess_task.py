@@ -99,24 +99,26 @@ def guess_task(table: Table) -> TaskGuess:
     meaning = "what was chosen (write estimate instead if people gave predictions)"
     task.lines.append(_one_of(role, responses, meaning if role == "choice" else estimating))
     offers: list[str] = []
+    # Where no column is named like an outcome, being right may be the feedback.
+    paid = outcomes or (all_candidates(rows, "accuracy", is_yes_or_no)[:MOST_RIVALS] if role == "choice" else [])
     if responses:
         missed = _missed_codes(rows, responses[0], outcomes[:1], role)
         if missed:
             task.lines.append(guess("missed", missed, "this marks a trial with no response"))
         answered = rows[responses[0]].notna() & ~rows[responses[0]].isin(missed)
         rows, person = rows[answered], person[answered]
-        others = rows.drop(columns=[*responses, *outcomes, *task.keys, *blocks, table.participant], errors="ignore")
+        others = rows.drop(columns=[*responses, *paid, *task.keys, *blocks, table.participant], errors="ignore")
         if role == "choice":
             offers = _offers(others, rows[responses[0]], person, task.lines)
-        if outcomes and not offers:
+        if paid and not offers:
             action = rows[responses[0]] if role == "choice" else person
             within = rows.groupby([person, *blocks], dropna=False, observed=True).ngroup()
-            task.lines += _cue(others, within, action, rows[outcomes[0]].astype(float))
+            task.lines += _cue(others, within, action, rows[paid[0]].astype(float))
     for forced in all_candidates(rows, "forced", is_yes_or_no)[:1]:
         task.lines.append(guess("forced", forced, "trials that teach but are not scored"))
     # A name such as "feedback_congruent" has the word, and may be something else.
     sure = all(re.fullmatch(NAMES["outcome"][0], _PLAIN.sub("", words_of(name)).strip()) for name in outcomes)
-    task.lines.append(_one_of("outcome", outcomes, "what was received", sure))
+    task.lines.append(_one_of("outcome", paid, "what was received", sure and bool(outcomes)))
     task.lines.append(_outcome_range(rows, outcomes))
     if blocks and not (offers and _new_in_each(rows, offers, person, blocks)):
         named = toml(blocks if len(blocks) > 1 else blocks[0])

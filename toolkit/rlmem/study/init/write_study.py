@@ -1,6 +1,7 @@
 """A first study file, written from a look at the data files."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from rlmem.study.init.lines import Line, comment, guess, left_open, section, tom
 from rlmem.study.init.survey import FILE_COLUMN, Table, file_setting, survey
 
 MOST_COLUMNS_LISTED = 40
+# The names of the other parts of a first study file.
+RESERVED = ("td", "rstd", "models", "participants", "learnt", "trials", "recognition", "corrected")
 HEAD = f"""# Written by `rlmem init`. Read each line marked "guess", and complete any marked "{UNKNOWN}".
 # Then `rlmem check` finds what is still wrong, and `rlmem run` writes the report.
 format = {FORMAT}
@@ -75,7 +78,7 @@ def _study_text(tables: list[Table], passed: dict[str, str], folder: Path) -> st
     kept: list[Table] = []
     for table in tables:
         if table.name or table.participant or table.from_name or table in rivals:
-            table.name = table.name or f"table{len(kept) + 1}"
+            table.name = table.name or _name_in_files(table, tables) or f"table{len(kept) + 1}"
             kept.append(table)
         else:
             sheet = f", sheet {table.sheet}" if table.sheet else ""
@@ -97,6 +100,13 @@ def _study_text(tables: list[Table], passed: dict[str, str], folder: Path) -> st
     if memory or memory_outcomes(task.trials, with_accuracy=False):
         parts.append(memory_text(memory or learning, learning, task))
     return "\n".join(parts)
+
+
+def _name_in_files(table: Table, tables: list[Table]) -> str:
+    """The task that all its files are named for, as in sub-01_task-rec.csv, unless that name is taken."""
+    found = {(re.findall(r"(?<![a-z])task-([a-z][a-z0-9]*)", file.name.lower()) or [""])[0] for file in table.files}
+    taken = {*RESERVED, *(other.name for other in tables)}
+    return found.pop() if len(found) == 1 and found.isdisjoint(taken) else ""
 
 
 def _is_memory(table: Table) -> bool:
