@@ -89,7 +89,7 @@ def test_a_blocks_first_estimate_starts_its_value():
     [
         (TRIALS.assign(trial=[1, 2, 2, 3]), {}, 'repeated: rows 2 and 3 are both id "p", trial 2'),
         (TRIALS.assign(trial=[1, 1, 1, 2], b=[1, 1, 2, 2]), {"reset": "b"}, "repeated: rows 1 and 2"),
-        (TRIALS.assign(trial=[1, None, 3, 4]), {}, 'Row 2 has a "key" but no "trial"'),
+        (TRIALS.assign(trial=[1, None, 3, 4]), {}, '"trial" is blank in 1 row with a "key", first in row 2'),
         (TRIALS.assign(key=list("AACA")), {}, r'"C" was not on offer \("A", "B"\) in row 3 \(id "p", trial 3\)'),
         (TRIALS.assign(key=[1, 2, 1, 2]), {}, "If .* holds positions"),
         (TRIALS.assign(key=[0, 1, 1, 0]), {"choice_coding": [1, 2]}, '"0" was not on offer'),

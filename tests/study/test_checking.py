@@ -58,7 +58,7 @@ def test_the_rows_that_each_step_would_drop_are_those_that_a_run_drops(lab):
     learning.to_csv(lab / "raw/learning_anna.csv", index=False)
     edit(lab / "study.toml", 'data = "trials"', 'data = "trials"\nwhere = "trial < 71"')
     notes = " ".join(messages(rlmem.check_study(lab / "study.toml"), "note"))
-    assert all(part in notes for part in ['5 trials without "chosen"', "Kept 840 of 960 rows", "Dropped 5 rows of 840"])
+    assert all(part in notes for part in ["5 trials had no response", "Kept 840 of 960 rows", "Dropped 5 rows of 840"])
     assert rlmem.run_study(lab / "study.toml")["recognition"].summary["n"] == 835
 
 

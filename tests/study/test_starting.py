@@ -47,6 +47,19 @@ def test_psychopy_files_with_key_presses_and_no_id_column(tmp_path):
     assert rlmem.run_study(path)["rstd"].summary["n"] == 12 * 79
 
 
+def test_accuracy_may_be_the_outcome_and_shows_the_cue_and_a_table_is_named_for_its_task(tmp_path):
+    random = np.random.default_rng(0)
+    for who in (1, 2, 3):
+        scene, key = random.integers(2, size=(2, 80))
+        trials = {"trial": range(80), "scene": scene, "key": key, "trial_acc": 1 * (scene == key)}
+        pd.DataFrame({"id": who, **trials}).to_csv(tmp_path / f"sub-{who}_task-enc.csv", index=False)
+        pd.DataFrame({"id": who, "span": random.random(9)}).to_csv(tmp_path / f"sub-{who}_task-wm.csv", index=False)
+    path, study = started(tmp_path, "*.csv")
+    assert list(study["tables"]) == ["learning", "wm"]
+    assert 'cue = "FILL IN"  # "scene"' in path.read_text()
+    assert 'outcome = "FILL IN"  # what was received: "trial_acc"?' in path.read_text()
+
+
 def test_what_cannot_be_guessed_is_left_to_fill_in_and_odd_names_stay_text(tmp_path):
     (tmp_path / "a 'b' [1].csv").write_text('"x""\n]]",y\n1,2\n3,4\n')
     path, study = started(tmp_path, "a 'b' [1].csv")

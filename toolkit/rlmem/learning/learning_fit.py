@@ -19,6 +19,8 @@ from rlmem.learning.models.specification import Specification
 from rlmem.learning.task.labels import Labels
 from rlmem.learning.task.trials import Trials
 
+FEWEST_AT_CHANCE = 3  # one or two people may just have guessed
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LearningFit(Result):
@@ -111,7 +113,7 @@ def chance_caveats(specification: Specification, participants: pd.DataFrame) -> 
     """If the model explains nothing for most people, the task is more likely described wrongly than they all guess."""
     flags, choices = participants["flag"][participants["n"] > 0], bool(specification.response.log_odds)
     failed = int(flags.str.contains(diagnostics.AT_CHANCE if choices else diagnostics.NOT_RISING).sum())
-    if 2 * failed <= len(flags) or not specification.k:
+    if 2 * failed <= len(flags) or failed < FEWEST_AT_CHANCE or not specification.k:
         return ()
     whom = "participants" if participants[specification.task.participant].is_unique else "participants' cells"
     fault = "predicts choices no better than chance" if choices else "has values that the estimates do not rise with"
