@@ -51,7 +51,8 @@ def test_accuracy_may_be_the_outcome_and_shows_the_cue_and_a_table_is_named_for_
     random = np.random.default_rng(0)
     for who in (1, 2, 3):
         scene, key = random.integers(2, size=(2, 80))
-        trials = {"trial": range(80), "scene": scene, "key": key, "trial_acc": 1 * (scene == key)}
+        right = 1 * ((scene == key) == (random.random(80) < 0.9))
+        trials = {"trial": range(80), "scene": scene, "key": key, "trial_acc": right}
         pd.DataFrame({"id": who, **trials}).to_csv(tmp_path / f"sub-{who}_task-enc.csv", index=False)
         pd.DataFrame({"id": who, "span": random.random(9)}).to_csv(tmp_path / f"sub-{who}_task-wm.csv", index=False)
     path, study = started(tmp_path, "*.csv")
