@@ -103,7 +103,7 @@ def test_the_report_says_so_and_does_not_support_the_finding(tmp_path):
     assert "The main effect of cue on y was significant" in sentences
     assert "With a random slope that the data support" in sentences
     assert "for loss than for gain (at cond = a), b =" in sentences
-    assert "not a main effect" in page
+    assert "This is the average over the levels of" in page
 
 
 def test_a_study_can_ask_for_classic_inference_and_codes_of_its_own(tmp_path):

@@ -19,6 +19,8 @@ MOST_ROWS_SHOWN = 60
 # What a model may state beside its table: a detail with the test of each whole term; one that says, by `term` and
 # `test`, `where` an effect within an interaction holds; and a column for tests that a missing random slope ends.
 ANOVA, SIMPLE_EFFECTS, P_WITH_SLOPE = "anova", "simple_effects", "p_with_slope"
+# A further detail has those coefficients as averages `over` the factors that they interact with.
+MAIN_EFFECTS = "main_effects"
 ANY_COLUMN = "*"
 EVENT_NOTE = "The model is for the probability of "
 

@@ -45,6 +45,17 @@ def simple_effects(design: Design) -> list[SimpleEffect]:
     return [SimpleEffect(*row) for row in rows]
 
 
+def uncentred_factors(design: Design) -> dict[str, list[str]]:
+    """For each term that has any, the factors that it interacts with and that its coefficients do not average over."""
+    fixed, found = design.formula.fixed, {}
+    factors = [each for each in fixed.variables if each.text in design.codings and _zero_of(design, each)]
+    for label, own in zip(fixed.labels, fixed.terms, strict=True):
+        further = {each for term in fixed.terms if set(own) < set(term) for each in term if each not in own}
+        if titles := [each.title for each in factors if each in further]:
+            found[label] = titles
+    return found
+
+
 def _zero_of(design: Design, variable: Node) -> str:
     """Where its columns are 0, unless that is its average."""
     if variable.text not in design.codings:

@@ -76,7 +76,8 @@ def mixed_model(
           response, formula; and sigma, phi, quadrature or the family's dispersion where they apply.
         - `details`: "random" (group, term, sd), "correlations", "groups" (group, levels), "odds_ratios" or
           "rate_ratios", and for each group `by_<group>`: every level's deviation, its se, and its own estimate. A
-          model with factors has "anova". "simple_effects" says where an effect within an interaction holds. "slopes"
+          model with factors has "anova". "simple_effects" says where an effect within an interaction holds, and
+          "main_effects" has its average over the levels of the other factors. "slopes"
           lists the tests that a missing random slope ends, which then have a `p_with_slope` in their table.
     """
     settings = Settings(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_count
 from rlmem.core.registry import UsualFigure, analysis
-from rlmem.core.result import P_WITH_SLOPE
+from rlmem.core.result import ANOVA, MAIN_EFFECTS, P_WITH_SLOPE
 from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count, p_text, quoted
 from rlmem.learning.hierarchical.caveats import SHRUNKEN as SHRUNKEN_IN_CELLS
@@ -78,19 +78,21 @@ def corrected_model(
     correction = Correction(fit.model, fit.recipe, moving, draws, seed, jobs)
     corrected = correction.fit(fit.model)
     richer = [correction.fit(model) for model, _ in fit.with_slopes]
-    table = corrected.table
+    table, details = corrected.table, dict(corrected.details)
     if richer:
         table = with_slope_column(table, np.max([each.table.p for each in richer], axis=0))
+        for name in details.keys() & {ANOVA, MAIN_EFFECTS}:
+            details[name] = with_slope_column(details[name], np.max([each.details[name].p for each in richer], axis=0))
     own = fit.table.set_index("term").reindex(table.term)
     caveats = [*_slope_caveats(table, fit, richer), *_caveats(table, correction.absent), *_unsteady(corrected)]
     summary = {name: value for name, value in corrected.summary.items() if name not in NOT_COMPARABLE}
     changes = {
         "table": table.assign(plug_in=own.estimate.to_numpy(), p_plug_in=own.p.to_numpy()),
         "summary": summary | {"draws": int(draws), "seed": int(seed)},
-        "details": {"plug_in": fit.table} | corrected.details,
+        "details": {"plug_in": fit.table} | details,
         "method": f"{corrected.method} {correction.method}",
         "notes": (*caveats, *corrected.notes),
-        "scale": replace(corrected.scale, p_columns=(*slope_columns(table, fit.table), "p_plug_in")),
+        "scale": replace(corrected.scale, p_columns=(*slope_columns(table, fit.table, *details.values()), "p_plug_in")),
         "caveats": (*caveats, *corrected.caveats),
         "with_slopes": tuple((each.model, each.estimates) for each in richer),
     }
@@ -119,7 +121,7 @@ class Correction:
         self.absent = float(blank[:, model.design.rows].mean())
         means = f", with means that depend on {', '.join(predictors)}" if predictors else ""
         self.method = (
-            f"The error in {', '.join(moving)} was corrected by regression calibration. The parameters of the "
+            f"The error in {quoted(moving)} was corrected by regression calibration. The parameters of the "
             f"{learning.specification.name} learning model were taken to be normal over the "
             f"{count(len(people), 'participant')} on their link scales{means}. Each column of the design was averaged "
             f"over {draws:,} joint posterior draws. Standard errors include the uncertainty of people's parameters and "

@@ -107,12 +107,13 @@ class _Richer(NamedTuple):
 
 
 def try_missing_slopes(
-    model: Model, estimates: Estimates, coefficients: dict, anova: pd.DataFrame | None
+    model: Model, estimates: Estimates, coefficients: dict, anova: pd.DataFrame | None, main: pd.DataFrame | None = None
 ) -> SlopeFindings:
+    """A `main` effect can be the reason to try a slope. The caller tests it again in the `fits`."""
     findings, design, rows = SlopeFindings(), model.design, None
     if model.is_classic or not estimates.converged:
         return findings
-    significant = _significant_tests(design, coefficients, anova)
+    significant = _significant_tests(design, coefficients, anova, main)
     for block in outermost_blocks(design):
         for slope, labels in _missing_slopes(design, block, list(significant)).items():
             rows = rows or model.family.scores(estimates.fitted_eta(design), estimates)
@@ -146,13 +147,16 @@ def _label(slope: Slope) -> str:
     return ":".join(variable.text for variable in slope)
 
 
-def _significant_tests(design: Design, coefficients: dict, anova: pd.DataFrame | None) -> dict[str, list[_Significant]]:
+def _significant_tests(
+    design: Design, coefficients: dict, anova: pd.DataFrame | None, main: pd.DataFrame | None
+) -> dict[str, list[_Significant]]:
     """By the label of their term."""
     owners = {name: label for label in design.formula.fixed.labels for name in design.names[design.terms[label]]}
     found: dict[str, list[_Significant]] = {}
-    for name, statistic, p in zip(coefficients["term"], coefficients["statistic"], coefficients["p"], strict=True):
-        if p < ALPHA and name in owners:
-            found.setdefault(owners[name], []).append(_Significant("coefficient", name, abs(statistic), p))
+    for test, table in ({"coefficient": coefficients} | ({} if main is None else {"main": dict(main)})).items():
+        for name, statistic, p in zip(table["term"], table["statistic"], table["p"], strict=True):
+            if p < ALPHA and name in owners:
+                found.setdefault(owners[name], []).append(_Significant(test, name, abs(statistic), p))
     if anova is not None:
         for label, statistic, p in zip(anova["term"], anova["statistic"], anova["p"], strict=True):
             if p < ALPHA:
@@ -252,7 +256,7 @@ def _lost_in(richer: _Richer, tests: list[_Significant]) -> list[LostTest]:
     return [
         LostTest(name, test, p, again[test][name], str(richer.random), richer.p)
         for test, name, _, p in tests
-        if again[test][name] >= ALPHA
+        if test in again and again[test][name] >= ALPHA
     ]
 
 

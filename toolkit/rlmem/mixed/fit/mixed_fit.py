@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.result import ANOVA, SIMPLE_EFFECTS, Result, Scale
+from rlmem.core.result import ANOVA, MAIN_EFFECTS, SIMPLE_EFFECTS, Result, Scale
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.formula import Design
 from rlmem.formula.reference_levels import simple_effects
@@ -21,8 +21,9 @@ from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit import fit_tables as tables
 from rlmem.mixed.fit import prediction
 from rlmem.mixed.fit.estimation import allowing_overdispersion, estimate
-from rlmem.mixed.fit.missing_slopes import SlopeFindings, slope_columns, try_missing_slopes
+from rlmem.mixed.fit.missing_slopes import SlopeFindings, slope_columns, try_missing_slopes, with_slope_column
 from rlmem.mixed.inference.joint_tests import anova_table
+from rlmem.mixed.inference.main_effects import main_effect_table
 from rlmem.mixed.model.model import Model, specify
 from rlmem.mixed.model.settings import Settings
 from rlmem.mixed.native import quiet_arithmetic
@@ -209,8 +210,12 @@ def fit_model(model: Model) -> MixedFit:
 def finished(model: Model, estimates: Estimates, try_slopes: bool = False) -> MixedFit:
     coefficients = tables.coefficient_columns(model, estimates)
     anova = anova_table(model, estimates) if tables.has_whole_terms(model.design) else None
-    slopes = try_missing_slopes(model, estimates, coefficients, anova) if try_slopes else SlopeFindings()
+    main = main_effect_table(model, estimates)
+    slopes = try_missing_slopes(model, estimates, coefficients, anova, main) if try_slopes else SlopeFindings()
     details = {} if anova is None else {ANOVA: slopes.marked(anova, "anova")}
+    if main is not None:
+        again = [table["p"] for richer in slopes.fits if (table := main_effect_table(*richer)) is not None]
+        details[MAIN_EFFECTS] = with_slope_column(main, np.max(again, axis=0)) if again else main
     if slopes.lost:
         details["slopes"] = pd.DataFrame(slopes.lost)
     notes = [*slopes.caveats, *model.notes, *tables.fit_notes(model, estimates), *slopes.notes]

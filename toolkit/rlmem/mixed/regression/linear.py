@@ -20,7 +20,7 @@ from rlmem.core.numerics.least_squares import (
 from rlmem.core.numerics.p_values import f_columns, f_noncentrality_limits, term_columns
 from rlmem.core.numerics.standard_errors import ClusterErrors, Errors, ModelErrors, cluster_errors
 from rlmem.core.participants import Participant, Repeats, find_repeats
-from rlmem.core.result import ANOVA, SIMPLE_EFFECTS, Scale
+from rlmem.core.result import ANOVA, MAIN_EFFECTS, SIMPLE_EFFECTS, Scale
 from rlmem.formula import Design, build_design
 from rlmem.formula.matrices import INTERCEPT
 from rlmem.formula.reference_levels import simple_effects
@@ -156,9 +156,11 @@ def least_squares(settings: RegressionSettings, data: pd.DataFrame, participant:
         else with_columns(design.source, {repeats.column: data[repeats.column].array}),
     )
     # Without an intercept, the test of a factor is that its means are 0, which is no main effect.
-    if exact or not design.formula.fixed.intercept or not (has_whole_terms(design) or simple_effects(design)):
+    wanted = [ANOVA] if design.formula.fixed.intercept and has_whole_terms(design) else []
+    wanted += [MAIN_EFFECTS, SIMPLE_EFFECTS] if simple_effects(design) else []
+    if exact or not wanted:
         return result
-    whole = {name: table for name, table in result.as_mixed.details.items() if name in (ANOVA, SIMPLE_EFFECTS)}
+    whole = {name: table for name, table in result.as_mixed.details.items() if name in wanted}
     return replace(result, details=whole | result.details)
 
 

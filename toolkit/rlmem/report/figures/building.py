@@ -11,7 +11,7 @@ from rlmem.core.arguments import as_list
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError, require_columns, suggest
 from rlmem.core.registry import Analysis, settings_taken
-from rlmem.core.result import Result
+from rlmem.core.result import SIMPLE_EFFECTS, Result
 from rlmem.core.seeds import DEFAULT_SEED
 from rlmem.core.wording import label
 from rlmem.report.analyses import all_analyses, find_analysis
@@ -33,6 +33,7 @@ from rlmem.report.panel import Figure, Layer, Panel, panel_letter
 from rlmem.report.privacy import Mask
 from rlmem.report.text.labels import labelled
 from rlmem.report.text.names import Names
+from rlmem.report.text.prose.models import settings_of
 
 PLOTS: dict[str, Callable[..., list[Panel]]] = {
     "scatter": data_plots.scatter,
@@ -133,7 +134,7 @@ def labelled_figure(
     style = spec.style.resolved(context.name_of)
     try:
         made = [
-            (_named(_grouped(panel, plot, number), plot, _about(given, context).name_of), function)
+            (_named(_grouped(panel, plot, number), plot, _about(plot, given, context).name_of), function)
             for number, (plot, given) in enumerate(zip(spec.panels, arguments, strict=True))
             for panel, function in _panels(plot, given, context)
         ]
@@ -154,12 +155,15 @@ def labelled_figure(
     return Figure(spec.title, " ".join([spec.caption, *map(mask.text, _explanations(panels))]).strip(), panels, style)
 
 
-def _about(arguments: Mapping[str, Any], context: Context) -> Context:
+def _about(plot: PlotSpec, arguments: Mapping[str, Any], context: Context) -> Context:
     """A result's terms and parameters are named as in its table."""
     if not isinstance(fit := arguments.get("fit"), Result):
         return context
-    shown = context.mask.result(replace(fit, details={}))
-    return Context(Names(context.labels, shown).labels, context.mask, context.own, context.seed)
+    held = {name: table for name, table in fit.details.items() if name == SIMPLE_EFFECTS}
+    shown = context.mask.result(replace(fit, details=held))
+    names = Names(context.labels, shown)
+    settings = settings_of(shown, names) if plot.kind == "coefficients" else {}
+    return replace(context, labels=names.labels | {term: names(term) + text for term, text in settings.items()})
 
 
 def _explanations(panels: Sequence[Panel]) -> list[str]:

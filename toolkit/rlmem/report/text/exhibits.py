@@ -7,6 +7,7 @@ from rlmem.report.document import FAILED, Document
 from rlmem.report.text import tables
 from rlmem.report.text.glossary import definitions
 from rlmem.report.text.names import Names
+from rlmem.report.text.prose.models import settings_of
 from rlmem.report.text.prose.results import in_brief, sentences_of
 from rlmem.report.text.prose.sentence import Sentence
 from rlmem.report.text.sentences import whole_terms
@@ -76,6 +77,9 @@ def _exhibit(name: str, report: Document) -> Exhibit:
 
 def _table(name: str, title: str, result: Result, names: Names) -> Table:
     printed = tables.main_table(result, names)
+    if any((settings := settings_of(result, names)).values()) and printed.columns[0] == "term":
+        rows = zip(printed.rows, result.table["term"], strict=False)
+        printed = replace(printed, rows=[[row[0] + settings[str(term)], *row[1:]] for row, term in rows])
     meanings = definitions(result, printed.headings, names)
     note = [tables.table_note(result, names.labels), f"{'; '.join(meanings)}." if meanings else ""]
     return Table(name, title, printed, " ".join(filter(None, note)))

@@ -10,10 +10,11 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import ALPHA
-from rlmem.core.result import ANOVA, P_WITH_SLOPE, SIMPLE_EFFECTS, Result
-from rlmem.core.wording import alike, format_cell, format_number, p_text
+from rlmem.core.result import ANOVA, MAIN_EFFECTS, P_WITH_SLOPE, SIMPLE_EFFECTS, Result
+from rlmem.core.wording import alike, format_cell, format_number, p_text, quoted
 from rlmem.report.document import FAILED, Finding
-from rlmem.report.text.terms import pieces_of
+from rlmem.report.text.labels import term_parts
+from rlmem.report.text.terms import pieces_of, variables_of
 
 EFFECT_SIZES = {
     "d": "d",
@@ -91,8 +92,19 @@ def whole_terms(result: Result) -> Result | None:
     return replace(result, table=table, details=details, scale=scale)
 
 
+def main_effect(result: Result, row: pd.Series) -> pd.Series:
+    """A coefficient's row or, if that holds at some factor's reference level, the row of its average over the levels.
+
+    Claims are judged by this, since the reference is often only the level that comes first in the alphabet.
+    """
+    table = result.details.get(MAIN_EFFECTS, pd.DataFrame(columns=["term"]))
+    return next((own for _, own in table[table.term == row["term"]].iterrows()), row)
+
+
 def where_text(result: Result, row: pd.Series) -> str:
     """Where the effect of this row holds, if it is no main effect: ` at cue "gain"`."""
+    if MAIN_EFFECTS in result.details and "over" in row:
+        return f" at {row['where']}" if row["where"] else ""
     if SIMPLE_EFFECTS not in result.details:
         return ""
     held, test = result.details[SIMPLE_EFFECTS], "anova" if "df_term" in row else "coefficient"
@@ -169,20 +181,38 @@ def _judgement(finding: Finding, result: Result) -> Judgement:
     term = result.table.term.iloc[0] if finding.term is None and len(result.table) == 1 else finding.term
     whole = whole_terms(result)
     require_choice("term", term, dict.fromkeys([*result.table.term, *([] if whole is None else whole.table.term)]))
+    own = [term]
     if whole is not None and not (result.table.term == term).any():
-        result = whole
-    row = result.table[result.table.term == term].iloc[0]
+        own = _coefficients_of(result, str(term))
+        if len(own) != 1 or whole.table.df_term[whole.table.term == term].iloc[0] != 1:
+            result, own = whole, [term]
+    row = main_effect(result, result.table[result.table.term == own[0]].iloc[0])
     if result.unconverged:
         return Judgement("Undecided", "The model did not converge; see its notes.")
     if pd.isna(row.p):
         return Judgement("Undecided", "The data give no test of this term; see the notes.")
     if finding.direction and pd.isna(row.get("estimate")):
         raise RlmemError(f'direction: the test of "{term}" has no estimate, and so no sign. Leave direction out.')
-    evidence = f"{_compared(result, str(term))}{test_text(result, row)}.{slope_text(row)}"
+    if finding.direction and own != [term]:
+        raise RlmemError(f'direction: the sign of "{term}" depends on the order of levels. Name the term "{own[0]}".')
+    evidence = f"{_compared(result, str(own[0]))}{test_text(result, row)}.{slope_text(row)}"
+    if MAIN_EFFECTS in result.details and "over" in row:
+        evidence += f" This is the average over the levels of {quoted(row['over'].split(' and '), ' and ')}."
     if where := where_text(result, row):
         evidence += f" This is the effect{where}, and not a main effect."
     status = "Undecided" if slope_text(row) else _status(row.p < ALPHA, row.get("estimate", math.nan), finding)
     return Judgement(status, evidence)
+
+
+def _coefficients_of(result: Result, term: str) -> list[str | None]:
+    """Those of a whole term, if each can say which levels it compares."""
+    effects = pieces_of(result) if result.scale.coefficients else {}
+    return [
+        name
+        for name, pieces in effects.items()
+        if variables_of(pieces) == set(term_parts(term))
+        and all(piece.level is not None or not piece.is_factor for piece in pieces)
+    ]
 
 
 def _compared(result: Result, term: str) -> str:

@@ -9,7 +9,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.registry import analysis
 from rlmem.core.result import TERM_COLUMNS, Result
 from rlmem.core.wording import format_number, p_text
-from rlmem.report.text.sentences import statistic_name
+from rlmem.report.text.sentences import statistic_name, where_text
 
 
 @analysis(quick=True)
@@ -44,12 +44,18 @@ def side_by_side(fits: Mapping[str, Result] | Sequence[Result]) -> Result:
     if all("participants" in fit.summary for fit in named.values()):
         wide.loc[len(wide)] = ["Participants", *(f"{fit.summary['participants']:,}" for fit in named.values())]
     doubtful = [name for name, fit in named.items() if fit.unconverged]
+    held = [
+        f'In "{name}", "{row.term}" is the effect{where}.'
+        for name, fit in named.items()
+        for _, row in fit.table.iterrows()
+        if (where := where_text(fit, row))
+    ]
     return Result(
         table=wide,
         details={"long": pd.concat(tables, names=["model"]).reset_index(level="model").reset_index(drop=True)},
         method="Each cell has the estimate on the model's own scale (log odds for a logistic model), its standard "
         "error in brackets, and its test.",
-        notes=tuple(f'"{name}" did not converge.' for name in doubtful),
+        notes=(*(f'"{name}" did not converge.' for name in doubtful), *held),
     )
 
 

@@ -16,7 +16,7 @@ from rlmem.core.registry import refuse_shrunken
 from rlmem.core.result import P_WITH_SLOPE, Result, same_term
 from rlmem.pipeline.steps import Work
 from rlmem.report.text.curve_summary import TEST_COLUMNS
-from rlmem.report.text.sentences import statistic_name
+from rlmem.report.text.sentences import main_effect, statistic_name
 from rlmem.study.call_step import CallStep, named_tables
 from rlmem.study.reuse.earlier_work import EarlierWork
 from rlmem.study.robustness.specifications import Specification
@@ -147,7 +147,7 @@ def _outcome(result: Result, term: str | None) -> Outcome:
     if len(rows) != 1:
         missing = f'"{term}" is not one row of the result' if term else "it is missing, and the result has several"
         raise RlmemError(f"term: {missing}. {suggest(term, terms)}")
-    row, converged = rows.iloc[0], not result.unconverged
+    row, converged = main_effect(result, rows.iloc[0]), not result.unconverged
     if pd.isna(row["estimate"]):
         raise RlmemError(" ".join([f'The data give no estimate of "{row["term"]}".', *result.notes]))
     return {column: float(row[column]) for column in (*TEST_COLUMNS, P_WITH_SLOPE) if pd.notna(row.get(column))} | {

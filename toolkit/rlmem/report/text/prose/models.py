@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from rlmem.core.result import Result
+from rlmem.core.result import MAIN_EFFECTS, SIMPLE_EFFECTS, Result
 from rlmem.core.wording import alike, label
 from rlmem.report.text.labels import term_parts
 from rlmem.report.text.names import Names
@@ -36,13 +36,15 @@ def model(result: Result, name: Names) -> list[Sentence]:
     rows = {str(row["term"]): row for row in tests_in(result.table)}
     if not effects and INTERCEPT in rows:
         return [tested(f"the intercept of {outcome} {signed_verdict(rows[INTERCEPT])}", result, rows[INTERCEPT])]
-    coefficients = {}
+    coefficients, places = {}, settings_of(result, name)
+    # A claim is about the average, and does not call for the sentence on the reference level.
+    replaced = set(result.details[MAIN_EFFECTS]["term"]) if MAIN_EFFECTS in result.details else set()
     for term in filter(rows.__contains__, effects):
         words = _effect(effects[term], rows[term], outcome, effects, name)
-        held = _stated_setting(result, rows[term], name) or _at_references(effects[term], effects, name)
+        held = places[term]
         effect = " × ".join(_variable(piece, name) for piece in effects[term])
         coefficients[term] = tested(words + held + _halved(effects[term], result), result, rows[term])._replace(
-            effect=effect + held
+            effect=effect + held, term=None if term in replaced else term
         )
     whole, sentences = whole_terms(result), []
     if whole is None:
@@ -60,6 +62,19 @@ def model(result: Result, name: Names) -> list[Sentence]:
         is_telling = is_significant(row) and len(own) > 1
         sentences += [each._replace(minor=not (is_telling and each.found)) for each in map(coefficients.pop, own)]
     return [*sentences, *coefficients.values()]
+
+
+def settings_of(result: Result, name: Names) -> dict[str, str]:
+    """For each term of a model's table, ` (at cue = gain)` if it is no main effect, and otherwise nothing."""
+    if "term" not in result.table or not (result.scale.coefficients or SIMPLE_EFFECTS in result.details):
+        return {}
+    effects = pieces_of(result) if result.scale.coefficients else {}
+    return {
+        term: _stated_setting(result, row, name)
+        or (_at_references(effects[term], effects, name) if term in effects else "")
+        for _, row in result.table.iterrows()
+        for term in [str(row["term"])]
+    }
 
 
 def anova(result: Result, name: Names) -> list[Sentence]:

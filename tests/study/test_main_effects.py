@@ -1,0 +1,100 @@
+"""A claim is judged by the main effect, so what a factor's levels are called changes nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlmem
+from lab import append, edit
+from rlmem.report.document import Finding
+from rlmem.report.text.exhibits import exhibits_of
+from rlmem.report.text.sentences import judge, main_effect
+
+TEST = ["estimate", "se", "df", "p", "ci_low", "ci_high"]
+
+
+def crossed(seed, labels="abc"):
+    """The slope of x is 0.6, -0.9 and -0.9 at the three levels of cue."""
+    random, n = np.random.default_rng(seed), 900
+    person, x, cue = np.arange(n) // 30, random.normal(size=n), random.choice(3, n, p=[0.5, 0.3, 0.2])
+    side = random.choice(["left", "right"], n)
+    y = random.normal(size=30)[person] + np.array([0.6, -0.9, -0.9])[cue] * x + 0.5 * (side == "right")
+    y += random.normal(size=n)
+    return pd.DataFrame({"id": person, "x": x, "cue": np.array([*labels])[cue], "side": side, "y": y, "hit": y > 0})
+
+
+def judged_row(fit, term):
+    return main_effect(fit, fit.table.set_index("term", drop=False).loc[term])[TEST].to_numpy(dtype=float)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize(
+    ("analysis", "formula", "family"),
+    [
+        ("regression", "y ~ x * cue * side", "gaussian"),
+        ("regression", "y ~ 0 + cue * x + cue * side", "gaussian"),
+        ("regression", "hit ~ x * cue * side", "binomial"),
+        ("mixed_model", "y ~ x * cue * side + (1 | id)", "gaussian"),
+        ("mixed_model", "hit ~ x * cue + side * cue + (1 | id)", "binomial"),
+    ],
+)
+def test_no_order_of_the_labels_changes_a_verdict(analysis, formula, family, seed):
+    fit = getattr(rlmem, analysis)
+    # Under sum contrasts the coefficient is itself the average, by another route.
+    centred = fit(formula, crossed(seed), family=family, contrasts="sum")
+    expected = centred.table.set_index("term").loc["x", TEST].to_numpy(dtype=float)
+    sides = []
+    for labels in ("abc", "bac", "cba"):
+        result = fit(formula, crossed(seed, labels), family=family)
+        np.testing.assert_allclose(judged_row(result, "x"), expected, rtol=2e-3)
+        assert judge(Finding("", "model", "x", "negative"), result).status == "Supported"
+        assert judge(Finding("", "model", "x", "positive"), result).status == "Contradicted"
+        sides.append(judged_row(result, "sideright"))
+    np.testing.assert_allclose(sides[1:], [sides[0]] * 2, rtol=2e-3)
+
+
+def test_the_average_slope_is_the_mean_of_the_slopes_fitted_apart():
+    data = crossed(1)
+    apart = [np.polyfit(rows.x, rows.y, 1)[0] for _, rows in data.groupby("cue")]
+    assert judged_row(rlmem.regression("y ~ x * cue", data), "x")[0] == pytest.approx(np.mean(apart))
+
+
+def test_a_whole_term_of_one_coefficient_has_its_estimate_but_takes_no_direction():
+    fit = rlmem.regression("y ~ side * cue", crossed(1))
+    assert judge(Finding("", "model", "side"), fit).evidence.startswith('For "right" against "left": b = 0.')
+    with pytest.raises(rlmem.RlmemError, match='Name the term "sideright"'):
+        judge(Finding("", "model", "side", "positive"), fit)
+
+
+def test_results_that_were_saved_without_main_effects_say_what_they_judge():
+    fit = rlmem.regression("y ~ x * cue", crossed(1))
+    old = replace(fit, details={name: table for name, table in fit.details.items() if name != "main_effects"})
+    assert 'at cue "a", and not a main effect' in judge(Finding("", "model", "x"), old).evidence
+
+
+def test_tables_and_figures_say_where_a_coefficient_holds():
+    report = rlmem.make_report({"Model": rlmem.mixed_model("y ~ x * side + (1 | id)", crossed(1))})
+    terms, coefficients = exhibits_of(report)["result1"].tables
+    names = ["x (at side = left)", "side (right vs. left)", "x × side (right vs. left)"]
+    assert terms.printed.rows[0][0] == "x"
+    assert [row[0] for row in coefficients.printed.rows[1:]] == names
+    assert report.figures["result1.figure"].panels[0].y_ticks == names
+
+
+def test_corrected_models_and_specifications_do_not_depend_on_the_labels_either(lab):
+    study = lab / "study.toml"
+    edit(study, "where(pe > 0, 1, -1)", "where(pe > 0, 'good', 'poor')")
+    append(study, '[analyses.fixed]\nkind = "corrected_model"\nfit = "recognition"')
+    append(study, '[robustness.r]\nanalysis = "recognition"\nterm = "size"\n[robustness.r.choices.labels]\nown = {}')
+    append(study, "other.joins.trials.columns.valence = \"where(pe > 0, 'good', 'bad')\"")
+    curve = rlmem.specification_curve(study, jobs=1).table[TEST].to_numpy()
+    first = rlmem.run_study(study, jobs=1)
+    edit(study, "'poor'", "'bad'")
+    second = rlmem.run_study(study, jobs=1)
+    np.testing.assert_allclose(curve, [judged_row(first["recognition"], "size")] * 2, rtol=2e-3)
+    for name in ("recognition", "fixed"):
+        np.testing.assert_allclose(judged_row(first[name], "size"), judged_row(second[name], "size"), rtol=2e-3)
+        whole = first[name].details["anova"].set_index("term").p["size"]
+        assert judged_row(first[name], "size")[3] == pytest.approx(whole, rel=1e-3)
