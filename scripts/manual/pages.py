@@ -23,6 +23,7 @@ from typing import Any
 import pandas as pd
 
 from rlmem.cli import app
+from rlmem.core.console import STILL
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -76,7 +77,8 @@ def run_page(page: Path, folder: Path) -> Iterator[Outcome]:
         wide_tables = pd.option_context("display.width", 120, "display.max_columns", 20)
         with contextlib.chdir(folder), contextlib.redirect_stdout(console), wide_tables:
             value = _run(example, folder / f"example_{number}.py", namespace)
-        lines = console.getvalue().strip("\n").splitlines()
+        # Whether a step is slow enough to say so depends on the machine.
+        lines = re.sub(rf"(?m)^{STILL} .*\n", "", console.getvalue()).strip("\n").splitlines()
         yield Outcome(example, "".join(f"{line.rstrip()}\n" for line in lines), value)
 
 

@@ -5,6 +5,8 @@ import pytest
 
 import rlmem
 from lab import append, contents, edit, with_correction
+from rlmem.cli import app
+from rlmem.core import console
 from rlmem.study.call_step import CallStep
 from rlmem.study.reuse import earlier_work
 
@@ -77,6 +79,28 @@ def test_a_change_refits_what_depends_on_it(lab, run, monkeypatch):
     monkeypatch.setattr(earlier_work, "library_versions", lambda: {"rlmem": "next"})
     assert run(seed=2) == EVERYTHING
     assert len(list((lab / "out/.rlmem/reuse").iterdir())) == len(EVERYTHING)
+
+
+def test_a_further_grouping_factor_refits_only_its_model_and_keeps_the_pseudonyms(lab, run):
+    before = rlmem.load_results(lab / "out").pseudonyms
+    edit(lab / "study.toml", "valence + (1 | id)", "valence + (1 | id) + (1 | trial)")
+    assert run() == ["recognition"]
+    after = rlmem.load_results(lab / "out").pseudonyms
+    assert before.items() < after.items()  # the new factor could be people, so it is hidden too
+    assert len(set(after.values())) == 12 + 80
+    edit(lab / "study.toml", 'model = "rstd"', 'model = "td"')
+    run()
+    assert rlmem.load_results(lab / "out").pseudonyms == after
+
+
+def test_the_command_says_what_it_reused_and_what_takes_long(lab, run, capsys, monkeypatch):
+    monkeypatch.setattr(console, "PATIENCE", 0.001)
+    edit(lab / "study.toml", "size * valence", "size + valence")
+    app(["run", str(lab / "study.toml"), "--out", str(lab / "out"), "--jobs", "1"], standalone_mode=False)
+    printed = capsys.readouterr()
+    assert "Reused 3 of 4 fits and analyses" in printed.out
+    assert "Still working on analyses.recognition" in printed.out
+    assert printed.err == ""
 
 
 def test_the_corrected_model_that_follows_a_plugged_in_one_is_reused_too(lab, run):

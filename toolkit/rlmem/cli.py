@@ -2,17 +2,19 @@
 
 import atexit
 import gc
+import logging
 import signal
 import sys
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import rlmem
-from rlmem.core.console import spell_out_on_streams
+from rlmem.core.console import LOG, spell_out_on_streams
 from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count
 
@@ -64,7 +66,7 @@ def demo(
     from rlmem.papers.catalogue import DEMO
 
     out = out or Path("rlmem-demo")
-    with _workers(scheduler):
+    with _running(scheduler):
         report = rlmem.run_study(DEMO, out, seed=seed, jobs=jobs, fresh=fresh)
     _announce(report, out)
 
@@ -83,7 +85,7 @@ def reproduce(
 ) -> None:
     """Reproduce a paper and compare with its printed numbers. Exits with 1 if any differs."""
     out = out or Path(f"rlmem-{paper}")
-    with _workers(scheduler):
+    with _running(scheduler):
         report = rlmem.reproduce(
             paper, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness, fresh=fresh
         )
@@ -104,7 +106,7 @@ def run(
 ) -> None:
     """Run a study file. It can call Python beside it, so run only those that you trust."""
     out = out or study.parent / f"rlmem-{study.stem}"
-    with _workers(scheduler):
+    with _running(scheduler):
         report = rlmem.run_study(
             study, out, data=data, seed=seed, jobs=jobs, full=full, robustness=robustness, fresh=fresh
         )
@@ -159,15 +161,24 @@ def render(
     print(f"Report: {out / 'report.html'}")
 
 
-def _workers(scheduler: str | None) -> AbstractContextManager[None]:
-    return nullcontext() if scheduler is None else rlmem.cluster(scheduler)
+@contextmanager
+def _running(scheduler: str | None) -> Iterator[None]:
+    """On the cluster, if there is one. News of the run goes to standard output, as standard error is for faults."""
+    handler, level = logging.StreamHandler(sys.stdout), LOG.level
+    LOG.addHandler(handler)
+    LOG.setLevel(logging.INFO)
+    try:
+        with nullcontext() if scheduler is None else rlmem.cluster(scheduler):
+            yield
+    finally:
+        LOG.removeHandler(handler)
+        LOG.setLevel(level)
 
 
 def _announce(report: "Report", out: Path) -> None:
     from rlmem.report.privacy import shareable
     from rlmem.report.text import overview
-    from rlmem.report.text.exhibits import exhibits_of
-    from rlmem.report.text.sentences import judge
+    from rlmem.report.text.exhibits import exhibits_of, verdict_of
 
     shown = shareable(report)
     exhibits = exhibits_of(shown)
@@ -175,8 +186,11 @@ def _announce(report: "Report", out: Path) -> None:
     for name, sentences in overview.summary(shown, exhibits).items():
         print("\n    ".join([exhibits[name].title, *(sentence.text for sentence in sentences)]))
     for finding in shown.findings:
-        judgement = judge(finding, shown[finding.analysis])
-        print(f"{judgement.status}: {finding.claim}\n    {exhibits[finding.analysis].names.prose(judgement.evidence)}")
+        judgement = verdict_of(finding, exhibits)
+        cautions = [f"Caution: {text}" for text in exhibits[finding.analysis].cautions]
+        print("\n    ".join([f"{judgement.status}: {finding.claim}", judgement.evidence, *cautions]))
+    for text, name in overview.further_cautions(shown, exhibits).items():
+        print(f"Caution on {exhibits[name].title}: {text}")
     for entry in report.entries.values():
         if entry.result.unconverged:
             print(f"Did not converge: {entry.title}")

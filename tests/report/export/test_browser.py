@@ -173,7 +173,7 @@ def test_a_table_is_copied_with_its_rules_and_as_cells(page, site):
     html, text = clipboard(page)
     cells = [line.split("\t") for line in text.splitlines()]
     assert cells[0] == ["Term", "Log odds", "SE", "Odds ratio", "95% CI of OR", *cells[0][5:-1], "p"]
-    assert (cells[2][0], float(cells[2][5])) == ("'=Trial", round(site[1], 2))
+    assert (cells[2][0], float(cells[2][5])) == ("'=Trial (at Response time = 0)", round(site[1], 2))
     assert html.count("<tr>") == 5 and "border-bottom" in html and "<i>Note. </i>Participants: 12." in html
 
 

@@ -110,7 +110,7 @@ def test_the_winner_heads_the_report_under_its_label(lab):
     append(lab / "study.toml", '[fits.td]\nmodel = "td"\n[analyses.models]\nkind = "compare_learning"')
     append(lab / "study.toml", 'fits = ["td", "rstd"]\n[labels]\ntd = "One <b>rate"')
     page = page_of(rlmem.run_study(lab / "study.toml"))
-    assert page.count("One &lt;b&gt;rate has the lowest summed BIC") == 2
+    assert page.count("“One &lt;b&gt;rate” has the lowest summed BIC") == 2
 
 
 def test_a_posterior_share_claims_no_more_precision_than_its_draws_have():

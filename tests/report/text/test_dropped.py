@@ -38,7 +38,11 @@ def test_each_kind_of_loss_has_one_row_in_plain_words(lab):
     append(lab / "study.toml", '[labels]\npe = "Prediction error"\nrt = "Response time"\ntrials = "Memory trials"')
     report = shareable(rlmem.run_study(lab / "study.toml"))
     rows = dropped_table(report).rows
-    assert ["Memory trials", "5", "No match in rstd’s trials. Kept, with blanks."] in rows
+    assert [
+        "Memory trials",
+        "5",
+        "No match in the trials of “rstd”. These rows stay, with the joined columns blank.",
+    ] in rows
     assert ["Memory trials", "5 of 880", "Prediction error is blank."] in rows
     assert ["first; second", f"{(memory.rt <= 1).sum()} of 880", "Response time is 1 or less."] in rows
     assert ["3 of 875", 'Incomplete: 3 with no "old".'] in [row[1:] for row in rows]
@@ -46,6 +50,15 @@ def test_each_kind_of_loss_has_one_row_in_plain_words(lab):
     assert f'all rows of id "{report.pseudonyms["anna"]}"' in lost[2]
     assert other_remarks(report) == {}
     assert exhibits_of(report)["recognition"].tables[0].note.startswith("Participants: 11. Observations: 872.")
+
+
+def test_a_rule_counts_the_rows_of_each_condition_and_the_people_that_it_removes(lab):
+    edit(lab / "study.toml", "[joins.trials]", "[joins.trials]\nwhere = \"trial > 10 & trial <= 75 & id != 'gus'\"")
+    rows = dropped_table(shareable(rlmem.run_study(lab / "study.toml"))).rows
+    assert [row[1:] for row in rows] == [
+        ["180 of 960", "Trial is 10 or less (120); or else trial is above 75 (60)."],
+        ["65 of 780", "Left out by a rule that names participants. This removes 1 of 12 participants altogether."],
+    ]
 
 
 def test_a_table_does_not_count_a_participant_whose_rows_were_all_dropped(lab):

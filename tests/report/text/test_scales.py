@@ -49,5 +49,6 @@ def test_an_id_in_a_rule_does_not_hide_the_rest_of_it(lab):
     steps = rlmem.run_study(lab / "study.toml").provenance.steps.set_index("step")
     assert steps.note["some"] == (
         "Kept 720 of 960 rows, where trial > 20; dropped 240. "
-        "Kept 660 of 720 rows, where a rule that names participants holds; dropped 60."
+        "Kept 660 of 720 rows, where a rule that names participants holds; dropped 60. "
+        "No row is left of 1 of 12 participants."
     )

@@ -2,13 +2,21 @@
 
 import codecs
 import io
+import logging
 import sys
+import threading
+import time
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+LOG = logging.getLogger("rlmem")  # how a run is going, which the command line prints
+PATIENCE = 10.0  # seconds
+STILL = "Still working on"
 _SPELL_OUT = "rlmem_spell_out"
 _PLAIN = {"−": "-", "‑": "-", "–": "-", "—": "-", "×": "x", "²": "^2", "′": "'", "≥": ">=", "≤": "<=", "±": "+/-"}
 _PLAIN |= {"“": '"', "”": '"', "‘": "'", "’": "'", "…": "...", "∞": "inf", "\N{NO-BREAK SPACE}": " "}
@@ -44,6 +52,27 @@ def progress_bar(shown: bool = True) -> "Progress":
     # rich would otherwise send what a script prints to the terminal, even if its output goes to a file.
     redirect = sys.stdout is not None and sys.stdout.isatty()
     return Progress(*columns, console=console, transient=True, redirect_stdout=redirect, disable=not watched)
+
+
+@contextmanager
+def sign_of_life(doing: str) -> Iterator[None]:
+    """If this takes long, and no bar shows it, say so in the `LOG` now and then."""
+    if not LOG.isEnabledFor(logging.INFO) or (sys.stderr is not None and sys.stderr.isatty()):
+        yield
+        return
+    done, start = threading.Event(), time.monotonic()
+
+    def watch() -> None:
+        wait = PATIENCE
+        while not done.wait(wait):
+            LOG.info(f"{STILL} {doing} ({time.monotonic() - start:.0f} s so far)")
+            wait = 6 * PATIENCE
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 class _SpellingStream:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from rlmem.core.arguments import as_list
 from rlmem.core.specs import Names, Part
+from rlmem.formula.syntax import parse
 
 FILE_SETTINGS = ("missing", "decimal", "sheet", "header", "file_column", "encoding", "skip")
 
@@ -85,3 +86,9 @@ def other_names(names: list[str], aliases: list[tuple[str, str]]) -> list[str]:
     while more := [name for pair in aliases if set(pair) & set(names) for name in pair if name not in names]:
         names += more
     return names
+
+
+def conjuncts(rule: str) -> list[str]:
+    """The conditions of a rule `a & b`."""
+    node = parse(rule, "rule")
+    return [text for part in node.parts for text in conjuncts(part.text)] if node.is_operator("&", "&&") else [rule]

@@ -1,6 +1,6 @@
 """The step that makes a table: from its source, then rename, make long, join, select rows, derive, summarise, keep."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.columns import complete_rows, with_columns
 from rlmem.core.errors import RlmemError, require_columns
-from rlmem.core.id_names import names_people
+from rlmem.core.id_names import names_people, people_columns
 from rlmem.core.own_result import as_table
 from rlmem.core.problems import BlockedError
 from rlmem.core.registry import settings_taken
@@ -21,10 +21,10 @@ from rlmem.data.join import Match, join
 from rlmem.data.keys import canonical_keys
 from rlmem.data.reshape import stack_tables, to_long, wide_columns
 from rlmem.formula import evaluate, expression_columns
-from rlmem.formula.syntax import Node, parse
+from rlmem.formula.syntax import parse
 from rlmem.pipeline.real_ids import evaluate_with_ids
 from rlmem.pipeline.steps import MAIN_TABLE, ROWS, Made, Step, Work
-from rlmem.pipeline.table_spec import JoinSpec, LongSpec, TableSpec
+from rlmem.pipeline.table_spec import JoinSpec, LongSpec, TableSpec, conjuncts
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,16 +105,16 @@ def _deals_with(expression: str, column: str, data: pd.DataFrame, coded: pd.Seri
     return False
 
 
-def _conjuncts(node: Node) -> list[str]:
-    if node.is_operator("&", "&&"):
-        return [text for part in node.parts for text in _conjuncts(part)]
-    return [node.text]
-
-
-def _kept_note(truth: pd.Series, rule: str) -> str:
-    kept = int(truth.fillna(False).sum())
+def _kept_note(truth: pd.Series, rule: str, people: pd.Series | None, in_turn: Sequence[int] = ()) -> str:
+    keep = truth.fillna(False).to_numpy(dtype=bool)
+    kept = int(keep.sum())
     blanks = f", {truth.isna().sum():,} of them for a blank" if truth.hasnans else ""
-    return f"Kept {kept:,} of {count(len(truth), 'row')}, where {rule}; dropped {len(truth) - kept:,}{blanks}."
+    note = f"Kept {kept:,} of {count(len(truth), 'row')}, where {rule}; dropped {len(truth) - kept:,}{blanks}."
+    if len(in_turn) > 1 and kept < len(truth):
+        note += f" Its conditions in turn dropped {' + '.join(f'{rows:,}' for rows in in_turn)}."
+    if people is not None and (lost := people.nunique() - people[keep].nunique()):
+        note += f" No row is left of {lost:,} of {count(people.nunique(), 'participant')}."
+    return note
 
 
 class Draft:
@@ -207,17 +207,34 @@ class Draft:
         keep = truth.fillna(False).to_numpy(dtype=bool)
         if not keep.any():
             raise RlmemError(" ".join([f'where: "{where}" is true for no row.', *remarks]))
-        before = np.ones(len(keep), dtype=bool)
+        before, people, in_turn = np.ones(len(keep), dtype=bool), self._people(), []
         if self._names_people(where):
             # The part of the rule that names nobody can be quoted, and is counted by itself.
-            if rest := " & ".join(part for part in _conjuncts(parse(where, "rule")) if not self._names_people(part)):
+            if rest := " & ".join(part for part in conjuncts(where) if not self._names_people(part)):
                 held = evaluate(rest, self.data).astype("boolean")
-                self.notes.append(_kept_note(held, rest))
+                self.notes.append(_kept_note(held, rest, people, self._dropped_in_turn(rest)))
                 before = held.fillna(False).to_numpy(dtype=bool)
             where = "a rule that names participants holds"
             remarks = ["That rule compares with a value that never occurs."] if remarks else []
-        self.notes += [_kept_note(truth[before], where), *remarks]
+            people = None if people is None else people[before]
+        else:
+            in_turn = self._dropped_in_turn(where)
+        self.notes += [_kept_note(truth[before], where, people, in_turn), *remarks]
         self.data = self.data[keep].reset_index(drop=True)
+
+    def _people(self) -> pd.Series | None:
+        """Who each row belongs to. A repetition keeps no notes, and need not know."""
+        if not (self.work.sources or self.work.id_columns):
+            return None
+        named = [name for name in self.work.participants if name in self.data] or people_columns(self.data)
+        return self.data[named[0]] if named else None
+
+    def _dropped_in_turn(self, rule: str) -> list[int]:
+        """For a rule `a & b`, the rows that fail a, and then those of the others that fail b."""
+        if not (self.work.sources or self.work.id_columns) or len(parts := conjuncts(rule)) < 2:
+            return []
+        held = [evaluate(f"TRUE & ({part})", self.data).fillna(False).to_numpy(dtype=bool) for part in parts]
+        return list(-np.diff([len(self.data), *np.logical_and.accumulate(held).sum(axis=1)]))
 
     def derive(self, column: str, expression: str) -> None:
         if self._awaits_fit(expression):

@@ -20,6 +20,7 @@ from rlmem.report.figures.building import labelled_figure, usual_figure, usual_f
 from rlmem.report.privacy import Mask
 from rlmem.report.pseudonyms import evident_id_columns, pseudonyms_of, require_known
 from rlmem.report.report import Report
+from rlmem.report.text.glossary import marking_own
 
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "statsmodels", "matplotlib")
 
@@ -47,7 +48,7 @@ def make_report(
         or not all(isinstance(item, Result) for item in results.values())
     ):
         raise RlmemError('results must be a dict of results by heading, such as {"Memory": fit}.')
-    results = {heading: tidied(result) for heading, result in _with_corrections(results).items()}
+    results = {heading: marking_own(tidied(result)) for heading, result in _with_corrections(results).items()}
     require_known(as_list(participant), results.values())
     entries = {
         f"result{number}": Entry(str(heading), result) for number, (heading, result) in enumerate(results.items(), 1)
@@ -61,7 +62,8 @@ def make_report(
     for name, entry in entries.items():
         if spec := usual_figure(name, facts_of(entry.result.kind), entry.title, entry.result.details):
             arguments = [{"fit": entry.result}]
-            figures[usual_figure_name(name)] = labelled_figure(spec, arguments, labels, mask.about([entry.result]))
+            with suppress(RlmemError):  # nobody asked for it, so it must not cost the report
+                figures[usual_figure_name(name)] = labelled_figure(spec, arguments, labels, mask.about([entry.result]))
     shown = [item for name in entries for item in (name, usual_figure_name(name)) if item in entries or item in figures]
     return Report(
         title=title,

@@ -103,6 +103,7 @@ class Mask:
             details={self.text(name): self.table(table) for name, table in result.details.items()},
             method=self.text(result.method),
             notes=tuple(map(self.text, result.notes)),
+            caveats=tuple(map(self.text, result.caveats)),
             mentions=(),
         )
 

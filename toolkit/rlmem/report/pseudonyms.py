@@ -37,10 +37,18 @@ def require_known(columns: Collection[str], results: Collection[Result]) -> None
             raise RlmemError(f'participant: no result has a column "{column}". Did you mean "{meant}"?')
 
 
-def pseudonyms_of(tables: Sequence[pd.DataFrame], results: Collection[Result], columns: set[str]) -> dict[str, str]:
+def pseudonyms_of(
+    tables: Sequence[pd.DataFrame],
+    results: Collection[Result],
+    columns: set[str],
+    people: Collection[str] = (),
+    raw: Sequence[pd.DataFrame] = (),
+) -> dict[str, str]:
     """A pseudonym for each spelling of each ID, in the data `tables` or anywhere in the `results`.
 
     Their order is keyed by the data, so it is the same in every run, yet cannot be worked out from the page.
+    The IDs in the columns `people` of the `raw` tables, which no analysis has had a hand in, are numbered first and
+    keyed by those tables alone. So a change to an analysis leaves their pseudonyms as they were.
     """
     holders = [table for table in tables if columns.intersection(table)]
     in_data: dict[str, set[str]] = {}
@@ -59,13 +67,18 @@ def pseudonyms_of(tables: Sequence[pd.DataFrame], results: Collection[Result], c
     for word, named in _named(results):
         if any(word == column or names_column(word, column) for column in columns):
             spellings.update(set(named) - TRUTH_VALUES)
+    steady = [table for table in raw if set(people).intersection(table)]
+    first = {
+        canonical(text) for table in steady for name in people if name in table for text in _spellings(table[name])
+    }
     secret = hashlib.sha256()
-    for table in holders or _tables_of(results):
+    for table in steady or holders or _tables_of(results):
         secret.update(pd.util.hash_pandas_object(table, index=False).to_numpy().sum().tobytes())
-    people = sorted(
-        {canonical(text) for text in spellings}, key=lambda key: hmac.digest(secret.digest(), key.encode(), "sha256")
-    )
-    names = {key: f"anon{number:0{len(str(len(people)))}}" for number, key in enumerate(people, 1)}
+    names: dict[object, str] = {}
+    for keys in (first, {canonical(text) for text in spellings} - first):
+        order = sorted(keys, key=lambda key: hmac.digest(secret.digest(), key.encode(), "sha256"))
+        width = len(str(len(names) + len(order)))
+        names |= {key: f"anon{number:0{width}}" for number, key in enumerate(order, len(names) + 1)}
     return dict(sorted(((text, names[canonical(text)]) for text in spellings), key=lambda pair: pair[::-1]))
 
 

@@ -4,18 +4,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rlmem.core.errors import RlmemError
-from rlmem.pipeline.corrected_model import CORRECTED
-from rlmem.pipeline.steps import Graph
+from rlmem.core.result import ANOVA
+from rlmem.pipeline.steps import Graph, Step
 from rlmem.report.analyses import facts_of
 from rlmem.report.document import Entry, Finding
 from rlmem.report.figures.building import usual_figure_name
 from rlmem.report.report import Report
+from rlmem.report.text.own_notes import PLUGGED_IN
 from rlmem.report.text.sentences import with_second_verdict
 from rlmem.study.call_step import CallStep
 from rlmem.study.loading import LoadedStudy
+from rlmem.study.outline import corrected_title
 from rlmem.study.pipeline_step import PipelineStep
 
 KIND = "corrected_model"
+TAKEN_AS_KNOWN = "That takes the learning parameters as known."
 
 
 def stated_corrections(graph: Graph) -> dict[str, str]:
@@ -24,28 +27,27 @@ def stated_corrections(graph: Graph) -> dict[str, str]:
 
 
 def with_corrections(report: Report, study: LoadedStudy) -> Report:
-    """A model that cannot be corrected stays alone. Stating its `corrected_model` in the study tells why."""
-    entries, added = dict(report.entries), {}
+    """A model that is not corrected, or cannot be, says that it takes the learning parameters as known.
+
+    Stating its `corrected_model` in the study tells why it cannot be.
+    """
+    entries, added, alone = dict(report.entries), {}, set()
+    stated = {model: name for model, name in stated_corrections(study.graph).items() if name in study.work.made}
     for step in study.graph:
         is_model = isinstance(step, CallStep) and step.kind == "mixed_model" and step.name in study.work.made
-        if is_model and step.name not in stated_corrections(study.graph):
+        if not is_model or step.name in stated or (correcting := _correcting(step, study)) is None:
+            continue
+        if study.spec.corrected and step.name not in stated_corrections(study.graph):
             with suppress(RlmemError):
-                name = f"{step.name}.corrected"  # no step's name has a dot
-                behind = study.graph.upstream([step.name])
-                correcting = PipelineStep(
-                    name=name,
-                    place=step.place,
-                    reads=(step.name,),
-                    kind=KIND,
-                    analysis=facts_of(KIND),
-                    arguments={"fit": step.name},
-                    behind=behind,
-                )
-                result = study.earlier.make(correcting, Graph([*behind, correcting]), study.work).result
+                result = study.earlier.make(correcting, Graph([*correcting.behind, correcting]), study.work).result
                 assert result is not None
-                title = f"{entries[step.name].title}, {CORRECTED}"
-                entries[name] = Entry(title, result.inheriting(study.results_behind([step.name])))
-                added[step.name] = name
+                result = result.inheriting(study.results_behind([step.name]))
+                entries[correcting.name] = Entry(corrected_title(step.name, study), result)
+                added[step.name] = correcting.name
+        if step.name not in added and correcting.has_learnt_columns(study.work):
+            own = entries[step.name]
+            entries[step.name] = replace(own, result=replace(own.result, notes=(PLUGGED_IN, *own.result.notes)))
+            alone.add(step.name)
 
     def followed(names: list[str]) -> list[str]:
         """A correction comes after the plugged-in model's own figure, which would otherwise seem to be its figure."""
@@ -55,11 +57,31 @@ def with_corrections(report: Report, study: LoadedStudy) -> Report:
         return [each for name in names for each in (name, *after.get(name, ()))]
 
     def with_verdict(finding: Finding) -> Finding:
-        name = (stated_corrections(study.graph) | added).get(finding.analysis)
-        if name is None or name not in entries or finding.term not in set(entries[name].result.table.get("term", ())):
+        if finding.analysis in alone:
+            return replace(finding, under_default=f"{finding.under_default} {TAKEN_AS_KNOWN}".strip())
+        name = (stated | added).get(finding.analysis)
+        if name is None:
             return finding
-        opening = "That takes the learning parameters as known. Corrected for their error,"
-        return with_second_verdict(finding, report[finding.analysis], entries[name].result, opening)
+        result = entries[name].result
+        if finding.term not in {*result.table.term, *result.details.get(ANOVA, result.table).term}:
+            return finding
+        opening = f"{TAKEN_AS_KNOWN} Corrected for their error,"
+        return with_second_verdict(finding, report[finding.analysis], result, opening)
 
     sections = [replace(each, show=followed(each.show), folded=followed(each.folded)) for each in report.sections]
     return replace(report, entries=entries, sections=sections, findings=list(map(with_verdict, report.findings)))
+
+
+def _correcting(model: Step, study: LoadedStudy) -> PipelineStep | None:
+    """The step that would correct the model, if a learning fit lies behind its table."""
+    with suppress(RlmemError):
+        return PipelineStep(
+            name=f"{model.name}.corrected",  # no step's name has a dot
+            place=model.place,
+            reads=(model.name,),
+            kind=KIND,
+            analysis=facts_of(KIND),
+            arguments={"fit": model.name},
+            behind=study.graph.upstream([model.name]),
+        )
+    return None

@@ -21,17 +21,28 @@ def participant_columns(study: Study) -> tuple[str, ...]:
 
 
 def declared_id_columns(study: Study, graph: Graph) -> frozenset[str]:
-    """Those that the study file calls participants."""
+    """Those that the study file calls participants, and any that could be."""
+    # Without `participant`, nothing says which grouping factors are not people, even if a task names some people.
+    return _stated(study, graph) | (frozenset() if study.participant else _groupings(study, graph))
+
+
+def read_as_ids(study: Study, graph: Graph) -> frozenset[str]:
+    """Once people are named, a further grouping factor leaves the files as they were read, and refits nothing."""
+    return _stated(study, graph) if participant_columns(study) else declared_id_columns(study, graph)
+
+
+def _stated(study: Study, graph: Graph) -> frozenset[str]:
     named = [call.arguments.get("participant") for call in [*study.all_tasks.values(), *study.analyses.values()]]
     named += [*study.participant, *study.replace_ids, *(spec.file_column for spec in study.all_tables.values())]
     for step in graph:
-        if not isinstance(step, CallStep):
-            continue
-        named += step.analysis.participant_columns(step.arguments)
-        # Without `participant`, nothing says which grouping factors are not people.
-        if not study.participant and isinstance(formula := step.arguments.get("formula"), str):
-            named += [name for term in parse_formula(formula).random for part in term.factors for name in part.columns]
+        named += step.analysis.participant_columns(step.arguments) if isinstance(step, CallStep) else []
     return with_other_names(study, {name for name in named if isinstance(name, str)})
+
+
+def _groupings(study: Study, graph: Graph) -> frozenset[str]:
+    formulas = [step.arguments.get("formula") for step in graph if isinstance(step, CallStep)]
+    terms = [term for formula in formulas if isinstance(formula, str) for term in parse_formula(formula).random]
+    return with_other_names(study, {name for term in terms for part in term.factors for name in part.columns})
 
 
 def all_id_columns(study: Study, work: Work) -> frozenset[str]:

@@ -12,7 +12,7 @@ from rlmem.data.read import PathLike
 from rlmem.pipeline.steps import Graph, Work
 from rlmem.study.file.schema import Study
 from rlmem.study.graph import study_graph
-from rlmem.study.id_columns import declared_id_columns, participant_columns
+from rlmem.study.id_columns import declared_id_columns, participant_columns, read_as_ids
 from rlmem.study.own_code import OwnCode
 from rlmem.study.reuse.earlier_work import EarlierWork
 from rlmem.study.sources import read_sources
@@ -49,7 +49,7 @@ def load_study(
     graph = study_graph(spec, own_code, full, problems)
     ids = declared_id_columns(spec, graph)
     seed = spec.seed if settings.get("seed") is None else settings["seed"]
-    sources = read_sources(spec, folder, ids, problems)
+    sources = read_sources(spec, folder, read_as_ids(spec, graph), problems)
     work = Work(
         sources=sources,
         id_columns=ids,

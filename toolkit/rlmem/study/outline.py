@@ -6,9 +6,11 @@ from dataclasses import replace
 from rlmem.core.errors import RlmemError, require_choice, suggest
 from rlmem.core.problems import Problems
 from rlmem.core.result import Result, same_term
+from rlmem.pipeline.corrected_model import CORRECTED
 from rlmem.report.document import Entry, Finding, Section
 from rlmem.report.figures.building import usual_figure_name
 from rlmem.report.text.sentences import judge
+from rlmem.study.call_step import CallStep
 from rlmem.study.file.schema import FindingSpec, Study
 from rlmem.study.graph import require_term
 from rlmem.study.loading import LoadedStudy
@@ -46,6 +48,19 @@ def sections(loaded: LoadedStudy, figures: Collection[str]) -> list[Section]:
         for title, names in rest.items()
         if (left := [name for name in names if name not in placed])
     ]
+
+
+def title_of(name: str, study: LoadedStudy) -> str:
+    """A corrected model that has neither title nor label is called after the model that it corrects."""
+    spec, step = (study.spec.all_calls | study.spec.all_tables)[name], study.graph.steps.get(name)
+    if spec.title or name in study.spec.labels or not (isinstance(step, CallStep) and step.kind == "corrected_model"):
+        return spec.title or name
+    return corrected_title(step.arguments["fit"], study)
+
+
+def corrected_title(model: str, study: LoadedStudy) -> str:
+    title = title_of(model, study)
+    return f"{study.spec.labels.get(title, title)}, {CORRECTED}"
 
 
 def findings(study: Study, entries: Mapping[str, Entry], problems: Problems) -> list[Finding]:

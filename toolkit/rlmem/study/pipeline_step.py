@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlmem.core.errors import RlmemError
+from rlmem.mixed.fit.mixed_fit import MixedFit
+from rlmem.pipeline.dependence import learnt_columns
+from rlmem.pipeline.recipe import Recipe
 from rlmem.pipeline.steps import Graph, Made, Route, Work
 from rlmem.pipeline.table_spec import TableSpec
 from rlmem.pipeline.table_step import Draft, TableStep
@@ -36,6 +39,15 @@ class PipelineStep(CallStep):
         assert self.analysis.trace is not None
         routes = [self._route(step, work) for step in self._learning_steps()]
         return arguments | {"fit": self.analysis.trace(arguments["fit"], routes)}, draft
+
+    def has_learnt_columns(self, work: Work) -> bool:
+        """Whether the model depends on the learning parameters, and not only on a table that holds them."""
+        fit = work.of(self._model.name).result
+        assert isinstance(fit, MixedFit)
+        try:
+            return any(learnt_columns(fit, Recipe(**vars(self._route(step, work)))) for step in self._learning_steps())
+        except RlmemError:  # its steps cannot be repeated, so it may
+            return True
 
     @property
     def _model(self) -> CallStep:

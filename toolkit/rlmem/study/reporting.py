@@ -6,17 +6,21 @@ from dataclasses import replace
 import pandas as pd
 
 from rlmem.core.problems import Problems
-from rlmem.core.result import Result, Scale
+from rlmem.core.result import SIMPLE_EFFECTS, Result, Scale
 from rlmem.report.document import TABLE, Entry, Section
 from rlmem.report.figures.specs import FigureSpec
 from rlmem.report.privacy import Mask
 from rlmem.report.pseudonyms import pseudonyms_of
 from rlmem.report.report import Report
+from rlmem.report.text.glossary import marking_own
 from rlmem.study import outline
 from rlmem.study.id_columns import all_id_columns
 from rlmem.study.loading import LoadedStudy
 from rlmem.study.provenance import provenance_of
 from rlmem.study.study_figures import build_figure
+
+# These test a model's coefficients again, and their tests hold where the coefficients do.
+RETESTS = ("parametric_bootstrap", "permutation_test", "equivalence_test")
 
 
 def report_of(
@@ -31,7 +35,8 @@ def report_of(
     columns = set(all_id_columns(spec, study.work))
     tables = [each.table for each in made.values() if each.result is None]
     results = [each.result for each in made.values() if each.result is not None]
-    pseudonyms = pseudonyms_of(tables, results, columns) if spec.pseudonyms else {}
+    raw = [made[name].table for name in spec.all_tables if name in made and not study.results_behind([name])]
+    pseudonyms = pseudonyms_of(tables, results, columns, study.work.participants, raw) if spec.pseudonyms else {}
     mask = Mask(columns, pseudonyms)
     shown = {name for section in sections for name in [*section.show, *section.folded]}
     entries = _entries(study, shown, failed)
@@ -65,8 +70,12 @@ def _entries(study: LoadedStudy, shown: set[str], failed: Mapping[str, Result]) 
             result = Result(table=made.table, kind=TABLE, scale=_common_scale(sources))
         else:
             result = replace(made.result, notes=(*made.notes, *made.result.notes)) if made.notes else made.result
-        results[name] = result.inheriting(sources)
-    return {name: Entry(specs[name].title or name, result) for name, result in (results | dict(failed)).items()}
+        if result.kind in RETESTS:
+            for fit in filter(None, (study.work.of(need).result for need in study.graph.steps[name].needs)):
+                held = {part: table for part, table in fit.details.items() if part == SIMPLE_EFFECTS}
+                result = replace(result, details=result.details | held)
+        results[name] = marking_own(result).inheriting(sources)
+    return {name: Entry(outline.title_of(name, study), result) for name, result in (results | dict(failed)).items()}
 
 
 def _common_scale(sources: list[Result]) -> Scale:

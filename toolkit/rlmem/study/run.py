@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from rlmem.core.console import progress_bar
+from rlmem.core.console import LOG, progress_bar, sign_of_life
 from rlmem.core.problems import Problems
 from rlmem.data.read import PathLike
 from rlmem.report.document import Entry
@@ -74,17 +74,20 @@ def run_study(
         results = {name: entry.result for name, entry in report.entries.items()}
         report = replace(report, comparison=grading.compare(Path(published), results, spec.simulated))
         report = with_default_verdicts(report, loaded)
-    if spec.corrected:
-        report = with_corrections(report, loaded)
+    report = with_corrections(report, loaded)
+    if loaded.earlier.reused:
+        LOG.info(f"Reused {loaded.earlier.reused:,} of {loaded.earlier.calls:,} fits and analyses from the last run.")
     if curves is not None:
-        report = _with_curves(report, curves, failures)
+        with sign_of_life("the specification curves"):
+            report = _with_curves(report, curves, failures)
     faults = [str(entry.result.summary["failure"]) for entry in report.failed.values()]
     faults += [f"{place}: {message}" for place, message in late.found]
     read = [*loaded.study_files, *(file for source in loaded.work.sources.values() for file in source.checksums)]
     origin = Origin(study=path, data=loaded.data_folder, robustness=robustness, inputs=read)
     try:
         if out is not None:
-            write_outputs(report, Path(out), faults, origin, jobs=jobs, manuscript=spec.manuscript)
+            with sign_of_life("the figures and files"):
+                write_outputs(report, Path(out), faults, origin, jobs=jobs, manuscript=spec.manuscript)
         elif faults:
             raise UnfinishedError(faults, report, None)
     except UnfinishedError as unfinished:

@@ -32,6 +32,7 @@ from rlmem.study.file.keys import checked_arguments
 from rlmem.study.foresight import foresee
 from rlmem.study.graph import require_expression
 from rlmem.study.loading import LoadedStudy
+from rlmem.study.outline import title_of
 
 # The arguments that name columns, in any plot of a table.
 COLUMN_KEYS = ("x", "y", "color", "group", "block", "columns", "points", "lines", "reference")
@@ -51,11 +52,12 @@ def figure_specs(study: LoadedStudy) -> dict[str, FigureSpec]:
     drawn = [plot.arguments.get("fit") for figure in spec.figures.values() for plot in figure.panels]
     placed = [name for section in spec.sections for name in [*section.show, *section.folded]]
     figures = dict(spec.figures)
-    for name, analysis in spec.all_calls.items():
+    for name in spec.all_calls:
         step = study.graph.steps.get(name)
         if not isinstance(step, CallStep) or name in drawn or name in placed:
             continue
-        if usual := usual_figure(name, step.analysis, analysis.title or name, _given(step)):
+        title = title_of(name, study)
+        if usual := usual_figure(name, step.analysis, spec.labels.get(title, title), _given(step)):
             figures[usual_figure_name(name)] = usual
     return figures
 

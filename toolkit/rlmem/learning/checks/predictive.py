@@ -10,7 +10,7 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Flags, Floats, Integers, Records
 from rlmem.core.errors import RlmemError, require_choice, require_columns, require_count
-from rlmem.core.registry import Rehearsal, analysis
+from rlmem.core.registry import Rehearsal, UsualFigure, analysis
 from rlmem.core.result import Mention, Result, Scalar
 from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count, label, name_values, quoted
@@ -57,7 +57,13 @@ def _rehearse(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
     return Rehearsal()
 
 
-@analysis(fit_kinds=("fit_learning",), simulates=True, check=_check, rehearse=_rehearse, plots=("learning_curves",))
+@analysis(
+    fit_kinds=("fit_learning",),
+    simulates=True,
+    check=_check,
+    rehearse=_rehearse,
+    figure=UsualFigure("learning_curves", "The data beside the model’s simulations."),
+)
 def predictive_check(
     fit: LearningFit,
     *,

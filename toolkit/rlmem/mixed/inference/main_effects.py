@@ -21,7 +21,7 @@ def main_effect_table(model: Model, estimates: Estimates) -> pd.DataFrame | None
     held = {each.term: each.where for each in simple_effects(design) if each.test == "anova"}
     for label, over in factors.items():
         own = design.terms[label]
-        weights = np.linalg.solve(hypotheses[label][:, own], hypotheses[label])
+        weights = np.linalg.solve(hypotheses[label][:, own], hypotheses[label]).astype(np.float64)
         weights[np.abs(weights) < 1e-12] = 0
         weights = np.hstack([np.zeros((len(weights), len(model.family.own_coefficients))), weights])
         tests = estimates.tests(list(design.names[own]), weights, model.is_lost(weights))

@@ -11,7 +11,7 @@ import pandas as pd
 from rlmem.core.arguments import Names
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.registry import Function, analysis
-from rlmem.core.result import EVENT_NOTE, Result, Scale
+from rlmem.core.result import EVENT_NOTE, Result, Scalar, Scale
 from rlmem.core.wording import count
 from rlmem.formula.values import as_numbers, read_column
 from rlmem.mixed.families.base.links import LOG, Link
@@ -30,7 +30,7 @@ from rlmem.mixed.post.delta_method import (
     slopes_in_cells,
     tested,
 )
-from rlmem.mixed.post.reference_grid import Grid, Weights, build_grid, interaction_notes, named_columns
+from rlmem.mixed.post.reference_grid import Grid, Weights, build_grid, interaction_notes, is_straight, named_columns
 
 MOST_SLOPES_COMPARED = 30
 _CONVERTED = ["estimate", "ci_low", "ci_high"]
@@ -204,8 +204,10 @@ def simple_slopes(
         `marginal_contrasts`. `details["contrasts"]` has the pairwise differences of up to 30 slopes, with Tukey's
         adjustment.
     """
-    grid = _grid(fit, None, by, at, weights)
     asked, named = _asked(fit, scale), named_columns(fit.design, "predictor", [predictor])[0]
+    # Where a straight line is held makes no difference to its slope.
+    unnoted = [named] if not asked and is_straight(fit.design, named) else []
+    grid = build_grid(fit.design, fit.model.family.sizes, None, by, at, weights, unnoted)
     if isinstance(grid.axes[named].shown[0], str):
         raise RlmemError(f'predictor: "{named}" is categorical, so it has no slope. Use marginal_contrasts.')
     sd = float(np.nanstd(as_numbers(read_column(fit.design.data[named], named))))
@@ -222,7 +224,9 @@ def simple_slopes(
         if len(cells) > 2:
             notes.append("The differences between slopes have Tukey's adjustment.")
     table = table if asked else _with_ratio(fit, table)
-    title = f"Simple slopes per unit of {named}"
+    title = f'Simple slopes per unit of "{named}"'
+    if any(each.is_call("scale") and named in each.columns for each in fit.design.formula.fixed.variables):
+        notes.append(f'Slopes are per unit of "{named}" as it is in the data, and not per SD as in the model.')
     return _completed(Result(table=table, details=details, method=title, notes=tuple(notes)), fit, grid, scale, adjust)
 
 
@@ -321,9 +325,17 @@ def _completed(draft: Result, fit: MixedFit, grid: Grid, scale: ScaleName, adjus
             f"{count(lost, 'row')} of the table could not be estimated, because of an empty cell, an aliased term or "
             'separation. With weights="cells", empty cells are left out of an average.'
         )
+    summary: dict[str, Scalar] = {
+        "n": fit.design.n,
+        "response": fit.model.outcome.name,
+        "scale": scale,
+        "adjust": adjust,
+    }
+    if fit.model.is_calibrated:
+        summary["corrected"], unit = True, f"{unit}, from the model corrected for the error in the learning parameters"
     return replace(
         draft,
-        summary={"n": fit.design.n, "response": fit.model.outcome.name, "scale": scale, "adjust": adjust},
+        summary=summary,
         method=f"{draft.method} for {fit.model.outcome.name}{unit}; {fit.model.tests} and 95% intervals, with "
         f"{ADJUSTMENTS[adjust]}{within}.",
         notes=tuple(notes),

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -115,6 +115,7 @@ def build_grid(
     by: Names | None,
     at: Mapping[str, object] | None,
     weights: Weights,
+    unnoted: Collection[str] = (),
 ) -> Grid:
     """The grid for means by `factors` within `by`. `counts` is the number of observations in each fitted row."""
     compared, within = named_columns(design, "factors", factors), named_columns(design, "by", by)
@@ -143,7 +144,7 @@ def build_grid(
     frequencies = frequencies * possible.reshape(frequencies.shape)
     with np.errstate(invalid="ignore"):
         shares = frequencies / frequencies.sum(axis=1, keepdims=True)
-    notes = _notes(design, axes, others, chosen, weights) + nestings
+    notes = _notes(design, axes, others, chosen, weights, unnoted) + nestings
     return Grid(cells, shares[:, None], axes, compared, within, notes)
 
 
@@ -176,6 +177,13 @@ def interaction_notes(design: Design, grid: Grid, focus: list[str]) -> list[str]
         f"In the model, the effect of {' and '.join(focus)} varies with {', '.join(moderators)}. These results hold "
         "only for the averages or values stated; the argument by gives them level by level."
     ]
+
+
+def is_straight(design: Design, name: str) -> bool:
+    """Whether the model is plainly linear in this column."""
+    fixed = design.formula.fixed
+    users = {variable.text for variable in (*fixed.variables, *fixed.offsets) if name in variable.columns}
+    return users in ({name}, {f"scale({name})"})
 
 
 def _axis(design: Design, name: str, chosen: object, is_shown: bool) -> Axis:
@@ -238,9 +246,11 @@ def _frequencies(axes: list[Axis], counts: Floats) -> Floats:
     return np.broadcast_to(table[..., 0], [len(axis.values) for axis in axes])
 
 
-def _notes(design: Design, axes: dict[str, Axis], others: list[str], chosen: Mapping, weights: str) -> list[str]:
+def _notes(
+    design: Design, axes: dict[str, Axis], others: list[str], chosen: Mapping, weights: str, unnoted: Collection[str]
+) -> list[str]:
     notes = []
-    averaged = [name for name in others if len(axes[name].values) > 1]
+    averaged = [name for name in others if len(axes[name].values) > 1 and name not in unnoted]
     if averaged:
         notes.append(f"Averaged over the values of {', '.join(averaged)}, with {WEIGHTS[weights]}.")
     held = [
@@ -248,7 +258,7 @@ def _notes(design: Design, axes: dict[str, Axis], others: list[str], chosen: Map
         if name not in chosen and axes[name].codes is None
         else name_values(name, axes[name].labels)
         for name in others
-        if name not in averaged
+        if name not in (*averaged, *unnoted)
     ]
     if held:
         notes.append(f"Held at {', '.join(held)}.")

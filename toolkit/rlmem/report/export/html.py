@@ -10,7 +10,6 @@ from typing import Any
 
 import jinja2
 
-from rlmem.core.result import ANOVA
 from rlmem.report.analyses import facts_of
 from rlmem.report.document import Document
 from rlmem.report.export.printed_values import VERDICTS, printed_values
@@ -19,8 +18,8 @@ from rlmem.report.panel import Panel
 from rlmem.report.privacy import shareable
 from rlmem.report.text import dropped, overview, tables
 from rlmem.report.text.emphasis import runs
-from rlmem.report.text.exhibits import Exhibit, exhibits_of
-from rlmem.report.text.sentences import is_posterior_difference, judge
+from rlmem.report.text.exhibits import Exhibit, exhibits_of, verdict_of
+from rlmem.report.text.sentences import is_posterior_difference
 from rlmem.report.text.tables import Printed
 
 MOST_COLUMNS_ON_A_PHONE = 3
@@ -54,6 +53,8 @@ class _View:
         self.exhibits = exhibits_of(report)
         self.outcome = overview.outcome(report, self.exhibits)
         self.summary = overview.summary(report, self.exhibits)
+        self.cautions = overview.further_cautions(report, self.exhibits)
+        self.corrections = {each.corrects: each for each in self.exhibits.values() if each.corrects}
         self.dropped_title = dropped.TITLE
         self.dropped = dropped.dropped_table(report)
         self.remarks = dropped.other_remarks(report)
@@ -64,11 +65,8 @@ class _View:
     def findings(self) -> list[dict[str, Any]]:
         shown = []
         for finding in self.report.findings:
-            exhibit = self.exhibits[finding.analysis]
-            judgement = judge(finding, exhibit.result)
-            shown.append(
-                {"finding": finding, "status": judgement.status, "evidence": exhibit.names.prose(judgement.evidence)}
-            )
+            cautions = self.exhibits[finding.analysis].cautions
+            shown.append({"finding": finding, "cautions": cautions, **vars(verdict_of(finding, self.exhibits))})
         return shown
 
     def has_posterior_finding(self) -> bool:
@@ -86,11 +84,11 @@ class _View:
 
     def details(self, exhibit: Exhibit) -> dict[str, Any]:
         """What stands under a result's own tables, in view or folded."""
-        result = exhibit.result
+        result, shown = exhibit.result, [table.name for table in exhibit.tables]
         details = {
             name: tables.printed(table, exhibit.names, result.scale)
             for name, table in result.details.items()
-            if 0 < len(table) <= tables.MOST_ROWS and name != ANOVA
+            if 0 < len(table) <= tables.MOST_ROWS and f"{exhibit.name}.{name}" not in shown
         }
         unfolded = facts_of(result.kind).open_details if details else ()
         summary = [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from rlmem.report.document import Document
 from rlmem.report.export.blocks import CONTROL, TableBlock
 from rlmem.report.export.latex import latex_document, latex_table
-from rlmem.report.export.paper import Paper
+from rlmem.report.export.paper import RAW_KINDS, Paper
 from rlmem.report.export.word import word_file
 from rlmem.report.figures.pictures import Pictures
 from rlmem.report.privacy import shareable
@@ -26,8 +26,10 @@ def manuscript_files(
     tables: list[TableBlock] = []
     files, sentences = {}, []
     for exhibit in exhibits.values():
-        for table in (table for table in exhibit.tables if not table.printed.omitted):
-            note = " ".join(filter(None, [exhibit.method, table.note, *exhibit.notes]))
+        for table in (
+            table for table in exhibit.tables if not (table.printed.omitted or exhibit.result.kind in RAW_KINDS)
+        ):
+            note = " ".join(filter(None, [exhibit.method, table.note, table.spreads, *exhibit.notes]))
             tables.append(TableBlock(str(len(tables) + 1), table.title + mark, table.printed, note))
             stem = f"{table.name}.table" if table.name.casefold() == WHOLE else table.name
             files[f"{stem}.tex"] = latex_table(table.title + mark, table.printed, note).encode()

@@ -14,12 +14,14 @@ from rlmem.report.figures.building import usual_figure_name
 from rlmem.report.figures.pictures import Pictures
 from rlmem.report.text import dropped, own_notes
 from rlmem.report.text.emphasis import Run, runs
-from rlmem.report.text.exhibits import Exhibit, Table
+from rlmem.report.text.exhibits import Exhibit, Table, verdict_of
 from rlmem.report.text.prose.sentence import listed
 from rlmem.report.text.references import Bibliography
-from rlmem.report.text.sentences import judge
 
 SIMULATED = "These data are simulated. No number or figure here describes real people."
+RAW_KINDS = ("simulate_recovery",)  # their rows are the data of other analyses, and no result
+_WORDS = "no one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_OPENING_NUMBER = re.compile(r"(?:^|(?<=[^A-Z]\. )(?<!vs\. ))(\d[\d,]*)(?= [a-z])")
 _OWN_NUMBER = re.compile(r"((?:Appendix )?(?:Table|[Ff]igure) \w+)\. (.+)", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[^A-Z]\.)(?<!et al\.)(?<!vs\.) (?=\S)")
 
@@ -41,6 +43,7 @@ class Paper:
         self.bibliography = Bibliography()
         self.tables: list[TableBlock] = []
         self.figures: list[FigureBlock] = []
+        self._cautioned: set[str] = set()
         self._numbers: Counter[tuple[str, str]] = Counter()
 
     def blocks(self) -> list[Block]:
@@ -74,7 +77,7 @@ class Paper:
                 kinds.setdefault(exhibit.result.kind or exhibit.name, []).append(exhibit)
         blocks += [Heading(2, "Analyses")] if kinds else []
         for alike in kinds.values():
-            methods = [_SENTENCE_END.split(exhibit.method) for exhibit in alike]
+            methods = [_SENTENCE_END.split(self._method(exhibit)) for exhibit in alike]
             shared = [each for each in methods[0][1:] if len(alike) > 1 and all(each in other for other in methods)]
             titles: dict[tuple[str, ...], list[str]] = {}
             for exhibit, method in zip(alike, methods, strict=True):
@@ -82,15 +85,21 @@ class Paper:
                     _title(exhibit.title)
                 )
             blocks += [self._cited(list(own), "; ".join(names)) for own, names in titles.items()]
-            blocks += (
-                [self._cited(shared, "Both of these" if len(alike) == 2 else f"All {len(alike)} of these")]
-                if shared
-                else []
-            )
+            if shared:
+                noun = "fits" if alike[0].result.kind == "fit_learning" else "analyses"
+                which = "both" if len(alike) == 2 else f"all {_in_words(len(alike))}"
+                blocks.append(self._cited([f"The following applies to {which} of these {noun}.", *shared], ""))
         return [*blocks, Heading(2, "Software"), Paragraph(runs(self._software()))]
 
+    def _method(self, exhibit: Exhibit) -> str:
+        """A corrected model's method does not repeat that of the model that it corrects."""
+        plain = self.exhibits[exhibit.corrects] if exhibit.corrects else None
+        if plain is not None and exhibit.method.startswith(plain.method):
+            return f"The model “{_title(plain.title)}” was fitted again.{exhibit.method.removeprefix(plain.method)}"
+        return _for_print(exhibit.method)
+
     def _cited(self, sentences: list[str], lead: str) -> Paragraph:
-        return Paragraph(runs(" ".join(map(self.bibliography.citing, sentences))), _closed(lead))
+        return Paragraph(runs(" ".join(map(self.bibliography.citing, sentences))), lead and _closed(lead))
 
     def _software(self) -> str:
         origin = self.report.provenance
@@ -105,9 +114,8 @@ class Paper:
     def _results(self) -> list[Block]:
         blocks: list[Block] = [Heading(1, "Results")]
         for finding in self.report.findings:
-            exhibit = self.exhibits[finding.analysis]
-            judgement = judge(finding, exhibit.result)
-            text = f"{finding.claim} {exhibit.names.prose(judgement.evidence)}"
+            judgement, cautions = verdict_of(finding, self.exhibits), self.exhibits[finding.analysis].cautions
+            text = " ".join([finding.claim, judgement.evidence, *(f"Caution: {_for_print(each)}" for each in cautions)])
             blocks.append(Paragraph(runs(text), f"{judgement.status}:"))
         for section in self.report.sections:
             own = [*self._items(section.show, ""), *self._items(section.folded, "S")]
@@ -133,24 +141,43 @@ class Paper:
 
     def _result(self, name: str, figure: str | None, series: str) -> list[Block]:
         exhibit = self.exhibits[name]
-        if exhibit.is_blank:
+        if exhibit.is_blank or exhibit.result.kind in RAW_KINDS:
             return []
         lead = _closed(_title(exhibit.title))
         if name in self.report.failed:
             return [Paragraph(runs("This could not be computed."), lead)]
         text, cited = [sentence.text for sentence in exhibit.brief], []
+        if any(other.corrects == name for other in self.exhibits.values()):
+            if any(finding.analysis == name for finding in self.report.findings):
+                text.append("This model takes the learning parameters as known, and the corrected one does not.")
+            else:
+                text = [
+                    "This model takes the learning parameters as known, so we report the corrected one in its place."
+                ]
+                series = "S"
+        elif any(column in self.report.id_columns for column in exhibit.result.table) and text:
+            series = "S"  # a row for each person
         # One sentence says all that a table of one test would.
-        if text and len(exhibit.result.table) == 1 and exhibit.brief[0].p is not None:
+        if exhibit.brief and len(exhibit.result.table) == 1 and exhibit.brief[0].p is not None:
             text += [_sample_size(exhibit.result), *_notes(exhibit)]
         else:
+            text += [own_notes.PLUGGED_IN] if own_notes.PLUGGED_IN in exhibit.result.notes else []
+            text += self._new_cautions(exhibit)
             cited = [self._table(table, exhibit, series) for table in exhibit.tables if not table.printed.omitted]
         cited += [self._figure(figure, series)] if figure else []
         text += [f"See {listed(cited)}."] if cited else []
         return [Paragraph(runs(" ".join(filter(None, text))), lead)] if text else []
 
+    def _new_cautions(self, exhibit: Exhibit) -> list[str]:
+        """The text has each once, with the first result that it concerns. Tables have them in their notes."""
+        caveats = own_notes.cautions_of(exhibit.result)
+        new = [text for caveat, text in zip(caveats, exhibit.cautions, strict=True) if caveat not in self._cautioned]
+        self._cautioned.update(caveats)
+        return list(map(_for_print, new))
+
     def _table(self, table: Table, exhibit: Exhibit, series: str) -> str:
         number = self._number("Table", series)
-        note = " ".join(filter(None, [table.note, *_notes(exhibit)]))
+        note = " ".join(filter(None, [table.note, table.spreads, *_notes(exhibit)]))
         self.tables.append(TableBlock(number, self._marked(_title(table.title)), table.printed, note))
         return f"Table {number}"
 
@@ -174,7 +201,22 @@ def _notes(exhibit: Exhibit) -> list[str]:
     """Without the counts that the table of exclusions has, and the hints for the author of a rule."""
     result, logged = exhibit.result, (own_notes.KEPT, own_notes.INCOMPLETE, own_notes.NEVER_OCCURS)
     notes = zip(result.notes, exhibit.notes, strict=True)
-    return [told for note, told in notes if note in result.caveats or not any(each.fullmatch(note) for each in logged)]
+    kept = [told for note, told in notes if note in result.caveats or not any(each.fullmatch(note) for each in logged)]
+    return list(map(_for_print, kept))
+
+
+def _for_print(text: str) -> str:
+    """Without advice on how to use rlmem, and with no digit at the start of a sentence."""
+
+    def opened(found: re.Match[str]) -> str:
+        words = _in_words(int(found[0].replace(",", "")))
+        return words.capitalize() if words.isalpha() else f"In all, {words}"
+
+    return _OPENING_NUMBER.sub(opened, own_notes.ADVICE.sub("", text))
+
+
+def _in_words(number: int) -> str:
+    return _WORDS[number] if 0 < number < len(_WORDS) else f"{number:,}"
 
 
 def _sample_size(result: Result) -> str:

@@ -39,7 +39,7 @@ def overview(fit: Result) -> list[Panel]:
     if numbers.empty:
         raise RlmemError("fit: this result's table has no numbers to draw.")
     if fit.kind == "model_recovery":
-        return matrix(table)
+        return matrix(fit.details.get("confusion", table))
     measured = [name for name in numbers.select_dtypes(float) if not AUXILIARY.fullmatch(str(name))] or list(numbers)
     names = table.select_dtypes(exclude=["number", "bool"]).map(label)
     enough = [size for size in range(1, names.shape[1] + 1) if not names.iloc[:, :size].duplicated().any()]

@@ -1,9 +1,12 @@
 """What was dropped, and why: one short table for the whole study."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
+from rlmem.core.errors import RlmemError
 from rlmem.core.wording import named_values, names_column
+from rlmem.pipeline.table_spec import conjuncts
 from rlmem.report.document import TABLE, Document
 from rlmem.report.text import own_notes
 from rlmem.report.text.conditions import in_words
@@ -38,7 +41,11 @@ def dropped_table(report: Document) -> Printed:
     for loss in losses:
         alike.setdefault((loss.rows, loss.reason), []).append(loss)
     rows = [
-        [_some([loss.place for loss in same]), count, reason.replace("{}", _some([loss.partner for loss in same]))]
+        [
+            _some([loss.place for loss in same]),
+            count,
+            reason.replace("{}", _some([loss.partner for loss in same], ", nor in ")),
+        ]
         for (count, reason), same in alike.items()
     ]
     return Printed(["From", "Rows", "Why"], [False, True, False], rows, omitted=0)
@@ -65,9 +72,16 @@ def _losses(place: str, note: str, report: Document, names: Names) -> list[Loss]
         # Someone who is lost altogether must be named. Those who lack a few rows need not be.
         whole = [part for part in found["who"].removesuffix(".").split("; ") if _names_people(part, report)]
         who = f" (all rows of {names.prose(whole[0].removeprefix('all rows of '))})" if whole else ""
-        partner = _place(found["other"], report)
+        partner = _partner(found["other"], report)
         if found["fate"] == "got blanks":
-            losses.append(Loss(place, found["rows"], f"No match in {{}}{who}. Kept, with blanks.", partner))
+            losses.append(
+                Loss(
+                    place,
+                    found["rows"],
+                    f"No match in {{}}{who}. These rows stay, with the joined columns blank.",
+                    partner,
+                )
+            )
         else:
             losses.append(
                 Loss(_place(found["own"], report), found["rows"], f"No match in {{}}{who}, so not used.", partner)
@@ -75,10 +89,15 @@ def _losses(place: str, note: str, report: Document, names: Names) -> list[Loss]
     for found in own_notes.KEPT.finditer(note):
         blank = f" For {found['blank']} of them, a value that this needs is blank." if found["blank"] else ""
         reason = in_words(found["rule"], names, holds=False)
-        if found["blank"] == found["rows"]:
+        if found["in_turn"]:
+            with suppress(RlmemError):  # pseudonyms may have made the rule unreadable
+                parts = zip(conjuncts(found["rule"]), found["in_turn"].split(" + "), strict=False)
+                reason = "; or else ".join(f"{in_words(part, names, holds=False)} ({rows})" for part, rows in parts)
+        elif found["blank"] == found["rows"]:
             reason, blank = f"A blank hides whether {in_words(found['rule'], names)}", ""
         if found["rule"] == own_notes.WITHHELD_RULE:
             reason = "Left out by a rule that names participants"
+        blank += f" This removes {found['people']} altogether." if found["people"] else ""
         if found["rows"] != "0":
             losses.append(Loss(place, f"{found['rows']} of {found['of']}", f"{opening(reason)}.{blank}"))
     for found in own_notes.INCOMPLETE.finditer(note):
@@ -106,8 +125,14 @@ def _place(address: str, report: Document) -> str:
     return f"{name}’s {part}" if part else name
 
 
-def _some(names: list[str]) -> str:
+def _partner(address: str, report: Document) -> str:
+    """A table as a sentence names it."""
+    owner, _, part = address.partition(".")
+    return f"{f'the {part} of ' if part else ''}“{_place(owner, report)}”"
+
+
+def _some(names: list[str], joint: str = "; ") -> str:
     distinct = list(dict.fromkeys(names))
     if len(distinct) == 1 or len("; ".join(distinct)) <= LONGEST_LIST:
-        return "; ".join(distinct)
+        return joint.join(distinct)
     return f"{distinct[0]}, and {len(distinct) - 1} more"

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from rlmem.core.wording import true_minus
 
 _SYMBOLS = "Mdn|SD|SE|OR|ab|rs|df|c′|[abctzpFMrRdfVWHNn]"
-_IN_SENTENCE = re.compile(rf"(?<![\w.’'-])({_SYMBOLS})(?=²?(?:\([\d., ]+\))?(?: difference)? [=<>≥] | tests?\b)")
+_BEFORE_VALUE = r"²?(?:\([\d., ]+\))?(?: difference| in log odds| in probits| on the log scale)?(?: per unit)? [=<>≥] "
+_IN_SENTENCE = re.compile(rf"(?<![\w.’'-])({_SYMBOLS})(?={_BEFORE_VALUE}|(?<![abc]) tests?\b)")
 _AS_HEADING = re.compile(rf"(?<![\w.’'-])({_SYMBOLS})(?=²?$)")
 
 

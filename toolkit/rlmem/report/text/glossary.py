@@ -1,7 +1,8 @@
 """What the built-in learning models, their parameters and the usual abbreviations stand for."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from rlmem.core.result import Result
@@ -92,26 +93,83 @@ LEARNING_KINDS = (
 )
 
 
-def learning_labels() -> dict[str, str]:
-    return {name: meaning.short for name, meaning in (MODELS | PARAMETERS).items()}
+OWN_MODEL = "own_model"
+SPELT_AS_SYMBOLS = ("alpha", "beta", "rho", "kappa", "eta", "theta", "sigma", "alpha_pos", "alpha_neg")
 
 
-def definitions(result: Result, headings: Iterable[str], name_of: Callable[[object], str]) -> list[str]:
+def marking_own(result: Result) -> Result:
+    """A fit of the user's own model says so, if that has the name of a built-in one."""
+    model = getattr(getattr(result, "specification", None), "model", None)
+    if model is None or model.name not in MODELS or model.step.__module__.startswith("rlmem."):
+        return result
+    return replace(result, summary=result.summary | {OWN_MODEL: True})
+
+
+def model_of(fit: Result) -> list[str]:
+    """The name of a fit's model, which is blank unless it is built in, and then those of its extras."""
+    name, *extras = str(fit.summary.get("model", "")).split("+")
+    return [name if name in MODELS and not fit.summary.get(OWN_MODEL) else "", *extras]
+
+
+class Glossary:
+    """The built-in meanings that hold in one result. A model of the user's own may mean anything by the same names.
+
+    `fits` are the report's learning fits, by name. `others` are the parameters that an own model has too, each with
+    the built-in models in which the meaning holds.
+    """
+
+    def __init__(self, result: Result, fits: Mapping[str, Result]) -> None:
+        self.models: dict[str, str] = {}
+        self.parameters: set[str] = set()
+        self.others: dict[str, list[str]] = {}
+        self.labels: dict[str, str] = {}
+        if result.kind not in LEARNING_KINDS:
+            return
+        table, own = result.table, set[str]()
+        named = dict.fromkeys(map(str, [*table.get("model", ()), *table.get("generating", ())]))
+        made = {name: model_of(fits[name]) if name in fits else [name if name in MODELS else ""] for name in named}
+        self.models = {name: model for name, (model, *_) in made.items() if model}
+        if "model" in result.summary and not made:
+            made = {"": model_of(result)}
+        elif not made:  # it could be of any of the fits
+            made = {name: model_of(fit) for name, fit in fits.items()} or {"": ["td"]}
+        for name, (model, *extras) in made.items():
+            known = set(PARAMETERS if model else PARAMETERS.keys() & extras)
+            if {"model", "parameter"} <= set(table):
+                held = set(table.parameter[table.model == name])
+                for parameter in held & known:
+                    self.others.setdefault(parameter, []).append(name)
+            else:
+                held = set(PARAMETERS)
+            own |= held - known
+        self.parameters = PARAMETERS.keys() - own
+        self.others = {name: models for name, models in self.others.items() if name in own}
+        self.labels = {name: each.short for name, each in MODELS.items() if self._is_called(name, fits, result)}
+        self.labels |= {name: PARAMETERS[name].short for name in (*self.parameters, *SPELT_AS_SYMBOLS)}
+
+    @staticmethod
+    def _is_called(name: str, fits: Mapping[str, Result], result: Result) -> bool:
+        """Whether the name of a built-in model stands for that model here."""
+        return not result.summary.get(OWN_MODEL) and (name not in fits or model_of(fits[name])[0] == name)
+
+    def meanings(self, result: Result, name_of: Callable[[object], str]) -> dict[str, str]:
+        found = {
+            name_of(name): f"{MODELS[model].long} model"
+            for name, model in self.models.items()
+            if MODELS[model].short != MODELS[model].long
+        }
+        for name in result.table.get("parameter", ()):
+            if name in self.parameters:
+                found[name_of(name)] = PARAMETERS[name].long
+            elif name in self.others:
+                found[f"{name_of(name)} in {' and '.join(map(name_of, self.others[name]))}"] = PARAMETERS[name].long
+        return found
+
+
+def definitions(result: Result, headings: Iterable[str], meanings: Mapping[str, str]) -> list[str]:
     """`α = learning rate`, for whatever the result's table abbreviates."""
-    found: dict[str, str] = {}
-    if result.kind in LEARNING_KINDS:
-        table = result.table
-        models = [*table.get("model", ()), *table.get("generating", ())]
-        found |= {name_of(name): f"{MODELS[name].long} model" for name in models if _is_abbreviated(name)}
-        # A model of the user's own may mean something else by these names.
-        if re.split(r"\W", str(result.summary.get("model", "td")))[0] in MODELS:
-            names = [name for name in table.get("parameter", ()) if name in PARAMETERS]
-            found |= {name_of(name): PARAMETERS[name].long for name in names}
+    found = dict(meanings)
     if result.kind not in ("", TABLE, "describe"):  # their headings are the user’s
         words = re.findall(r"[A-Za-z]+", " ".join(headings))
         found |= {word: ABBREVIATIONS[word] for word in words if word in ABBREVIATIONS}
     return [f"{short} = {long}" for short, long in found.items() if short.casefold() != long.casefold()]
-
-
-def _is_abbreviated(model: object) -> bool:
-    return model in MODELS and MODELS[str(model)].short != MODELS[str(model)].long

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from rlmem.core.wording import count
 from rlmem.report.document import TABLE, Document
 from rlmem.report.text.exhibits import Exhibit
+from rlmem.report.text.own_notes import cautions_of
 from rlmem.report.text.prose.sentence import Sentence, listed
 from rlmem.report.text.sentences import judge
 
@@ -32,8 +33,25 @@ def summary(report: Document, exhibits: Mapping[str, Exhibit]) -> dict[str, list
     }
 
 
+def further_cautions(report: Document, exhibits: Mapping[str, Exhibit]) -> dict[str, str]:
+    """The cautions that no finding carries, each with the first result that it concerns."""
+    told = {caveat for finding in report.findings for caveat in cautions_of(report[finding.analysis])}
+    found = {}
+    for name, exhibit in exhibits.items():
+        for caveat, text in zip(cautions_of(exhibit.result), exhibit.cautions, strict=True):
+            if caveat not in told:
+                told.add(caveat)
+                found[text] = name
+    return found
+
+
 def outcome(report: Document, exhibits: Mapping[str, Exhibit]) -> str:
     clauses = [_of_claims(_statuses(report)) or _of_tests(exhibits, summary(report, exhibits)) or _of_checks(exhibits)]
+    checks = len(report.findings) - _statuses(report).total()
+    if 0 < checks < len(report.findings):
+        clauses.append(f"{checks:,} further {'finding has' if checks == 1 else 'findings have'} no verdict")
+    if wary := sum(bool(exhibits[finding.analysis].cautions) for finding in report.findings):
+        clauses.append(f"{wary:,} {'finding comes' if wary == 1 else 'findings come'} with a caution")
     if report.comparison is not None and not report.simulated:
         counts = report.comparison["verdict"].value_counts()
         phrases = [
@@ -71,7 +89,9 @@ def _of_claims(statuses: Counter[str]) -> str:
     if total <= 1:
         return "".join(f"the study’s one claim is {status.lower()}" for status in statuses)
     others = [f"{statuses[status]} {status.lower()}" for status in ("Contradicted", "Undecided") if statuses[status]]
-    share = f"all {total}" if supported == total else f"{supported or 'none'} of the {total}"
+    share = (
+        ("both" if total == 2 else f"all {total}") if supported == total else f"{supported or 'none'} of the {total}"
+    )
     return f"{share} claims {'is' if supported <= 1 else 'are'} supported" + (f" ({listed(others)})" if others else "")
 
 

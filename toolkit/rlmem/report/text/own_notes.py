@@ -6,13 +6,16 @@ Each pattern is tested against the code that writes its note. A note that none f
 import re
 from typing import NamedTuple
 
-from rlmem.core.result import EVENT_NOTE, Result
+from rlmem.core.result import EVENT_NOTE, P_WITH_SLOPE, Result
 from rlmem.core.wording import named_values
+from rlmem.report.text.glossary import LEARNING_KINDS
 
 _TO_FULL_STOP = r'(?:"(?:[^"\\]|\\.)*"|[^"])*?\.(?= |$)'
 KEPT = re.compile(
     r"Kept [\d,]+ of (?P<of>[\d,]+) rows?, where (?P<rule>.+?); "
-    r"dropped (?P<rows>[\d,]*\d)(?:, (?P<blank>[\d,]+) of them for a blank)?\.",
+    r"dropped (?P<rows>[\d,]*\d)(?:, (?P<blank>[\d,]+) of them for a blank)?\."
+    r"(?: Its conditions in turn dropped (?P<in_turn>[\d,+ ]+)\.)?"
+    r"(?: No row is left of (?P<people>[\d,]+ of [\d,]+ participants?)\.)?",
     re.DOTALL,
 )
 INCOMPLETE = re.compile(rf"Dropped (?P<rows>[\d,]+) rows? of (?P<of>[\d,]+): (?P<why>{_TO_FULL_STOP})")
@@ -26,6 +29,14 @@ NEVER_OCCURS = re.compile(
 )
 LEFT_OUT = re.compile(r"(?:Dropped \d|Left out|No learning rate for )|.*: left out")
 ALL_MATCHED = re.compile(r"Each row that went into the joins? found its partner\.")
+PLUGGED_IN = "This model takes the learning parameters as known, so its tests leave out their error."
+MISSING_SLOPE = re.compile(r"The effect of .* which the model leaves out\.|The data support random effects that")
+SHRUNKEN = re.compile(r"People's estimates (?:are|were) shrunk")
+# What a note tells its reader to do in rlmem, after the sentence that says why.
+ADVICE = re.compile(
+    r"(?:(?<=\.) (?:Use|Add|Raise|Centre|Choose|Give|Pass|Try|Test a predictor|For others, use|A simpler random term"
+    rf"|With weights=)(?![a-z]| of ){_TO_FULL_STOP})|; the argument by [^.]*"
+)
 _CODING = re.compile(r'"(?P<name>.+)" has (?P<levels>[\d,]+) levels and (?P<kind>\w+) contrasts(?P<how>.*)', re.DOTALL)
 
 
@@ -52,6 +63,19 @@ def factors_of(result: Result) -> list[Factor]:
             factor = factor._replace(first=named[0], reference=named[1])
         factors.append(factor)
     return factors
+
+
+def cautions_of(result: Result) -> list[str]:
+    """The caveats that cast doubt on what the result found, and that its verdicts do not already tell.
+
+    Those tell of a fit that did not converge, and of a missing slope. Shrinkage harms only tests on people's estimates.
+    """
+    if result.unconverged:
+        return []
+    told = [MISSING_SLOPE, SHRUNKEN] if result.kind in (*LEARNING_KINDS, "predictive_check") else [MISSING_SLOPE]
+    if result.kind not in ("mixed_model", "corrected_model") and P_WITH_SLOPE not in result.table:
+        told.remove(MISSING_SLOPE)
+    return [caveat for caveat in result.caveats if not any(pattern.match(caveat) for pattern in told)]
 
 
 def modelled_event(result: Result) -> list[str]:

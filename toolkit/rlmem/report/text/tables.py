@@ -116,6 +116,8 @@ def main_table(result: Result, name_of: Callable[[object], str]) -> Printed:
         table = table.assign(ci_low=ratios.ci_low, ci_high=ratios.ci_high)
         table.insert(table.columns.get_loc("se") + 1, "odds_ratio", ratios.estimate)
         headings |= {"estimate": "Log odds", "ci": "95% CI of OR"}
+    if result.kind == "simple_slopes":  # its terms name the cells
+        table = table[[name for name in table if not table.term.str.contains(f" {name} = ", regex=False).all()]]
     if result.kind == "side_by_side":  # its cells are numbers as text
         table = table.map(
             lambda cell: re.sub(r" ([=<>]) ", "\u00a0\\1\u00a0", true_minus(cell)) if "\n" in str(cell) else cell

@@ -51,6 +51,13 @@ def variables_of(pieces: list[Piece]) -> set[str]:
     return {piece.variable for piece in pieces}
 
 
+def reference_levels(pieces: list[Piece], effects: dict[str, list[Piece]]) -> dict[str, str | None]:
+    """The level of each treatment-coded factor at which the coefficient of these pieces holds."""
+    own = variables_of(pieces)
+    others = (piece for other in effects.values() if own < variables_of(other) for piece in other)
+    return {piece.variable: piece.reference for piece in others if piece.is_dummy and piece.variable not in own}
+
+
 def averaged(term: str, effects: dict[str, list[Piece]], estimates: Mapping[str, float]) -> float:
     """A coefficient as the equal average over the levels of the factors that it interacts with, or NaN if unknown."""
     own, total = set(effects[term]), 0.0

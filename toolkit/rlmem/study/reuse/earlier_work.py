@@ -10,9 +10,11 @@ from weakref import WeakKeyDictionary
 
 import pandas as pd
 
+from rlmem.core.console import sign_of_life
 from rlmem.core.errors import RlmemError
 from rlmem.core.parallel.packing import pack
 from rlmem.core.result import Result
+from rlmem.formula import expression_columns
 from rlmem.pipeline.steps import Graph, Made, Step, Work
 from rlmem.pipeline.table_step import TableStep
 from rlmem.report.make_report import library_versions
@@ -45,15 +47,23 @@ class EarlierWork:
 
     def __init__(self, study: Study, own_code: OwnCode, folder: Path | None, fresh: bool = False) -> None:
         self._study, self._own_code, self._fresh = study, own_code, fresh
+        self.calls = self.reused = 0
         self._shelf = Shelf(folder) if folder else None
         self._contents: WeakKeyDictionary[Made, str] = WeakKeyDictionary()
 
     def make(self, step: Step, graph: Graph, work: Work) -> Made:
         """Tables and quick analyses take no longer to make than to load."""
+        with sign_of_life(step.place):
+            made = self._made(step, graph, work)
+        self.calls += isinstance(step, CallStep)
+        return made
+
+    def _made(self, step: Step, graph: Graph, work: Work) -> Made:
         if not isinstance(step, CallStep) or step.analysis.quick:
             return step.make(work)
         key = self.key(step, graph, work)
         if (kept := self.get(key)) is not None:
+            self.reused += 1
             return kept
         with nullcontext(set[str]()) if step.kind or key is None else watching() as opened:
             made = step.make(work)
@@ -80,7 +90,7 @@ class EarlierWork:
         if self._shelf is None:
             return None
         real_ids = next((source.real_ids for source in work.sources.values()), {})
-        parts = [self._common, graph.fingerprints[step.name], work.settings["seed"], sorted(work.id_columns)]
+        parts = [self._common, graph.fingerprints[step.name], work.settings["seed"]]
         parts += [work.participants, sorted(real_ids.items())]
         with suppress(RlmemError, TypeError):
             for each in graph.upstream([step.name]):
@@ -100,6 +110,8 @@ class EarlierWork:
             if not isinstance(arguments.get("model", ""), str):
                 yield self._code(arguments.pop("model"))
             yield arguments
+            # Its note does not quote a rule that names people. Beyond that, IDs show in what the files were read as.
+            yield sorted(work.id_columns.intersection(expression_columns(step.where) if step.where else ()))
             if not step.kind:
                 yield self._code(step.analysis.function) if step is target else self._content(work.made[step.name])
 

@@ -8,7 +8,7 @@ from rlmem.data.read import Source
 from rlmem.pipeline.steps import Graph, Made, Work
 from rlmem.pipeline.table_spec import FILE_SETTINGS
 from rlmem.pipeline.table_step import TableStep
-from rlmem.study.id_columns import declared_id_columns, participant_columns
+from rlmem.study.id_columns import declared_id_columns, participant_columns, read_as_ids
 from rlmem.study.loading import LoadedStudy
 from rlmem.study.robustness.specifications import Specification
 from rlmem.study.sources import read_sources
@@ -66,7 +66,8 @@ class Stages:
         for read, sources in self.sources:
             if files <= read:
                 return sources
-        sources = read_sources(specification.study, self.study.data_folder, self.study.work.id_columns, Problems())
+        ids = read_as_ids(self.study.spec, self.study.graph)
+        sources = read_sources(specification.study, self.study.data_folder, ids, Problems())
         self.sources.append((files, sources))
         return sources
 

@@ -5,10 +5,12 @@ import pandas as pd
 from rlmem.core.result import Result
 from rlmem.core.wording import alike, count
 from rlmem.report.text.names import Names
+from rlmem.report.text.prose.models import settings_of
 from rlmem.report.text.prose.sentence import Sentence, described, listed, signed_verdict, tested, tests_in
 from rlmem.report.text.sentences import posterior_text
 
 MOST_CELLS = 4
+CONFUSION = "confusion"
 
 
 def fit_learning(result: Result, name: Names) -> list[Sentence]:
@@ -16,7 +18,8 @@ def fit_learning(result: Result, name: Names) -> list[Sentence]:
         return posterior(result, name)
     if "p" in result.table:
         rows = [row for row in tests_in(result.table) if not row["term"].endswith("(Intercept)")]
-        return [_effect_on_parameter(row, result, name) for row in rows]
+        settings = settings_of(result, name)
+        return [_effect_on_parameter(row, settings[row["term"]], result, name) for row in rows]
     medians = [
         "{} for {} (M = {}, SD = {})".format(median, name(row["parameter"]), mean, sd)
         for _, row in result.table.dropna(subset="sd").iterrows()
@@ -26,10 +29,10 @@ def fit_learning(result: Result, name: Names) -> list[Sentence]:
     return [described(f"across {people}, the median estimate was {listed(medians)}")] if medians else []
 
 
-def _effect_on_parameter(row: pd.Series, result: Result, name: Names) -> Sentence:
+def _effect_on_parameter(row: pd.Series, held: str, result: Result, name: Names) -> Sentence:
     parameter, _, term = row["term"].partition(".")
     scale = f"the {row['link']} of " if row.get("link") in ("logit", "log") else ""
-    return tested(f"the effect of {name(term)} on {scale}{name(parameter)} {signed_verdict(row)}", result, row)
+    return tested(f"the effect of {name(term)} on {scale}{name(parameter)}{held} {signed_verdict(row)}", result, row)
 
 
 def posterior(result: Result, name: Names) -> list[Sentence]:
@@ -72,7 +75,7 @@ def parameter_recovery(result: Result, name: Names) -> list[Sentence]:
     if rows.empty:
         return []
     worst, best = (
-        f"r = {_r(row['r'])} ({name(row['parameter'])} in {name(row['model'])})"
+        f"r = {_r(row['r'])} ({name(row['parameter'])} in {name.model(row['model'])})"
         for row in (rows.iloc[0], rows.iloc[-1])
     )
     reach = f"at {worst}" if len(rows) == 1 else f"from {worst} to {best}"
@@ -87,7 +90,13 @@ def parameter_reliability(result: Result, name: Names) -> list[Sentence]:
 
 def model_recovery(result: Result, name: Names) -> list[Sentence]:
     share, simulations = result.summary["recovered"], result.summary["n"]
-    return [described(f"the generating model fitted best in {share:.1%} of {simulations:,} simulations")]
+    words = f"the generating model fitted best in {share:.1%} of {simulations:,} simulations"
+    if CONFUSION in result.details and share != 1:
+        confusion = result.details[CONFUSION].set_index("generating")
+        own = pd.Series({model: confusion.loc[model, model] for model in confusion.index})
+        worst = [name.model(model) for model in own.index[own == own.min()]]
+        words += f"; recovery was lowest for {listed(worst)}, at {own.min():.1%}"
+    return [described(words)]
 
 
 def _r(value: object) -> str:

@@ -23,7 +23,7 @@ from rlmem.report.text.prose.sentence import (
     verdict,
 )
 from rlmem.report.text.sentences import where_text, whole_terms
-from rlmem.report.text.terms import INTERCEPT, Piece, averaged, pieces_of, variables_of
+from rlmem.report.text.terms import INTERCEPT, Piece, averaged, pieces_of, reference_levels, variables_of
 
 MOST_MEANS = 8
 _CURVE = re.compile(r"(?:poly|ns|bs)\(.*")
@@ -66,7 +66,8 @@ def model(result: Result, name: Names) -> list[Sentence]:
 
 def settings_of(result: Result, name: Names) -> dict[str, str]:
     """For each term of a model's table, ` (at cue = gain)` if it is no main effect, and otherwise nothing."""
-    if "term" not in result.table or not (result.scale.coefficients or SIMPLE_EFFECTS in result.details):
+    has_effects = result.scale.coefficients or (result.kind == "fit_learning" and "p" in result.table)
+    if "term" not in result.table or not (has_effects or SIMPLE_EFFECTS in result.details):
         return {}
     effects = pieces_of(result) if result.scale.coefficients else {}
     return {
@@ -228,9 +229,7 @@ def _stated_setting(result: Result, row: pd.Series, name: Names) -> str:
 
 def _at_references(pieces: list[Piece], effects: dict[str, list[Piece]], name: Names) -> str:
     """The same for a result that does not state it, as far as the coding of its factors tells."""
-    own = variables_of(pieces)
-    others = (piece for other in effects.values() if own < variables_of(other) for piece in other)
-    held = {piece.variable: piece.reference for piece in others if piece.is_dummy and piece.variable not in own}
+    held = reference_levels(pieces, effects)
     return f" (at {listed([f'{name(factor)} = {name(level)}' for factor, level in held.items()])})" if held else ""
 
 

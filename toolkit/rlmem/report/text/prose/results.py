@@ -57,6 +57,8 @@ def sentences_of(result: Result, name: Names) -> list[Sentence]:
         sentences = WRITERS.get(result.kind, _of_any_kind)(result, name)
     except LookupError:  # a user's function may hand on a result of ours with another table
         sentences = _of_any_kind(result, name)
+    if sentences and result.summary.get("corrected") is True:
+        sentences = [sentences[0]._replace(text=f"From the corrected model: {sentences[0].text}"), *sentences[1:]]
     if result.unconverged:
         return [each._replace(text=each.text + NOT_CONVERGED) for each in sentences]
     return sentences
