@@ -69,7 +69,6 @@ class Names:
         if kept := KEPT.fullmatch(text):
             return text[: kept.start("rule")] + in_words(kept["rule"], self) + text[kept.end("rule") :]
         text = re.sub(r"(?<=he )(\w+)(?= (?:learning )?model\b)", self._model_name, text)
-        text = re.sub(r"(?<=started at )-?\d+\.\d{4,}\b", lambda found: f"{float(found[0]):.3f}", text)
         formula = " ".join(str(self._summary.get("formula", "")).split())
         response = re.escape(str(self._summary.get("response", ""))) or "(?!)"
         terms = "|".join(map(re.escape, sorted(self._terms, key=len, reverse=True)))

@@ -34,8 +34,8 @@ MISSING_SLOPE = re.compile(r"The effect of .* which the model leaves out\.|The d
 SHRUNKEN = re.compile(r"People's estimates (?:are|were) shrunk")
 # What a note tells its reader to do in rlmem, after the sentence that says why.
 ADVICE = re.compile(
-    r"(?:(?<=\.) (?:Use|Add|Raise|Centre|Choose|Give|Pass|Try|Test a predictor|For others, use|A simpler random term"
-    rf"|With weights=)(?![a-z]| of ){_TO_FULL_STOP})|; the argument by [^.]*"
+    r"(?:(?<=\.) (?:Use|Add|Check that|Raise|Centre|Choose|Give|Pass|Try|Test a predictor"
+    rf"|For others, use|A simpler random term|With weights=)(?![a-z]| of ){_TO_FULL_STOP})|; the argument by [^.]*"
 )
 _CODING = re.compile(r'"(?P<name>.+)" has (?P<levels>[\d,]+) levels and (?P<kind>\w+) contrasts(?P<how>.*)', re.DOTALL)
 
