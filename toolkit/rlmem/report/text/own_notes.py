@@ -72,9 +72,9 @@ def cautions_of(result: Result) -> list[str]:
     """
     if result.unconverged:
         return []
-    told = [MISSING_SLOPE, SHRUNKEN] if result.kind in (*LEARNING_KINDS, "predictive_check") else [MISSING_SLOPE]
-    if result.kind not in ("mixed_model", "corrected_model") and P_WITH_SLOPE not in result.table:
-        told.remove(MISSING_SLOPE)
+    told = [SHRUNKEN] if result.kind in LEARNING_KINDS or "p" not in result.table else []
+    if result.kind in ("mixed_model", "corrected_model") or P_WITH_SLOPE in result.table:
+        told.append(MISSING_SLOPE)
     return [caveat for caveat in result.caveats if not any(pattern.match(caveat) for pattern in told)]
 
 
