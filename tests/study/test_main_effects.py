@@ -100,13 +100,6 @@ def test_corrected_models_and_specifications_do_not_depend_on_the_labels_either(
         assert judged_row(first[name], "size")[3] == pytest.approx(whole, rel=1e-3)
 
 
-def test_an_effect_on_a_learning_parameter_says_where_it_holds():
-    fit = rlmem.regression("y ~ x * side", crossed(1))
-    table = fit.table.assign(term="alpha." + fit.table.term)
-    population = rlmem.Result(table=table, notes=fit.notes, kind="fit_learning")
-    assert 'at side "left", and not a main effect' in judge(Finding("", "fit", "alpha.x"), population).evidence
-
-
 def test_a_simple_slope_is_claimed_by_its_row():
     slopes = rlmem.simple_slopes(rlmem.regression("y ~ x * cue", crossed(1)), "x", by="cue")
     assert judge(Finding("", "slopes", "x | cue = a", "positive"), slopes).status == "Supported"

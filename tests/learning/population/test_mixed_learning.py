@@ -7,6 +7,8 @@ from scipy.special import expit, logsumexp
 
 import rlmem
 from rlmem.learning.population import likelihood, widening
+from rlmem.report.document import Finding
+from rlmem.report.text.sentences import judge
 
 TASK = {
     "participant": "id",
@@ -210,3 +212,17 @@ def test_predictors_that_could_not_be_given_to_every_parameter_are_a_caveat(data
     monkeypatch.setattr(widening, "MOST_VALUES", 3)
     fit = fitted(data[data.id <= 15], {"alpha": "age + stakes"})
     assert fit.caveats[0].startswith('A model in which "beta" may depend on the other parameters\' predictors that')
+
+
+def test_a_claim_is_judged_by_the_main_effect_whatever_the_groups_are_called(data):
+    fits = [
+        fitted(data.assign(group=np.array(names)[data.site]), {"alpha": "scale(age) * group"})
+        for names in (["a", "b", "c"], ["z", "b", "c"])
+    ]
+    first, second = (fit.details["main_effects"].set_index("term").loc["alpha.scale(age)"] for fit in fits)
+    slopes = fits[0].table.set_index("term").estimate.filter(like="scale(age)")
+    assert first.estimate == pytest.approx(slopes.iloc[0] + slopes.iloc[1:].sum() / 3)
+    assert [second.estimate, second.se] == pytest.approx([first.estimate, first.se], rel=0.01)
+    judgement = judge(Finding("It rises.", "fit", "alpha.scale(age)", "positive"), fits[1])
+    assert judgement.status == "Supported"
+    assert f"b = {second.estimate:.2f}" in judgement.evidence

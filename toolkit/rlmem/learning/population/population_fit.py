@@ -11,7 +11,7 @@ import pandas as pd
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import require_count
 from rlmem.core.numerics.p_values import TAILS
-from rlmem.core.result import Scalar, Scale
+from rlmem.core.result import MAIN_EFFECTS, SIMPLE_EFFECTS, Scalar, Scale
 from rlmem.core.wording import count, quoted
 from rlmem.formula import Formula
 from rlmem.learning import fit_quality as diagnostics
@@ -64,7 +64,12 @@ class PopulationFit(LearningFit):
         return [*self.specification.names, *self.effects.slope_names]
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
-        headings = {"anova": "Terms", "random": "SDs over people", "correlations": "Correlations"}
+        headings = {
+            "anova": "Terms",
+            MAIN_EFFECTS: "Main effects",
+            "random": "SDs over people",
+            "correlations": "Correlations",
+        }
         shown = {heading: self.details[name] for name, heading in headings.items() if name in self.details}
         return {"Effects, on the link scales": self.table} | shown
 
@@ -116,6 +121,8 @@ def fit_mixed(
     random, correlations = summaries.spread()
     details = {
         "anova": summaries.whole_terms(),
+        MAIN_EFFECTS: summaries.main_effects(),
+        SIMPLE_EFFECTS: summaries.simple_effects(),
         "random": random,
         "correlations": correlations,
         "reliability": summaries.reliability(),

@@ -10,6 +10,8 @@ from scipy import special
 from rlmem.core.array_types import Floats
 from rlmem.core.numerics.p_values import critical_value, term_columns
 from rlmem.core.wording import label
+from rlmem.formula.reference_levels import simple_effects
+from rlmem.formula.term_hypotheses import main_effects, term_hypotheses
 from rlmem.learning.population.effects import Effects, Part
 from rlmem.learning.population.estimation import Solution
 from rlmem.learning.population.normal import symmetric_basis
@@ -53,13 +55,31 @@ class Summaries:
         links = [part.link.name for part in self.effects.parts for _ in part.terms]
         return pd.concat(parts, ignore_index=True).assign(link=links)
 
+    def main_effects(self) -> pd.DataFrame:
+        """The coefficients that hold at a factor's reference level, as averages over its levels."""
+        tables = [
+            pd.DataFrame(self.tests(part, [f"{part.name}.{name}" for name in names], weights)).assign(
+                link=part.link.name, over=over, where=where
+            )
+            for part in self.effects.parts
+            for names, weights, over, where in main_effects(part.regression.design)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    def simple_effects(self) -> pd.DataFrame:
+        """Where each effect within an interaction holds."""
+        return pd.DataFrame(
+            each._replace(term=f"{part.name}.{each.term}")
+            for part in self.effects.parts
+            for each in simple_effects(part.regression.design)
+        )
+
     def whole_terms(self) -> pd.DataFrame:
-        """Wald's F for each term with several coefficients, on the harmonic mean of their degrees of freedom."""
+        """Wald's type III F for each term with several coefficients, on the harmonic mean of their df."""
         rows = []
         for part in self.effects.parts:
-            for term, columns in part.regression.design.terms.items():
-                if (size := columns.stop - columns.start) > 1:
-                    weights = np.eye(len(part.terms))[columns]
+            for term, weights in term_hypotheses(part.regression.design).items():
+                if (size := len(weights)) > 1:
                     on_all = weights @ self.to_terms[part.name]
                     axes = np.linalg.eigh(on_all @ self.of_coefficients @ on_all.T)[1]
                     tests = self.tests(part, [""] * size, axes.T @ weights)

@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import special
 
 from rlmem.core.array_types import Floats
+from rlmem.formula.term_hypotheses import term_hypotheses
 from rlmem.mixed.estimates import Estimates
-from rlmem.mixed.inference.hypotheses import estimable_part, term_hypotheses
+from rlmem.mixed.inference.hypotheses import estimable_part
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.model.standardising import depends_on
 

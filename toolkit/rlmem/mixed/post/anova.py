@@ -12,12 +12,13 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.registry import analysis
 from rlmem.core.result import SIMPLE_EFFECTS, Result, Scale
 from rlmem.formula.reference_levels import simple_effects
+from rlmem.formula.term_hypotheses import term_hypotheses
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.estimation import estimate
 from rlmem.mixed.fit.fit_tables import anova_notes
 from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
 from rlmem.mixed.fit.mixed_fit import MixedFit, RegressionFit, mixed_view
-from rlmem.mixed.inference.hypotheses import estimable_part, term_hypotheses
+from rlmem.mixed.inference.hypotheses import estimable_part
 from rlmem.mixed.inference.joint_tests import ANOVA_COLUMNS, anova_table, likelihood_ratio_test
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.model.other_rows import fitted_series, with_design

@@ -11,10 +11,10 @@ import pandas as pd
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.result import ANOVA, MAIN_EFFECTS, P_WITH_SLOPE, SIMPLE_EFFECTS, Result
-from rlmem.core.wording import alike, format_cell, format_number, name_values, p_text, quoted
+from rlmem.core.wording import alike, format_cell, format_number, p_text, quoted
 from rlmem.report.document import FAILED, Finding
 from rlmem.report.text.labels import term_parts
-from rlmem.report.text.terms import pieces_of, reference_levels, variables_of
+from rlmem.report.text.terms import pieces_of, variables_of
 
 EFFECT_SIZES = {
     "d": "d",
@@ -105,21 +105,10 @@ def where_text(result: Result, row: pd.Series) -> str:
     """Where the effect of this row holds, if it is no main effect: ` at cue "gain"`."""
     if MAIN_EFFECTS in result.details and "over" in row:
         return f" at {row['where']}" if row["where"] else ""
-    if result.kind == "fit_learning" and "term" in row:
-        return _where_in_population(result, str(row["term"]))
     if SIMPLE_EFFECTS not in result.details:
         return ""
     held, test = result.details[SIMPLE_EFFECTS], "anova" if "df_term" in row else "coefficient"
     return "".join(f" at {where}" for where in held["where"][(held.term == row.get("term")) & (held.test == test)])
-
-
-def _where_in_population(fit: Result, term: str) -> str:
-    """An effect on a learning parameter, such as `alpha.age`, tells its reference levels only by the other terms."""
-    parameter, _, own = term.partition(".")
-    terms = [other.partition(".")[2] for other in fit.table.term if other.startswith(f"{parameter}.")]
-    effects = pieces_of(replace(fit, table=pd.DataFrame({"term": terms})))
-    held = reference_levels(effects[own], effects) if own in effects else {}
-    return f" at {' and '.join(name_values(factor, [level]) for factor, level in held.items())}" if held else ""
 
 
 def slope_text(row: pd.Series) -> str:

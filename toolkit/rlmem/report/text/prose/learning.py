@@ -5,9 +5,8 @@ import pandas as pd
 from rlmem.core.result import Result
 from rlmem.core.wording import alike, count
 from rlmem.report.text.names import Names
-from rlmem.report.text.prose.models import settings_of
 from rlmem.report.text.prose.sentence import Sentence, described, listed, signed_verdict, tested, tests_in
-from rlmem.report.text.sentences import posterior_text
+from rlmem.report.text.sentences import main_effect, posterior_text, where_text
 
 MOST_CELLS = 4
 CONFUSION = "confusion"
@@ -18,8 +17,7 @@ def fit_learning(result: Result, name: Names) -> list[Sentence]:
         return posterior(result, name)
     if "p" in result.table:
         rows = [row for row in tests_in(result.table) if not row["term"].endswith("(Intercept)")]
-        settings = settings_of(result, name)
-        return [_effect_on_parameter(row, settings[row["term"]], result, name) for row in rows]
+        return [_effect_on_parameter(main_effect(result, row), result, name) for row in rows]
     medians = [
         "{} for {} (M = {}, SD = {})".format(median, name(row["parameter"]), mean, sd)
         for _, row in result.table.dropna(subset="sd").iterrows()
@@ -29,10 +27,11 @@ def fit_learning(result: Result, name: Names) -> list[Sentence]:
     return [described(f"across {people}, the median estimate was {listed(medians)}")] if medians else []
 
 
-def _effect_on_parameter(row: pd.Series, held: str, result: Result, name: Names) -> Sentence:
+def _effect_on_parameter(row: pd.Series, result: Result, name: Names) -> Sentence:
     parameter, _, term = row["term"].partition(".")
     scale = f"the {row['link']} of " if row.get("link") in ("logit", "log") else ""
-    return tested(f"the effect of {name(term)} on {scale}{name(parameter)}{held} {signed_verdict(row)}", result, row)
+    effect = f"{'main ' if 'over' in row else ''}effect of {name(term)} on {scale}{name(parameter)}"
+    return tested(f"the {effect}{name.prose(where_text(result, row))} {signed_verdict(row)}", result, row)
 
 
 def posterior(result: Result, name: Names) -> list[Sentence]:

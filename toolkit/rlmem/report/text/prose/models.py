@@ -66,8 +66,7 @@ def model(result: Result, name: Names) -> list[Sentence]:
 
 def settings_of(result: Result, name: Names) -> dict[str, str]:
     """For each term of a model's table, ` (at cue = gain)` if it is no main effect, and otherwise nothing."""
-    has_effects = result.scale.coefficients or (result.kind == "fit_learning" and "p" in result.table)
-    if "term" not in result.table or not (has_effects or SIMPLE_EFFECTS in result.details):
+    if "term" not in result.table or not (result.scale.coefficients or SIMPLE_EFFECTS in result.details):
         return {}
     effects = pieces_of(result) if result.scale.coefficients else {}
     return {
