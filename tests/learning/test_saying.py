@@ -99,12 +99,12 @@ def test_a_check_that_cannot_run_is_refused_before_and_after_the_fit(data, fit, 
         checking.rehearse(checking.with_defaults({"fit": known} | settings), ())
 
 
-def test_a_simulation_renames_what_tells_of_the_real_responses(data):
+def test_a_simulation_names_what_tells_of_the_real_responses(data):
     table = data.assign(acc=data.won.fillna(0), rt=0.5, finger=data.key)
     simulated = rlmem.simulate_learning(table, "td", TASK, TRUE)
-    assert list(simulated.table) == [*data, "recorded_acc", "recorded_rt", "recorded_finger"]
-    assert '"recorded_acc"' in simulated.notes[-1]
-    assert "rt" in rlmem.simulate_learning(table.drop(columns=["key", "won"]), "td", TASK, TRUE).table
+    assert list(simulated.table) == list(table)
+    assert '"acc", "rt", "finger"' in simulated.notes[-1]
+    assert '"rt"' not in str(rlmem.simulate_learning(table.drop(columns=["key", "won"]), "td", TASK, TRUE).notes)
 
 
 def test_a_row_without_its_trial_number_is_named_by_its_other_keys(data):

@@ -155,8 +155,8 @@ def simulate_learning(
 
     Returns:
         `table`: `data`, with simulated responses and outcomes in the task's columns, ready for `fit_learning`. Other
-        columns are copied, not recomputed. Those that tell of the real responses, such as a time or accuracy, are
-        renamed `recorded_<name>`. `details["participants"]`: the generating parameters.
+        columns are copied, not recomputed. A note names those that seem to tell of the real responses, such as a
+        time or accuracy. `details["participants"]`: the generating parameters.
     """
     task = as_task(task)
     specification = specify(model, task, response, extras, bounds=bounds)
@@ -167,13 +167,11 @@ def simulate_learning(
 
     records = batch.records
     played = played_columns(trials, records, specification.drawn)
-    renamed = {name: f"recorded_{name}" for name in _recorded_columns(trials, played)}
-    table = with_columns(trials.data, played).drop(columns=list(renamed.values()), errors="ignore")
-    table = table.rename(columns=renamed)
-    if renamed:
+    table = with_columns(trials.data, played)
+    if recorded := _recorded_columns(trials, played):
         notes.append(
-            f"These columns tell of the real responses, not the simulated ones, and were renamed: "
-            f"{quoted(renamed.values())}. Any other that followed from the real responses still does."
+            f"These columns were copied, and tell of the real responses, not the simulated ones: {quoted(recorded)}. "
+            "Compute accuracy anew from the simulated responses."
         )
     if simulator.payoffs:
         noisy = simulator.payoffs.sd[np.arange(len(records)), records["slot"]] > 0
@@ -200,7 +198,6 @@ def _recorded_columns(trials: Trials, played: Collection[str]) -> list[str]:
         name
         for name in others
         if isinstance(name, str)
-        and not name.startswith("recorded_")
         and (names_response(name) or (missed.any() and np.array_equal(is_blank(data[name]), missed)))
     ]
 
