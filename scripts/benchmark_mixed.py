@@ -136,9 +136,11 @@ def large_fit(name: str, people: int) -> tuple[float, float, int]:
 def peak_gigabytes() -> float:
     if sys.platform == "win32":
         return np.nan
+    if sys.platform == "linux":  # there, ru_maxrss starts at the parent's peak
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
 def crossed_case(name: str) -> Case:

@@ -16,7 +16,7 @@ import pandas as pd
 import rlmem
 from link_cases import TASK, Case, study
 
-EFFECTS = {"alpha_pos": "age", "alpha_neg": "age"}
+EFFECTS = dict.fromkeys(["alpha_pos", "alpha_neg", "beta"], "age")
 TRIALS, SEEDS = 200, 6
 
 
@@ -36,7 +36,7 @@ def against_nuts(data: pd.DataFrame, python: str) -> None:
         np.savez(given, age=data.age.to_numpy()[::TRIALS], **arrays)
         subprocess.run([python, Path(__file__).with_name("population_nuts.py"), given, answer], check=True)
         theirs = json.loads(answer.read_text("utf-8"))
-    nuts = pd.concat(pd.DataFrame(theirs[name]) for name in ("intercepts", "slopes")).iloc[[0, 3, 1, 4, 2]]
+    nuts = pd.concat(pd.DataFrame(theirs[name]) for name in ("intercepts", "slopes")).iloc[[0, 3, 1, 4, 2, 5]]
     table = fit.table[["term", "estimate", "se"]].assign(
         nuts_mean=nuts["mean"].to_numpy(),
         nuts_sd=nuts["std"].to_numpy(),
@@ -59,6 +59,7 @@ def main() -> None:
     if python := parser.parse_args().numpyro:
         against_nuts(data, python)
     print(f"60 people: {timed(data)[1]:.2f} s")
+    print(f"60 people, with age for one parameter alone: {timed(data, effects={'alpha_pos': 'age'})[1]:.2f} s")
     print(f"600 people: {timed(study(Case(people=600, trials=TRIALS, age=0.5), 1)[0])[1]:.2f} s")
     quarters = data.assign(quarter=(data.trial - 1) * 4 // TRIALS)
     timed(quarters[quarters.id <= 8], effects={"beta": "quarter"})

@@ -23,11 +23,11 @@ WARMUP, DRAWS = 300, 1000
 def model(age: Any, risky: Any, reward: Any, free: Any) -> None:
     """The arrays of trials are (trials, people)."""
     intercepts = numpyro.sample("intercepts", dist.Normal(0, 5).expand([3]))
-    slopes = numpyro.sample("slopes", dist.Normal(0, 5).expand([2]))
+    slopes = numpyro.sample("slopes", dist.Normal(0, 5).expand([3]))
     sds = numpyro.sample("sds", dist.HalfNormal(2.5).expand([3]))
     factor = numpyro.sample("factor", dist.LKJCholesky(3))
     z = numpyro.sample("z", dist.Normal().expand([len(age), 3]))
-    links = intercepts + age[:, None] * jnp.append(slopes, 0) + z @ (sds[:, None] * factor).T
+    links = intercepts + age[:, None] * slopes + z @ (sds[:, None] * factor).T
     good, bad = jax.nn.sigmoid(links[:, :2]).T
     numpyro.deterministic("ai", (good - bad) / (good + bad))
 
