@@ -84,7 +84,8 @@ def drawn_columns(design: Design, recipe: Recipe, parameters: Floats) -> list[Co
             "fewer draws."
         )
     real = {name: recipe.data[name] for name in map(str, design.source) if name in recipe.data}
-    recipe, keys = replace(recipe, work=replace(recipe.work, matches={})), list(recipe.keys_in(recipe.data).values())
+    keys = list(recipe.keys_in(recipe.data).values())
+    recipe = replace(recipe.making_only(real), work=replace(recipe.work, matches={}))
     drawn = [_changed_columns(recipe, real, keys, each) for each in parameters]
     moving = [name for name in real if any(name in each for each in drawn)]
     return [{name: each.get(name, real[name]) for name in moving} for each in drawn]

@@ -21,7 +21,8 @@ TELLING_VALUES = 8
 
 def learnt_columns(fit: MixedFit, recipe: Recipe) -> list[str]:
     """The model's columns that change when the parameters do."""
-    return changed_columns(fit, recipe, recipe.data_at(recipe.learning, _other_parameters(recipe.learning), {}))
+    quick = recipe.making_only(map(str, fit.design.source))
+    return changed_columns(fit, recipe, quick.data_at(recipe.learning, _other_parameters(recipe.learning), {}))
 
 
 def changed_columns(fit: MixedFit, recipe: Recipe, other: pd.DataFrame) -> list[str]:

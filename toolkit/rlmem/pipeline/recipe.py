@@ -1,6 +1,6 @@
 """The steps from a learning fit to the table of a mixed model, kept so that they can be run on other values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError
 from rlmem.learning.fit_quality import pointwise_loglik
 from rlmem.learning.learning_fit import LearningFit
+from rlmem.pipeline.pruning import making_only
 from rlmem.pipeline.steps import Made, Route, owner_of, part_of
 from rlmem.pipeline.table_spec import other_names
 from rlmem.pipeline.table_step import TableStep
@@ -37,6 +38,10 @@ class Recipe(Route):
         """The tables that are read, and that owe nothing to the learning trials."""
         own = {self.task_table, *(f"{self.name}.{part}" for part in LEARNT_TABLES), *self.graph.steps}
         return list(dict.fromkeys(address for step in self.graph for address in step.reads if address not in own))
+
+    def making_only(self, columns: Iterable[str]) -> "Recipe":
+        """A quicker one, whose `data_at` may lack all but these columns and the keys."""
+        return replace(self, graph=making_only(self.graph, [*columns, *self.keys_in(self.data).values()]))
 
     def data_at(self, fit: LearningFit, parameters: Floats | None, changed: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         """The model's data from `fit`, at its estimates or at other `parameters`, and with some tables `changed`."""
