@@ -108,12 +108,13 @@ def _doubts(scores: pd.DataFrame, criteria: list[str], where: str) -> list[str]:
     criterion, name = criteria[0], CRITERION_NAMES[criteria[0]]
     ranked = scores.sort_values(criterion, kind="stable")
     best, second = ranked.index[:2]
-    margin, notes = ranked[f"{criterion}_difference"][second], []
+    margins, errors, notes = ranked[f"{criterion}_difference"].iloc[1:], ranked[f"{criterion}_mcse"], []
+    close = margins.index[margins < 2 * np.hypot(errors.iloc[1:], errors[best])]
     if not scores["converged"][best]:
         notes.append(f'No model wins{where}: "{best}" has the lowest {name}, but did not converge.')
-    elif margin < 2 * np.hypot(*ranked[f"{criterion}_mcse"][:2]):
-        notes.append(f'The {name}s of "{best}" and "{second}"{where} are within Monte Carlo error.')
-    elif criterion == "marginal" and margin < 2 * np.log(WEAK_BAYES_FACTOR):
+    elif len(close):
+        notes.append(f'The {name}s of "{best}" and "{close[0]}"{where} are within Monte Carlo error.')
+    elif criterion == "marginal" and margins[second] < 2 * np.log(WEAK_BAYES_FACTOR):
         notes.append(f'The evidence for "{best}" over "{second}"{where} is weak: its Bayes factor is below 3.')
     dissent = [f'{CRITERION_NAMES[c]} "{scores[c].idxmin()}"' for c in criteria[1:] if scores[c].idxmin() != best]
     if dissent:
