@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -200,3 +201,22 @@ def test_ids_are_replaced_in_a_file_that_calls_them_otherwise(lab):
     report = rlmem.run_study(lab / "study.toml")
     assert report.tables["known"].id.tolist()[:2] == ["p001", "p002"]
     assert "raw/ages.csv" in report.provenance.inputs.file.tolist()
+
+
+@pytest.mark.parametrize("people", ["id", "w"])
+def test_items_that_are_ordinary_words_leave_the_report_as_it_is(people, tmp_path):
+    words = ["term", "group", "estimate", "where", "with", "model", *(["self", "effect", "mixed"] * (people == "id"))]
+    random = np.random.default_rng(0)
+    rows = pd.MultiIndex.from_product([NAMES, range(len(words)), ["self", "other"]], names=[people, "item", "side"])
+    rows = rows.to_frame(index=False).assign(x=random.normal(size=len(rows)), y=random.normal(size=len(rows)))
+
+    def sentences(items, out):
+        data = rows.assign(item=np.array(items)[rows.item])
+        fit = rlmem.mixed_model(f"y ~ x * side + (1 | {people}) + (1 | item)", data)
+        rlmem.save_report(rlmem.make_report({"Fit": fit}), out)
+        assert not any(name in (out / "report.html").read_text(encoding="utf-8").split() for name in NAMES)
+        return (out / "manuscript/sentences.txt").read_text(encoding="utf-8"), fit.method
+
+    with_words, method = sentences(words, tmp_path / "words")
+    assert with_words == sentences([f"{word}1" for word in words], tmp_path / "codes")[0]
+    assert method.split("(")[0] in (tmp_path / "words/report.html").read_text(encoding="utf-8")

@@ -56,7 +56,7 @@ def make_report(
     found = list(results.values())
     columns = {*as_list(participant), *evident_id_columns([], found)}
     columns.update(column for result in found for column in result.id_columns)
-    key = pseudonyms_of([], found, columns) if pseudonyms else {}
+    key = pseudonyms_of([], found, columns, stated=as_list(participant)) if pseudonyms else {}
     labels, mask = dict(labels or {}), Mask(columns, key)
     figures = {}
     for name, entry in entries.items():

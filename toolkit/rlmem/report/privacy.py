@@ -14,7 +14,7 @@ from rlmem.core.wording import label, names_column, rename_values
 from rlmem.data.keys import canonical
 from rlmem.report.analyses import facts_of
 from rlmem.report.document import Document, Entry
-from rlmem.report.pseudonyms import TRUTH_VALUES
+from rlmem.report.pseudonyms import LEVEL, TRUTH_VALUES
 from rlmem.report.telling_ids import TellingIds, holds_an_id, is_worded
 
 WITHHELD = "withheld"
@@ -72,8 +72,10 @@ class Mask:
         self._names = {canonical(text): name for text, name in pseudonyms.items()}
         self._spellings = set(pseudonyms)
         self._lengths = sorted(set(map(len, pseudonyms)), reverse=True)
-        self._worded = set(filter(is_worded, pseudonyms))
-        self._telling = TellingIds(pseudonyms)
+        # An item may be any word, such as "model", so it is not looked for in running text.
+        of_people = {text: name for text, name in pseudonyms.items() if not name.startswith(LEVEL)}
+        self._worded = set(filter(is_worded, of_people))
+        self._telling = TellingIds(of_people)
         self._column_name = re.compile(rf"(?<![\w.])(?:{_any_of(id_columns)})[`)]*")
         self._comparison = re.compile(
             rf"""({self._column_name.pattern} *(?:[=!]=|%in%) *)(c\([^)]*\)|"[^"]*"|'[^']*'|[\d.]*\d)"""

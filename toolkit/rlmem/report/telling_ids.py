@@ -19,7 +19,8 @@ NOBODY = {
     "participant",
     "subject",
 }
-OUR_HEADINGS = {"max", "min"}
+# Reports are built from columns of these names, and would break if one of them were replaced.
+OUR_HEADINGS = {"max", "min", "term", "group", "estimate", "statistic", "where", "with", "over", "model", "levels"}
 _PIECE = re.compile(r"[^\W_]+")
 
 

@@ -23,15 +23,15 @@ def participant_columns(study: Study) -> tuple[str, ...]:
 def declared_id_columns(study: Study, graph: Graph) -> frozenset[str]:
     """Those that the study file calls participants, and any that could be."""
     # Without `participant`, nothing says which grouping factors are not people, even if a task names some people.
-    return _stated(study, graph) | (frozenset() if study.participant else _groupings(study, graph))
+    return stated_id_columns(study, graph) | (frozenset() if study.participant else _groupings(study, graph))
 
 
 def read_as_ids(study: Study, graph: Graph) -> frozenset[str]:
     """Once people are named, a further grouping factor leaves the files as they were read, and refits nothing."""
-    return _stated(study, graph) if participant_columns(study) else declared_id_columns(study, graph)
+    return stated_id_columns(study, graph) if participant_columns(study) else declared_id_columns(study, graph)
 
 
-def _stated(study: Study, graph: Graph) -> frozenset[str]:
+def stated_id_columns(study: Study, graph: Graph) -> frozenset[str]:
     named = [call.arguments.get("participant") for call in [*study.all_tasks.values(), *study.analyses.values()]]
     named += [*study.participant, *study.replace_ids, *(spec.file_column for spec in study.all_tables.values())]
     for step in graph:

@@ -107,7 +107,7 @@ def _mask(source: Result | pd.DataFrame, stated: list[str], pseudonyms: bool) ->
         require_columns(table, stated)
     if results:
         require_known(stated, results)
-    return Mask(columns, pseudonyms_of(tables, results, columns) if pseudonyms else {}).about(results)
+    return Mask(columns, pseudonyms_of(tables, results, columns, stated=stated) if pseudonyms else {}).about(results)
 
 
 def _built(

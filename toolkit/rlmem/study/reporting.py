@@ -14,7 +14,7 @@ from rlmem.report.pseudonyms import pseudonyms_of
 from rlmem.report.report import Report
 from rlmem.report.text.glossary import marking_own
 from rlmem.study import outline
-from rlmem.study.id_columns import all_id_columns
+from rlmem.study.id_columns import all_id_columns, stated_id_columns
 from rlmem.study.loading import LoadedStudy
 from rlmem.study.provenance import provenance_of
 from rlmem.study.study_figures import build_figure
@@ -36,7 +36,8 @@ def report_of(
     tables = [each.table for each in made.values() if each.result is None]
     results = [each.result for each in made.values() if each.result is not None]
     raw = [made[name].table for name in spec.all_tables if name in made and not study.results_behind([name])]
-    pseudonyms = pseudonyms_of(tables, results, columns, study.work.participants, raw) if spec.pseudonyms else {}
+    people, stated = study.work.participants, stated_id_columns(spec, study.graph)
+    pseudonyms = pseudonyms_of(tables, results, columns, people, raw, stated) if spec.pseudonyms else {}
     mask = Mask(columns, pseudonyms)
     shown = {name for section in sections for name in [*section.show, *section.folded]}
     entries = _entries(study, shown, failed)
