@@ -83,7 +83,7 @@ def test_effects_between_and_within_people_are_recovered(within):
     truth = pd.Series({"alpha.(Intercept)": -3, "alpha.age": 0.1, "alpha.stakesup": 1, "beta.(Intercept)": 1.7})
     assert (np.abs(table.estimate - truth) / table.se).max() < 3 and table.p["alpha.stakesup"] < 1e-4
     assert within.summary["converged"] and (table.df < PEOPLE).all()
-    assert within.details["anova"].term.tolist() == ["beta.factor(site)"]
+    assert within.details["anova"].term.tolist() == ["alpha.stakes", "beta.factor(site)"]
     reliability = within.details["reliability"].iloc[0]
     assert (reliability.condition, reliability["with"]) == ("down", "up")
     assert reliability.ci_low < 0.5 / np.hypot(0.5, 0.4) < reliability.ci_high
@@ -226,3 +226,16 @@ def test_a_claim_is_judged_by_the_main_effect_whatever_the_groups_are_called(dat
     judgement = judge(Finding("It rises.", "fit", "alpha.scale(age)", "positive"), fits[1])
     assert judgement.status == "Supported"
     assert f"b = {second.estimate:.2f}" in judgement.evidence
+
+
+def test_points_are_added_until_the_seed_hardly_matters(data):
+    """With 10 people and 40 trials the posteriors are far from normal."""
+    few, effects = data[(data.id < 10) & (data.trial < 40)], dict.fromkeys(["alpha", "beta"], "stakes")
+    tables = [fitted(few, effects, seed=seed).table for seed in range(4)]
+    assert (np.std([table.estimate for table in tables], axis=0) < 0.04 * tables[0].se).all()
+
+
+def test_a_claim_may_name_a_whole_factor_of_two_levels(within):
+    coefficient = within.table.set_index("term").loc["alpha.stakesup"]
+    assert within.details["anova"].set_index("term").p["alpha.stakes"] == pytest.approx(coefficient.p)
+    assert judge(Finding("It differs.", "fit", "alpha.stakes"), within).status == "Supported"

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.seeds import stream
-from rlmem.learning.population.normal import Population, Slope, climbed, slope_at, typical_size
+from rlmem.learning.population.normal import Population, Slope, climbed, sampling_noise, slope_at, typical_size
 from rlmem.learning.population.points import BLOCK, Loglik, Points, Sampler
 
 FIRST_SD = 1.5
@@ -19,6 +19,10 @@ AMPLE, TOO_FEW = 200, 40
 # In squared standard errors.
 EXACT, NEAR = 1e-4, 1.0
 SHARE_KEPT = 0.4  # of the effective number of points, when the population moves
+# A coefficient's Monte Carlo error in its standard errors: what is aimed at, and what needs a caveat.
+WANTED_NOISE, MOST_NOISE = 0.02, 0.1
+# What that aim may cost: blocks for each person times the square of their number of values, and blocks in all.
+MOST_WORK_EACH, MOST_BLOCKS = 2048, 16_384
 
 
 class NoLikelihoodError(Exception):
@@ -59,16 +63,21 @@ class Solution:
         """The Monte Carlo error of their sum, had the points been independent. Sobol points do better."""
         return float(np.sqrt(np.sum(1 / self.effective_sizes - 1 / self.points.sizes)))
 
+    @cached_property
+    def noise(self) -> float:
+        return sampling_noise(self.population, self.points, self.slope)
+
     @property
     def converged(self) -> bool:
         return self.slope.is_peak and self.slope.distance < (NEAR + self.population.size / 20) / 4
 
 
-def fit_population(loglik: Loglik, design: Floats, keys: Integers, seed: int) -> Solution:
+def fit_population(loglik: Loglik, design: Floats, keys: Integers, seed: int, precise: bool = False) -> Solution:
     """The population for a `design` (people, q, p) whose columns have about unit size.
 
     Rounds of a few points bring the population and each person's proposal close together. Many points are then drawn
-    once, and the population is fitted to those.
+    once, and the population is fitted to those. If it is to be `precise`, that is repeated with more points while they
+    leave much Monte Carlo error in its coefficients.
     """
     people, q, p = design.shape
     everyone, blocks = np.arange(people), 2 ** int(np.log2(max(q * q // 16, 1)))
@@ -84,7 +93,18 @@ def fit_population(loglik: Loglik, design: Floats, keys: Integers, seed: int) ->
         if done % 8 == 7:
             blocks = min(2 * blocks, FINAL_BLOCKS)
 
-    blocks = max(FINAL_BLOCKS, 2 * blocks)
+    blocks, most = max(FINAL_BLOCKS, 2 * blocks), min(MOST_WORK_EACH / max(q, 4) ** 2, MOST_BLOCKS / people)
+    solution = _finished(sampler, population, blocks, keys)
+    while precise and 2 * blocks <= most and solution.converged and solution.noise > WANTED_NOISE:
+        blocks *= 4 if 4 * blocks <= most else 2
+        sampler.adapt(everyone, solution.points, solution.population.normals)
+        solution = _finished(sampler, solution.population, blocks, keys)
+    return solution
+
+
+def _finished(sampler: Sampler, population: Population, blocks: int, keys: Integers) -> Solution:
+    """From so many blocks each, and from more for anyone whose posterior they cover poorly."""
+    people, everyone = len(keys), np.arange(len(keys))
     solution = _maximised(population, _drawn(sampler, everyone, blocks, population), keys)
     for _ in range(MOST_REPAIRS):
         poor = np.flatnonzero(solution.effective_sizes < AMPLE) if solution.converged else everyone

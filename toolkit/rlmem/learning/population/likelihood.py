@@ -26,14 +26,20 @@ SPARE_PEOPLE = 3
 LARGEST_DOUBTFUL_SHARE = 0.05
 
 
-def solve(effects: Effects, trials: Trials, people: Integers, seed: int, jobs: int | None) -> Solution:
+def solve(
+    effects: Effects, trials: Trials, people: Integers, seed: int, jobs: int | None, precise: bool = False
+) -> Solution:
     """The population of these `people`, for whom `effects.design` has its rows."""
     require_enough(effects, trials, people)
     engine, batch = Engine.on(effects.specification, trials), trials.batch
     likelihood = _Likelihood(engine, batch, effects, jobs)
     try:
         return fit_population(
-            lambda owners, values: likelihood(people[owners], values), effects.design, _keys(batch)[people], seed
+            lambda owners, values: likelihood(people[owners], values),
+            effects.design,
+            _keys(batch)[people],
+            seed,
+            precise,
         )
     except NoLikelihoodError as error:
         lost = np.isin(np.arange(len(trials.people)), people[error.people])

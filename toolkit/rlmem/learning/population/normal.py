@@ -199,6 +199,22 @@ def _score_moments(population: Population, points: Points, weights: Floats) -> t
     )
 
 
+def sampling_noise(population: Population, points: Points, slope: Slope) -> float:
+    """The largest Monte Carlo error of a coefficient, in its standard errors, from each half of people's points."""
+    q, p = population.design.shape[1:]
+    design, weights = np.linalg.inv(population.factor) @ population.design, points.weighed(population.normals)[0]
+    places = np.arange(len(points.owners)) - points.firsts[points.owners]
+    is_early, scores = 2 * places < np.bincount(points.owners)[points.owners], []
+    for half in (is_early, ~is_early):
+        own = Points(points.owners[half], points.values[half], points.log_ratios[half])
+        totals = own.totals(weights[half].sum(axis=1)).clip(1e-300)
+        means = _score_moments(population, own, weights[half] / totals[own.owners, None])[0]
+        scores.append(np.hstack([np.einsum("iqp,iq->ip", design, means[:, :q]), means[:, q:]]))
+    covariance = slope.covariance
+    shifts = (scores[0] - scores[1]) / 2 @ covariance[:, :p]
+    return float(np.sqrt(np.max(np.sum(shifts**2, axis=0) / covariance.diagonal()[:p])))
+
+
 def typical_size(population: Population, points: Points) -> float:
     """The geometric mean of people's effective numbers of points."""
     return _typical_size(points, points.weighed(population.normals)[0])

@@ -29,7 +29,7 @@ from rlmem.learning.methods import describe_fit
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.population.curves import curve_table
 from rlmem.learning.population.effects import Effects, effects_of
-from rlmem.learning.population.estimation import TOO_FEW, Solution
+from rlmem.learning.population.estimation import MOST_NOISE, TOO_FEW, Solution
 from rlmem.learning.population.likelihood import doubts, solve
 from rlmem.learning.population.normal import COEFFICIENT_SD
 from rlmem.learning.population.posterior import joint_draws, weighted_points, weighted_quantiles
@@ -114,7 +114,7 @@ def fit_mixed(
     specification: Specification, trials: Trials, formulas: Mapping[str, Formula], seed: int, jobs: int | None
 ) -> PopulationFit:
     effects, everyone = effects_of(specification, formulas, trials), np.arange(len(trials.people))
-    solution = solve(effects, trials, everyone, seed, jobs)
+    solution = solve(effects, trials, everyone, seed, jobs, precise=bool(formulas))
     wider, tested, unchecked = widened(effects, solution, trials, seed, jobs)
     summaries = Summaries(effects, wider, tested)
     estimates, people, flags = _people(effects, trials, solution, seed)
@@ -129,7 +129,13 @@ def fit_mixed(
         "effects": curve_table(summaries),
     }
     failures = doubts(solution, trials, everyone)
-    caveats = [*failures, *unchecked, *_undetermined(effects, solution), *([SHRUNKEN] if formulas else [])]
+    caveats = [
+        *failures,
+        *unchecked,
+        *_undetermined(effects, solution),
+        *_unsteady(tested),
+        *([SHRUNKEN] if formulas else []),
+    ]
     caveats += chance_caveats(specification, people["participants"])
     designs = [part.regression.design for part in effects.parts]
     return PopulationFit(
@@ -171,6 +177,15 @@ def _undetermined(effects: Effects, solution: Solution) -> list[str]:
     if not names:
         return []
     return [f"The data say next to nothing about {quoted(names)}, whose estimates therefore rest on the weak priors."]
+
+
+def _unsteady(solution: Solution) -> list[str]:
+    if not solution.converged or solution.noise < MOST_NOISE:
+        return []
+    return [
+        f"The estimates depend on the seed, by up to about {solution.noise:.1f} of their standard errors. Compare "
+        "several seeds before relying on a p value near .05."
+    ]
 
 
 def _summary(specification: Specification, trials: Trials, solution: Solution) -> dict[str, Scalar]:

@@ -75,11 +75,12 @@ class Summaries:
         )
 
     def whole_terms(self) -> pd.DataFrame:
-        """Wald's type III F for each term with several coefficients, on the harmonic mean of their df."""
+        """Wald's type III F for each term with a factor or several columns, on the harmonic mean of their df."""
         rows = []
         for part in self.effects.parts:
-            for term, weights in term_hypotheses(part.regression.design).items():
-                if (size := len(weights)) > 1:
+            design = part.regression.design
+            for term, weights in term_hypotheses(design).items():
+                if (size := len(weights)) > 1 or design.names[design.terms[term]][0] != term:
                     on_all = weights @ self.to_terms[part.name]
                     axes = np.linalg.eigh(on_all @ self.of_coefficients @ on_all.T)[1]
                     tests = self.tests(part, [""] * size, axes.T @ weights)

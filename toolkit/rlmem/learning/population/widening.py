@@ -37,7 +37,7 @@ def widened(
         if len(regressions) + slopes <= max(MOST_VALUES, stated.design.shape[1]):
             try:
                 effects = effects_from(stated.specification, regressions, stated.edges)
-                wider = solve(effects, trials, everyone, seed, jobs)
+                wider = solve(effects, trials, everyone, seed, jobs, precise=True)
                 if not doubts(wider, trials, everyone):
                     return effects, wider, caveats
             except RlmemError:  # too few people, or no likelihood
