@@ -82,6 +82,7 @@ def assert_agree(fit, term):
     pd.testing.assert_frame_equal(ours.table, exact.table)
     rows, truth = ours.details["participants"], exact.details["participants"]
     pd.testing.assert_frame_equal(rows[rows.exact], truth[rows.exact])
+    assert rows.singular[~rows.exact].isna().all()
     assert rows.decisive.equals(truth.decisive) and rows.exact[rows.decisive].all() and truth.exact.all()
     np.testing.assert_allclose(rows.dfbetas, truth.dfbetas, atol=0.02)
     np.testing.assert_allclose(rows.se, truth.se, rtol=0.02)

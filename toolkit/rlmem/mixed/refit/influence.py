@@ -60,7 +60,8 @@ def influence(
         `table`: for each term the full fit's `estimate` and `p_model`; the `min` and `max` estimate, `p_min`,
         `p_max` and `largest_dfbetas` over the refits; and `decisive`, the number of participants without whom the
         test's verdict at .05 changes. `details["participants"]`: every participant, with `dfbetas`, `decisive`, any
-        `failure`, and whether the row is `exact`. `summary`: participants, exact, failed, singular, conclusion.
+        `failure`, and whether the row is `exact`. `summary`: participants, exact, conclusion, and how many of the
+        exact refits failed or were singular.
     """
     model, terms = sound_fit(fit).model, chosen_terms(fit, term)
     block = participant_block(fit.design, participant)
@@ -71,6 +72,7 @@ def influence(
         refits, error = run(range(people)).assign(exact=True), 0.0
     else:
         refits, error = refit_where_needed(fit, terms, block.codes, run)
+    refits = refits.astype({"singular": "boolean"})  # only a refit can tell
     counts, notes = tally(refits[refits.exact], "refits", "those participants' influence is unknown", limit=1)
     refitted = int(refits.exact.sum()) // len(terms)
     how = f"was refitted without each of the {people:,} levels of {block.group} in turn"

@@ -38,7 +38,7 @@ def refit_where_needed(
     count, is_reliable = len(steps.lengths), steps.lengths < LONGEST_STEP
     estimates, errors = full.estimate.to_numpy() + steps.shifts, full.se.to_numpy() * steps.widenings
     columns = term_columns(terms * count, estimates.ravel(), errors.ravel(), np.tile(full.df, count))
-    table = pd.DataFrame(columns).assign(singular=fit.estimates.singular, failure="", exact=False)
+    table = pd.DataFrame(columns).assign(singular=None, failure="", exact=False)
     approximate = _Measures(table, full)
 
     is_exact, wanted = np.zeros(count, dtype=bool), ~is_reliable | _spread_over(estimates, is_reliable)
