@@ -62,6 +62,12 @@ def row(name: str, first: list[object], cache: Path, later: list[object] | None 
     return one, other
 
 
+def once(name: str, arguments: list[object], cache: Path) -> Run:
+    run = measure(arguments, cache)
+    print(f"| {name} | | {run.seconds:.2f} | {run.cpu_seconds:.2f} | {run.gigabytes:.2f} |", flush=True)
+    return run
+
+
 def write_study(folder: str, people: int) -> None:
     """A file of choices for each person, one of their memory trials and one of their ages."""
     import numpy as np
@@ -148,30 +154,22 @@ def main() -> int:
             study_rows(scratch, people)
         if parts & {"paper", "r"}:
             paper = [*rlmem, "reproduce", "rosenbaum2022", "--data", options.shared / "data/rosenbaum2022", *out]
-            first, later = row("`rlmem reproduce rosenbaum2022`", paper, scratch / "paper")
-            run = measure([part for part in paper if part != "--fresh"], scratch / "paper")
-            print(
-                f"| reusing its fits | | {run.seconds:.2f} | {run.cpu_seconds:.2f} | {run.gigabytes:.2f} |", flush=True
-            )
+            row("`rlmem reproduce rosenbaum2022`", paper, scratch / "paper")
+            once("reusing its fits", [part for part in paper if part != "--fresh"], scratch / "paper")
+            one_core = once("on one core", [*paper, "--jobs", "1"], scratch / "paper")
             for flag in ("--full", "--robustness") if options.long else ():
-                run = measure([*paper, flag], scratch / "paper")
-                print(
-                    f"| with `{flag}` | | {run.seconds:.2f} | {run.cpu_seconds:.2f} | {run.gigabytes:.2f} |", flush=True
-                )
+                once(f"with `{flag}`", [*paper, flag], scratch / "paper")
             if options.long:
-                run = measure([*rlmem, "reproduce", "jepma2020", *out], scratch / "jepma")
-                print(f"| `rlmem reproduce jepma2020` | {run.seconds:.2f} | | | {run.gigabytes:.2f} |", flush=True)
+                jepma = [*rlmem, "reproduce", "jepma2020", "--out", scratch / "jepma out"]
+                row("`rlmem reproduce jepma2020`", [*jepma, "--fresh"], scratch / "jepma")
+                once("reusing its fits", jepma, scratch / "jepma")
     if "r" in parts:
         theirs = r_seconds(options.shared, MODELS)
         total = sum(theirs.values())
         print("\n| Model | R (CPU s) |\n|---|---|")
         print(*(f"| {name} | {seconds:.1f} |" for name, seconds in (theirs | {"All ten": total}).items()), sep="\n")
-        ours = {"first run": first.seconds, "later": later.seconds, "later, in CPU seconds": later.cpu_seconds}
-        targets += [
-            (f"R’s ten models over `reproduce`, {name}", total / seconds, "at least", TIMES_FASTER_THAN_R)
-            for name, seconds in ours.items()
-            if not math.isnan(seconds)
-        ]
+        ratio = total / (one_core.seconds if math.isnan(one_core.cpu_seconds) else one_core.cpu_seconds)
+        targets.append(("R’s ten models over `reproduce`, on one core", ratio, "at least", TIMES_FASTER_THAN_R))
     met = [value <= limit if side == "at most" else value >= limit for _, value, side, limit in targets]
     if targets:
         print("\n| Measure | Value | Target | Met |\n|---|---|---|---|")
