@@ -237,7 +237,7 @@ CASES: list[tuple[str, str, Callable[[Inputs], dict[str, Any]]]] = [
     ("explained_variance", "Logistic", on_fit("logistic")),
     ("parametric_bootstrap", "Linear, 100 resamples", on_fit("linear", resamples=100, jobs=1)),
     ("permutation_test", "Logistic, 39 permutations", on_fit("logistic", predictor="trait", permutations=39, jobs=1)),
-    ("influence", "Linear, a refit a person", on_fit("linear", jobs=1)),
+    ("influence", "Linear", on_fit("linear", jobs=1)),
     ("power", "Logistic, 20 studies", on_fit("logistic", simulations=20, jobs=1)),
     ("pipeline_model", "Logistic", lambda s: s.steps),
     (
