@@ -8,6 +8,7 @@ from scipy.special import expit, logsumexp
 import rlmem
 from rlmem.learning.population import likelihood, widening
 from rlmem.report.document import Finding
+from rlmem.report.text.names import Names
 from rlmem.report.text.sentences import judge
 
 TASK = {
@@ -83,7 +84,7 @@ def test_effects_between_and_within_people_are_recovered(within):
     truth = pd.Series({"alpha.(Intercept)": -3, "alpha.age": 0.1, "alpha.stakesup": 1, "beta.(Intercept)": 1.7})
     assert (np.abs(table.estimate - truth) / table.se).max() < 3 and table.p["alpha.stakesup"] < 1e-4
     assert within.summary["converged"] and (table.df < PEOPLE).all()
-    assert within.details["anova"].term.tolist() == ["alpha.stakes", "beta.factor(site)"]
+    assert within.details["anova"].term.tolist() == ["alpha.age", "alpha.stakes", "beta.factor(site)"]
     reliability = within.details["reliability"].iloc[0]
     assert (reliability.condition, reliability["with"]) == ("down", "up")
     assert reliability.ci_low < 0.5 / np.hypot(0.5, 0.4) < reliability.ci_high
@@ -239,3 +240,4 @@ def test_a_claim_may_name_a_whole_factor_of_two_levels(within):
     coefficient = within.table.set_index("term").loc["alpha.stakesup"]
     assert within.details["anova"].set_index("term").p["alpha.stakes"] == pytest.approx(coefficient.p)
     assert judge(Finding("It differs.", "fit", "alpha.stakes"), within).status == "Supported"
+    assert Names({}, within)("alpha.stakesup") == "α: stakes (up vs. down)"

@@ -75,17 +75,22 @@ class Summaries:
         )
 
     def whole_terms(self) -> pd.DataFrame:
-        """Wald's type III F for each term with a factor or several columns, on the harmonic mean of their df."""
+        """Wald's type III F for the terms of each formula that has a factor or a term of several columns.
+
+        It has the harmonic mean of the degrees of freedom of a term's contrasts.
+        """
         rows = []
         for part in self.effects.parts:
             design = part.regression.design
-            for term, weights in term_hypotheses(design).items():
-                if (size := len(weights)) > 1 or design.names[design.terms[term]][0] != term:
-                    on_all = weights @ self.to_terms[part.name]
-                    axes = np.linalg.eigh(on_all @ self.of_coefficients @ on_all.T)[1]
-                    tests = self.tests(part, [""] * size, axes.T @ weights)
-                    f, df = np.mean(tests["statistic"] ** 2), 1 / np.mean(1 / tests["df"])
-                    rows.append((f"{part.name}.{term}", f, size, df, special.fdtrc(size, df, f)))
+            hypotheses = term_hypotheses(design)
+            if not design.codings and all(len(weights) == 1 for weights in hypotheses.values()):
+                continue
+            for term, weights in hypotheses.items():
+                on_all, size = weights @ self.to_terms[part.name], len(weights)
+                axes = np.linalg.eigh(on_all @ self.of_coefficients @ on_all.T)[1]
+                tests = self.tests(part, [""] * size, axes.T @ weights)
+                f, df = np.mean(tests["statistic"] ** 2), 1 / np.mean(1 / tests["df"])
+                rows.append((f"{part.name}.{term}", f, size, df, special.fdtrc(size, df, f)))
         return pd.DataFrame(rows, columns=["term", "statistic", "df_term", "df", "p"])
 
     def spread(self) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
@@ -98,9 +99,15 @@ class Names:
         if result.kind == "fit_learning" and "p" in result.table:
             terms = [*result.table["term"], *result.details.get(ANOVA, pd.DataFrame()).get("term", ())]
             parts = {term: str(term).split(".", 1) for term in terms}
-            return {term: ": ".join(labelled(part, self.labels) for part in own) for term, own in parts.items()}
-        if not result.scale.coefficients:
-            return {}
+            levels: dict[str, str] = {}
+            for parameter in dict.fromkeys(own[0] for own in parts.values()):
+                effects = [parts[term][-1] for term in result.table["term"] if parts[term][0] == parameter]
+                levels |= self._of_levels(replace(result, table=pd.DataFrame({"term": effects})))
+            labels = levels | self.labels
+            return levels | {term: ": ".join(labelled(part, labels) for part in own) for term, own in parts.items()}
+        return self._of_levels(result) if result.scale.coefficients else {}
+
+    def _of_levels(self, result: Result) -> dict[str, str]:
         levels = {piece for pieces in pieces_of(result).values() for piece in pieces if piece.is_dummy}
         return {
             piece.text: "{} ({} vs. {})".format(
