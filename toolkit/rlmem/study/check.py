@@ -1,27 +1,22 @@
 """Checking a study without fitting anything: every problem at once, and the rows that each step would drop."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from rlmem.core.errors import RlmemError
-from rlmem.core.problems import BlockedError, Problems
+from rlmem.core.problems import Problems
 from rlmem.core.result import Result
-from rlmem.core.suspects import code_doubts, suspects_of
-from rlmem.core.wording import label
 from rlmem.data.read import PathLike
 from rlmem.formula import parse_formula
 from rlmem.formula.values import level_text
-from rlmem.learning.task.labels import holds
-from rlmem.learning.task.task import as_task
 from rlmem.pipeline.steps import Graph, Work
 from rlmem.report.text.labels import USUAL
 from rlmem.study import outline
 from rlmem.study.call_step import CallStep
 from rlmem.study.file.read import read_study
 from rlmem.study.loading import LoadedStudy, load_study
+from rlmem.study.missed_codes import settled_by_tasks
 from rlmem.study.robustness.specifications import samples, specifications
 from rlmem.study.robustness.stages import Stages
 from rlmem.study.study_figures import figure_specs, rehearse_plot
@@ -101,7 +96,7 @@ def _rehearse_findings(study: LoadedStudy) -> None:
 
 def _remarks(study: LoadedStudy) -> list[Remark]:
     """The warnings, and then the notes."""
-    settled = _settled_by_tasks(study)
+    settled = settled_by_tasks(study)
     remarks = [
         ("warning" if note in made.warnings else "note", study.graph.steps[name].place, note)
         for name, made in study.work.made.items()
@@ -109,22 +104,6 @@ def _remarks(study: LoadedStudy) -> list[Remark]:
         if note not in settled
     ]
     return sorted(remarks, key=lambda remark: remark[0] == "note")
-
-
-def _settled_by_tasks(study: LoadedStudy) -> set[str]:
-    """The doubts about codes that a task declares as `missed`. An analysis of such a column still refuses it."""
-    settled: set[str] = set()
-    for step in (step for step in study.graph if isinstance(step, CallStep) and step.kind == "fit_learning"):
-        task = as_task(step.arguments["task"])
-        with suppress(BlockedError, RlmemError):
-            data = study.work.table(step.arguments["data"])
-            suspects, missed = suspects_of(data), set(map(label, task.missed))
-            for name in {task.response, task.outcome if task.choice else task.response}.intersection(suspects, data):
-                unanswered = holds(data[task.response], task.missed)[holds(data[name], task.missed)].all()
-                if unanswered and missed.issuperset(map(label, suspects[name].values)):
-                    for source in study.graph.upstream(step.reads).steps.keys() & study.work.sources.keys():
-                        settled.update(code_doubts(study.work.sources[source].data, [suspects[name].column]).values())
-    return settled
 
 
 def _check_labels(study: LoadedStudy) -> list[Remark]:

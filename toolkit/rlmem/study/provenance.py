@@ -13,6 +13,7 @@ from rlmem.report.make_report import library_versions
 from rlmem.report.privacy import without_file_names
 from rlmem.report.telling_ids import holds_an_id
 from rlmem.study.loading import LoadedStudy
+from rlmem.study.missed_codes import settled_by_tasks
 
 
 def provenance_of(study: LoadedStudy, ids: Collection[str]) -> Provenance:
@@ -45,9 +46,9 @@ def _file_label(table: str, source: Source, study: LoadedStudy, ids: Collection[
 
 
 def _row_counts(study: LoadedStudy) -> pd.DataFrame:
-    rows = []
+    rows, settled = [], settled_by_tasks(study)
     for name in filter(study.work.made.__contains__, study.spec.all_tables):
         made = study.work.made[name]
-        text = " ".join(made.notes)
+        text = " ".join(note for note in made.notes if note not in settled)
         rows.append((name, len(made.table), without_file_names(text) if study.spec.replace_ids else text))
     return pd.DataFrame(rows, columns=["step", "rows", "note"])
