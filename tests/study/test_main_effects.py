@@ -103,3 +103,50 @@ def test_corrected_models_and_specifications_do_not_depend_on_the_labels_either(
 def test_a_simple_slope_is_claimed_by_its_row():
     slopes = rlmem.simple_slopes(rlmem.regression("y ~ x * cue", crossed(1)), "x", by="cue")
     assert judge(Finding("", "slopes", "x | cue = a", "positive"), slopes).status == "Supported"
+
+
+def with_trait(labels):
+    """The slope of a person's trait is 0.8, -0.4 and -0.4 at the three levels of cue, and so 0 on average."""
+    data, random = crossed(1, labels), np.random.default_rng(3)
+    trait = random.normal(size=30)[data.id]
+    slopes = data.cue.map(dict(zip(labels, [0.8, -0.4, -0.4], strict=True)))
+    y = slopes * trait + 0.3 * random.normal(size=30)[data.id] + random.normal(size=len(data))
+    return data.assign(trait=trait - trait.mean(), y=y)
+
+
+RETESTS = {
+    "bootstrap": (lambda fit: rlmem.parametric_bootstrap(fit, resamples=200, jobs=1), "Not supported"),
+    "permutation": (
+        lambda fit: rlmem.permutation_test(fit, "trait", "trait", permutations=99, jobs=1),
+        "Not supported",
+    ),
+    "equivalence": (lambda fit: rlmem.equivalence_test(fit, 0.3), "Supported"),
+}
+
+
+@pytest.mark.parametrize("kind", RETESTS)
+def test_no_order_of_the_labels_changes_the_verdict_of_a_further_test(kind):
+    (retest, status), formula = RETESTS[kind], "y ~ trait * cue + (1 | id)"
+    expected = (
+        retest(rlmem.mixed_model(formula, with_trait("abc"), contrasts="sum")).table.set_index("term").loc["trait"]
+    )
+    for labels in ("abc", "bac"):
+        result = retest(rlmem.mixed_model(formula, with_trait(labels)))
+        row = main_effect(result, result.table.set_index("term", drop=False).loc["trait"])
+        np.testing.assert_allclose(row[expected.index].astype(float), expected.astype(float), rtol=2e-3, atol=1e-6)
+        assert judge(Finding("", "check", "trait"), result).status == status
+
+
+def test_checks_of_a_coefficient_say_where_it_holds():
+    fit = rlmem.mixed_model("y ~ trait * cue + (1 | id)", with_trait("abc"))
+    for check in (rlmem.influence(fit, "trait", jobs=1), rlmem.power(fit, "trait", simulations=20, jobs=1)):
+        assert 'The coefficient trait is the effect at cue "a", and not a main effect.' in check.notes
+
+
+def test_a_bootstrap_does_not_support_what_rests_on_a_missing_slope():
+    data, random = crossed(1), np.random.default_rng(5)
+    slopes = np.tile([1.2, -0.8], 15)
+    fit = rlmem.mixed_model("y ~ x + (1 | id)", data.assign(y=slopes[data.id] * data.x + random.normal(size=len(data))))
+    result = rlmem.parametric_bootstrap(fit, resamples=200, jobs=1)
+    assert result.table.p[1] < 0.05
+    assert judge(Finding("", "check", "x"), result).status == "Undecided"

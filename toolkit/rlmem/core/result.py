@@ -136,9 +136,12 @@ class Result:
         """Those of its sources that it has dealt with, and so does not inherit."""
         return ()
 
-    def widest_tests(self) -> pd.DataFrame:
-        """The table of tests for a claim that an effect is small, which too narrow an interval would favour."""
-        return self.table
+    def widest_tests(self, averaged: bool = False) -> pd.DataFrame:
+        """The table of tests for a claim that an effect is small, which too narrow an interval would favour.
+
+        If `averaged`, it is that of the main effects.
+        """
+        return self.details[MAIN_EFFECTS] if averaged else self.table
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         """The tables that printing shows, by heading."""

@@ -48,13 +48,13 @@ class MixedFit(Result):
     with_slopes: tuple[tuple[Model, Estimates], ...] = ()
     slope_caveats: tuple[str, ...] = ()
 
-    def widest_tests(self) -> pd.DataFrame:
+    def widest_tests(self, averaged: bool = False) -> pd.DataFrame:
         """The fit itself tried missing slopes only for its significant terms."""
-        table = self.table.copy()
-        as_if_in_doubt = {"term": table["term"], "statistic": np.zeros(len(table)), "p": np.zeros(len(table))}
+        table, zeros = super().widest_tests(averaged).copy(), np.zeros(len(self.table))
+        as_if_in_doubt = {"term": self.table["term"], "statistic": zeros, "p": zeros}
         with quiet_arithmetic():
             for richer in try_missing_slopes(self.model, self.estimates, as_if_in_doubt, None).fits:
-                other = pd.DataFrame(tables.coefficient_columns(*richer))
+                other = pd.DataFrame(main_effect_table(*richer) if averaged else tables.coefficient_columns(*richer))
                 wider = other["se"] > table["se"]
                 table.loc[wider, other.columns] = other[wider]
         return table

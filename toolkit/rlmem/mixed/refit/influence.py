@@ -22,6 +22,7 @@ from rlmem.mixed.refit.refits import (
     by_term,
     chosen_terms,
     run_refits,
+    setting_notes,
     sound_fit,
     tally,
     term_scale,
@@ -127,7 +128,7 @@ def influence(
         summary={"participants": people, "exact": refitted, **counts, "conclusion": by_term(sentences)},
         details={"participants": pd.concat([keys, refits], axis=1)},
         method=f"The mixed model for {model.outcome.name} {how}, with predictors scaled as in the full fit.",
-        notes=tuple(notes),
+        notes=(*setting_notes(fit, terms), *notes),
         scale=term_scale(model, "p_model", "p_min", "p_max"),
     )
 

@@ -13,7 +13,7 @@ from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError, require_choice, require_count
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import Rehearsal, UsualFigure, analysis
-from rlmem.core.result import TERM_COLUMNS
+from rlmem.core.result import MAIN_EFFECTS, TERM_COLUMNS
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import format_p, p_text
 from rlmem.formula import Design, RandomBlock, build_design
@@ -34,12 +34,15 @@ from rlmem.mixed.refit.refits import (
     Terms,
     by_term,
     chosen_terms,
+    main_effects_of,
     run_refits,
+    setting_notes,
     share_interval,
     sound_fit,
     tally,
     term_scale,
     term_tests,
+    term_weights,
 )
 
 FEWEST_PERMUTATIONS = 39
@@ -92,8 +95,9 @@ def permutation_test(
 
     Returns:
         `table`: the fit's estimate, se and statistic, with the permutation `p`, its 95% Monte Carlo interval `p_ci_low`
-        to `p_ci_high`, and the fit's own `p_model`. `details["refits"]`: every permutation. `summary`: predictor,
-        participants, permutations, failed, singular, seed, conclusion.
+        to `p_ci_high`, and the fit's own `p_model`. `details["refits"]`: every permutation.
+        `details["main_effects"]`: the same test of the average, for a term that holds at a factor's reference level.
+        `summary`: predictor, participants, permutations, failed, singular, seed, conclusion.
     """
     model, design = sound_fit(fit).model, fit.design
     used = [column for variable in design.formula.fixed.variables for column in variable.columns]
@@ -106,11 +110,19 @@ def permutation_test(
     block = _permuted_block(design, predictor, participant)
     shuffler, covariates, notes = _shuffler(design, predictor, block)
 
-    refit = partial(_permuted, model, terms, shuffler, fitted_series(model), seed)
-    refits = run_refits(refit, range(permutations), terms, jobs, "Permuting")
-    refits.insert(0, "permutation", np.repeat(np.arange(permutations) + 1, len(terms)))
+    main, main_weights = main_effects_of(fit)
+    main = main[main.term.isin(terms)]
+    averaged = main.dropna(subset="p")
+    labels = [*terms, *(f"{row.term}, averaged over {row.over}" for row in averaged.itertuples())]
+    weights = np.vstack([term_weights(model, terms), main_weights[averaged.index]])
+
+    refit = partial(_permuted, model, labels, weights, shuffler, fitted_series(model), seed)
+    refits = run_refits(refit, range(permutations), labels, jobs, "Permuting")
+    refits.insert(0, "permutation", np.repeat(np.arange(permutations) + 1, len(labels)))
     counts, failures = tally(refits, "permutations", "p comes from the others")
     table = fit.table.set_index("term").loc[terms].reset_index()[TERM_COLUMNS]
+    if len(averaged):
+        table = pd.concat([table, averaged[TERM_COLUMNS]], ignore_index=True)
     null = refits.statistic.to_numpy().reshape(permutations, -1)
     beyond = (np.abs(null) >= np.abs(table.statistic.to_numpy()) * (1 - TIE)).sum(axis=0)
     done = permutations - counts["failed"]
@@ -118,15 +130,21 @@ def permutation_test(
     table = table.assign(
         p=(beyond + 1) / (done + 1), ci_low=np.nan, ci_high=np.nan, p_ci_low=low, p_ci_high=high, p_model=table.p
     )
+    details = {"refits": refits[refits.term.isin(terms)].reset_index(drop=True)}
+    if len(main):
+        details[MAIN_EFFECTS] = main[["term", "over", "where"]].merge(table[len(terms) :], how="left")[
+            [*table, "over", "where"]
+        ]
     if counts["failed"]:
         worst = ", ".join(format_p((hits + counts["failed"] + 1) / (permutations + 1)) for hits in beyond)
         failures.append(f"Had every failed permutation been as extreme as the data, p would be {worst}.")
     sentences = {
-        row.term: _in_words(row, int(hits), done) for (_, row), hits in zip(table.iterrows(), beyond, strict=True)
+        label: _in_words(row, int(hits), done)
+        for label, (_, row), hits in zip(labels, table.iterrows(), beyond, strict=True)
     }
     given = f"the residuals of {predictor} given {', '.join(covariates)}" if covariates else predictor
     return Check(
-        table=table,
+        table=table[: len(terms)],
         summary={
             "predictor": predictor,
             "participants": len(block.levels),
@@ -135,11 +153,11 @@ def permutation_test(
             "seed": int(seed),
             "conclusion": by_term(sentences),
         },
-        details={"refits": refits},
+        details=details,
         method=f"The mixed model for {model.outcome.name} was refitted to {permutations:,} permutations (seed {seed}) "
         f"of {given} over the {len(block.levels):,} levels of {block.group}, with every term that uses it rebuilt. "
         "The two-sided p compares test statistics, and has a 95% Monte Carlo interval.",
-        notes=(*failures, *notes),
+        notes=(*setting_notes(fit, terms), *failures, *notes),
         scale=term_scale(model, "p_ci_low", "p_ci_high", "p_model"),
     )
 
@@ -176,9 +194,11 @@ class _Shuffler:
         return with_matrices(self.design, mixed)
 
 
-def _permuted(model: Model, terms: list[str], shuffler: _Shuffler, series: Series | None, seed: int, at: int) -> Floats:
+def _permuted(
+    model: Model, terms: list[str], weights: Floats, shuffler: _Shuffler, series: Series | None, seed: int, at: int
+) -> Floats:
     design = shuffler.permuted(stream(seed, "permutation", at))
-    return term_tests(model, terms, with_design(model, design, series).with_family(model.family))
+    return term_tests(model, terms, with_design(model, design, series).with_family(model.family), weights)
 
 
 def _matrices(design: Design, predictor: str, values: object) -> list[Floats]:

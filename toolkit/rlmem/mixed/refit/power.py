@@ -31,6 +31,7 @@ from rlmem.mixed.refit.refits import (
     amount,
     chosen_terms,
     run_refits,
+    setting_notes,
     share_interval,
     sound_fit,
     tally,
@@ -177,6 +178,7 @@ class PowerPlan:
     scenarios: list[Scenario]
     usual_trials: int
     settings: PowerSettings
+    notes: list[str]
 
     @staticmethod
     def stated(
@@ -193,7 +195,8 @@ class PowerPlan:
         if fit.model.separation:
             raise RlmemError("fit: it shows separation, so some effects have no value to simulate. See its notes.")
         fitted = float(fit.estimates.coefficients[fit.model.names.index(terms[0])])
-        return PowerPlan(terms[0], fitted, settings.scenarios(*usual, fitted), usual[1], settings)
+        scenarios = settings.scenarios(*usual, fitted)
+        return PowerPlan(terms[0], fitted, scenarios, usual[1], settings, setting_notes(fit, terms))
 
     def run(self, model: Model, simulate: Simulator, jobs: int | None, how: str, notes: Sequence[str]) -> Check:
         alpha, simulations, seed = float(self.settings.alpha), int(self.settings.simulations), int(self.settings.seed)
@@ -224,7 +227,7 @@ class PowerPlan:
             method=f"For each scenario, {simulations:,} studies were {how} (seed {seed}). Power is the share "
             f"in which {self.term} had a two-sided p below {alpha:g} and the true effect's sign, with its 95% "
             "Monte Carlo interval (Clopper-Pearson). At an effect of 0 it is the rate of false positives.",
-            notes=(*failures, *notes),
+            notes=(*self.notes, *failures, *notes),
             scale=Scale(link=model.link),
         )
 

@@ -16,11 +16,13 @@ from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.numerics.p_values import TAILS
 from rlmem.core.numerics.resampling import LARGEST_FAILED_SHARE
 from rlmem.core.parallel.workers import run_tasks
-from rlmem.core.result import Result, Scale
+from rlmem.core.result import MAIN_EFFECTS, TERM_COLUMNS, Result, Scale
 from rlmem.core.wording import format_number
+from rlmem.formula.reference_levels import simple_effects
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.estimation import estimate
 from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
+from rlmem.mixed.inference.main_effects import main_effect_weights
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.native import quiet_arithmetic
 
@@ -68,6 +70,21 @@ def chosen_terms(fit: MixedFit, term: Terms, using: Sequence[str] | None = None)
     return list(dict.fromkeys(names))
 
 
+def main_effects_of(fit: MixedFit) -> tuple[pd.DataFrame, Floats]:
+    """The fit's table of main effects, which may have no rows, and their weights."""
+    table = fit.details.get(MAIN_EFFECTS, pd.DataFrame(columns=[*TERM_COLUMNS, "over", "where"]))
+    return table, main_effect_weights(fit.model)
+
+
+def setting_notes(fit: MixedFit, terms: Sequence[str]) -> list[str]:
+    """Where each of these coefficients holds, if it is no average over what it interacts with."""
+    return [
+        f"The coefficient {each.term} is the effect at {each.where}, and not a main effect."
+        for each in simple_effects(fit.design)
+        if each.test == "coefficient" and each.term in terms
+    ]
+
+
 def converged_estimates(model: Model, is_refit: bool = False) -> Estimates:
     estimates = estimate(model, is_refit)
     if not estimates.converged:
@@ -75,12 +92,19 @@ def converged_estimates(model: Model, is_refit: bool = False) -> Estimates:
     return estimates
 
 
-def term_tests(original: Model, terms: Sequence[str], model: Model) -> Floats:
-    """Fit `model`, a variant of `original`. Each of `terms` gets a row of `MEASURES`, and whether it is singular."""
+def term_weights(model: Model, terms: Sequence[str]) -> Floats:
+    return np.eye(len(model.names))[[model.names.index(term) for term in terms]]
+
+
+def term_tests(original: Model, terms: Sequence[str], model: Model, weights: Floats | None = None) -> Floats:
+    """Fit `model`, a variant of `original`. Each of `terms` gets a row of `MEASURES`, and whether it is singular.
+
+    The terms are coefficients, unless `weights` make them combinations of these.
+    """
     if model.names != original.names:
         raise RlmemError("A level of a factor or of the outcome did not occur, which changes what the terms mean.")
-    weights = np.eye(len(model.names))[[model.names.index(term) for term in terms]]
-    if (model.is_lost(weights) & ~original.is_lost(weights)).any() or not (weights @ model.estimated).all():
+    weights = term_weights(model, terms) if weights is None else weights
+    if (model.is_lost(weights) & ~original.is_lost(weights)).any() or not (np.abs(weights) @ model.estimated).all():
         raise RlmemError("The term had no estimate, because of separation or an empty cell.")
     estimates = converged_estimates(model, is_refit=True)
     columns = estimates.tests(terms, weights)

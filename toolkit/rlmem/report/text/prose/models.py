@@ -22,7 +22,7 @@ from rlmem.report.text.prose.sentence import (
     tests_in,
     verdict,
 )
-from rlmem.report.text.sentences import where_text, whole_terms
+from rlmem.report.text.sentences import main_effect, where_text, whole_terms
 from rlmem.report.text.terms import INTERCEPT, Piece, averaged, pieces_of, reference_levels, variables_of
 
 MOST_MEANS = 8
@@ -151,11 +151,14 @@ def explained_variance(result: Result, name: Names) -> list[Sentence]:
 
 
 def parametric_bootstrap(result: Result, name: Names) -> list[Sentence]:
-    rows = [row for row in tests_in(result.table) if row["term"] != INTERCEPT]
-    return [
-        tested(f"the bootstrapped coefficient of {name(row['term'])} {signed_verdict(row)}", result, row)
-        for row in rows
-    ]
+    sentences = []
+    for row in (main_effect(result, row) for row in tests_in(result.table) if row["term"] != INTERCEPT):
+        subject = f"the bootstrapped {'main effect' if 'over' in row else 'coefficient'} of {name(row['term'])}"
+        if pd.notna(row["p"]):
+            sentences.append(
+                tested(f"{subject}{_stated_setting(result, row, name)} {signed_verdict(row)}", result, row)
+            )
+    return sentences
 
 
 def _outcome(result: Result, name: Names) -> str:
