@@ -1,6 +1,7 @@
 """Importance sampling of one person's posterior, where a normal that is fitted at its peak will not do."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.special import betaln, logsumexp, softmax, stdtrit
@@ -26,7 +27,7 @@ def weighted_draws(
     covariance = _stretched(height, centre, covariance)
     for size in AT_ONCE * np.array(ROUNDS):
         strata = generator.permuted(np.tile(np.arange(size)[:, None], k), axis=0)
-        t = stdtrit(DEGREES, (strata + 0.5) / size)
+        t = _quantiles(size)[strata]
         variances, axes = np.linalg.eigh(covariance)
         draws = centre + (t * np.sqrt(variances)) @ axes.T
         proposal = (T_PEAK - (DEGREES + 1) / 2 * np.log1p(t**2 / DEGREES) - np.log(variances) / 2).sum(axis=1)
@@ -36,6 +37,12 @@ def weighted_draws(
         centre = capped @ draws
         covariance = covariance / 10 + (capped * (draws - centre).T) @ (draws - centre)
     return float(logsumexp(ratios) - np.log(size)), draws, softmax(ratios)
+
+
+@cache
+def _quantiles(size: int) -> Floats:
+    """The middles of that many equally likely slices of the t distribution."""
+    return stdtrit(DEGREES, (np.arange(size) + 0.5) / size)
 
 
 def _stretched(height: Callable[[Floats], Floats], centre: Floats, covariance: Floats) -> Floats:
