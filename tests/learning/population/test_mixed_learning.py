@@ -241,3 +241,20 @@ def test_a_claim_may_name_a_whole_factor_of_two_levels(within):
     assert within.details["anova"].set_index("term").p["alpha.stakes"] == pytest.approx(coefficient.p)
     assert judge(Finding("It differs.", "fit", "alpha.stakes"), within).status == "Supported"
     assert Names({}, within)("alpha.stakesup") == "α: stakes (up vs. down)"
+
+
+def test_an_effect_that_two_parameters_could_share_gets_no_test(tmp_path):
+    """Where the rate is next to 0, only its product with the inverse temperature shows in the choices."""
+    rng = np.random.default_rng(1)
+    is_slow = np.arange(TRIALS) // 30 % 2 == 1
+    rate = expit(np.where(is_slow, -5, 0) + rng.normal(0, 1, (PEOPLE, 1)))
+    data = played(rate, np.exp(rng.normal(2, 0.5, PEOPLE)), rng)
+    data["pace"] = np.where(data.block % 2, "slow", "fast")
+    fit = rlmem.fit_learning(data, "td", TASK, method="mixed", effects={"alpha": "pace", "beta": "pace"}, jobs=1)
+    assert fit.table.p.isna().tolist() == [False, True, False, True]
+    assert judge(Finding("", "fit", "alpha.paceslow", "negative"), fit).status == "Undecided"
+    assert any('"alpha.paceslow", "beta.paceslow" open' in caveat for caveat in fit.caveats)
+    report = rlmem.make_report({"Fit": fit})
+    assert {panel.title for panel in report.figures["result1.figure"].panels} == {"Not determined by the data"}
+    rlmem.save_report(report, tmp_path)
+    assert "not significant" not in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -118,7 +118,7 @@ def fit_mixed(
     wider, tested, unchecked = widened(effects, solution, trials, seed, jobs)
     summaries = Summaries(effects, wider, tested)
     estimates, people, flags = _people(effects, trials, solution, seed)
-    random, correlations = summaries.spread()
+    table, (random, correlations) = summaries.table(), summaries.spread()
     details = {
         "anova": summaries.whole_terms(),
         MAIN_EFFECTS: summaries.main_effects(),
@@ -133,13 +133,14 @@ def fit_mixed(
         *failures,
         *unchecked,
         *_undetermined(effects, solution),
+        *_untested(table, details[MAIN_EFFECTS]),
         *_unsteady(tested),
         *([SHRUNKEN] if formulas else []),
     ]
     caveats += chance_caveats(specification, people["participants"])
     designs = [part.regression.design for part in effects.parts]
     return PopulationFit(
-        table=summaries.table(),
+        table=table,
         summary=_summary(specification, trials, solution) | {"converged": not failures, "seed": int(seed)},
         details={name: table for name, table in details.items() if len(table)} | people,
         method=f"The {specification.describe()} was fitted with mixed effects. {describe_fit(specification, trials)} "
@@ -177,6 +178,18 @@ def _undetermined(effects: Effects, solution: Solution) -> list[str]:
     if not names:
         return []
     return [f"The data say next to nothing about {quoted(names)}, whose estimates therefore rest on the weak priors."]
+
+
+def _untested(table: pd.DataFrame, main_effects: pd.DataFrame) -> list[str]:
+    tests = pd.concat([table, main_effects])
+    terms = list(tests.term[tests.se.isna()].unique())
+    if not terms:
+        return []
+    return [
+        f"The data leave the size of {quoted(terms)} open, so there is no test or interval, which is no "
+        "evidence against an effect. Parameters probably trade off, as a learning rate near 0 does with the inverse "
+        "temperature. Fix one of them in bounds, or weigh the predictor as a whole with compare_learning."
+    ]
 
 
 def _unsteady(solution: Solution) -> list[str]:

@@ -17,6 +17,8 @@ from rlmem.learning.population.estimation import Solution
 from rlmem.learning.population.normal import symmetric_basis
 
 MOST_CONDITIONS = 8
+# With fewer, though there are people enough, a standard error is itself a guess: the likelihood has a ridge.
+FEWEST_DF = 3
 Z = float(critical_value(np.inf))
 
 
@@ -41,14 +43,19 @@ class Summaries:
             self.to_own[part.name] = on_own @ wider.to_links[wide.values]
 
     def tests(self, part: Part, names: list[str], weights: Floats) -> dict[str, Any]:
-        """Of combinations (k, terms) of one parameter's coefficients, with Satterthwaite's degrees of freedom."""
+        """Of combinations (k, terms) of one parameter's coefficients, with Satterthwaite's degrees of freedom.
+
+        One with too few of these has no test and no interval.
+        """
         on_all = weights @ self.to_terms[part.name]
         variance = np.einsum("kp,kp->k", on_all @ self.of_coefficients, on_all)
         spread = np.sum(np.einsum("vkp,kp->vk", on_all @ self.variation, on_all) ** 2, axis=0)
         # Where people's data say little the formula gives more df than there are people.
-        df = np.minimum(2 * variance**2 / np.maximum(spread, 1e-300), len(self.population.design) - 1)
+        most_df = len(self.population.design) - 1
+        df = np.minimum(2 * variance**2 / np.maximum(spread, 1e-300), most_df)
+        errors = np.where(df < min(FEWEST_DF, most_df / 4), np.nan, np.sqrt(variance))
         estimate = on_all @ self.population.coefficients + weights @ self.at_centre[part.name]
-        return term_columns(names, estimate, np.sqrt(variance), df)
+        return term_columns(names, estimate, errors, df)
 
     def table(self) -> pd.DataFrame:
         parts = [pd.DataFrame(self.tests(part, part.terms, np.eye(len(part.terms)))) for part in self.effects.parts]

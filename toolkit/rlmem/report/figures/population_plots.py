@@ -1,5 +1,6 @@
 """Plots of a mixed-effects learning model."""
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -11,6 +12,7 @@ from rlmem.report.figures.posterior_plots import NOT_CONVERGED
 from rlmem.report.panel import Layer, Panel
 
 NOTE = "The median participant’s parameter with its 95% interval, the other predictors being averaged."
+LEFT_OPEN = "Not determined by the data"
 
 
 def effects(fit: Result, parameters: str | Sequence[str] | None = None, x: str | None = None) -> list[Panel]:
@@ -28,6 +30,8 @@ def effects(fit: Result, parameters: str | Sequence[str] | None = None, x: str |
 
 def _panel(rows: pd.DataFrame, title: str) -> Panel:
     curve = rows[["x", "estimate", "ci_low", "ci_high"]].set_axis(["x", "y", "low", "high"], axis=1)
+    if curve.low.isna().any():  # part of a band would make the rest look exact
+        curve, title = curve.assign(low=math.nan, high=math.nan), title or LEFT_OPEN
     layers, ticks = [Layer("band", curve), Layer("line", curve)], []
     if curve.x.isna().all():
         curve, ticks = curve.assign(x=range(len(curve))), list(rows.level)

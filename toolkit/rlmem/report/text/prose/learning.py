@@ -5,7 +5,7 @@ import pandas as pd
 from rlmem.core.result import Result
 from rlmem.core.wording import alike, count
 from rlmem.report.text.names import Names
-from rlmem.report.text.prose.sentence import Sentence, described, listed, signed_verdict, tested, tests_in
+from rlmem.report.text.prose.sentence import Sentence, described, listed, signed_verdict, tested
 from rlmem.report.text.sentences import main_effect, posterior_text, where_text
 
 MOST_CELLS = 4
@@ -16,8 +16,9 @@ def fit_learning(result: Result, name: Names) -> list[Sentence]:
     if result.scale.posterior:
         return posterior(result, name)
     if "p" in result.table:
-        rows = [row for row in tests_in(result.table) if not row["term"].endswith("(Intercept)")]
-        return [_effect_on_parameter(main_effect(result, row), result, name) for row in rows]
+        rows = [main_effect(result, row) for _, row in result.table.iterrows()]
+        rows = [row for row in rows if pd.notna(row["p"]) and not row["term"].endswith("(Intercept)")]
+        return [_effect_on_parameter(row, result, name) for row in rows]
     medians = [
         "{} for {} (M = {}, SD = {})".format(median, name(row["parameter"]), mean, sd)
         for _, row in result.table.dropna(subset="sd").iterrows()
