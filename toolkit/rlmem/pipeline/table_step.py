@@ -20,6 +20,7 @@ from rlmem.core.wording import count
 from rlmem.data.join import Match, join
 from rlmem.data.keys import canonical_keys
 from rlmem.data.reshape import stack_tables, to_long, wide_columns
+from rlmem.data.surplus_rows import surplus_rows
 from rlmem.formula import evaluate, expression_columns
 from rlmem.formula.syntax import parse
 from rlmem.pipeline.real_ids import evaluate_with_ids
@@ -80,8 +81,9 @@ class TableStep(Step):
             raise BlockedError
         source = work.sources[self.name]
         draft = Draft(source.data, work)
-        draft.warnings += source.doubts.values()
-        draft.notes += [*source.notes, *source.doubts.values()]
+        doubts = [*source.doubts.values(), *surplus_rows(source.data, work.participants)]
+        draft.warnings += doubts
+        draft.notes += [*source.notes, *doubts]
         return draft
 
     def _from_function(self, function: Callable[..., pd.DataFrame], work: Work) -> pd.DataFrame:
