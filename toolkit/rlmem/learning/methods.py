@@ -52,7 +52,7 @@ def describe_priors(specification: Specification) -> str:
     """A sentence, after a space, on the priors and bounds that are not the model's own."""
     usual = specify(specification.model, specification.task, specification.response_name, specification.extra_names)
     stated = [
-        f"{p.name}, {p.density} within {_number(p.bounds[0])} to {_number(p.bounds[1])}"
+        f"{p.name}, {p.density.text(digits=5)} within {_number(p.bounds[0])} to {_number(p.bounds[1])}"
         for column, p in specification.free.items()
         if (str(p.density), p.bounds) != (str(usual.parameters[column].density), usual.parameters[column].bounds)
     ]

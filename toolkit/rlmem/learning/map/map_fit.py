@@ -120,7 +120,7 @@ def _assess(
 
 
 def _overview(specification: Specification, reported: pd.DataFrame) -> pd.DataFrame:
-    declared = {p.name: (*p.bounds, str(p.density) if p.free else "fixed") for p in specification.parameters}
+    declared = {p.name: (*p.bounds, p.density.text(digits=5) if p.free else "fixed") for p in specification.parameters}
     rows = [
         (name, x.count(), x.mean(), x.std(), x.median(), x.min(), x.max(), *declared.get(name, (np.nan, np.nan, "")))
         for name, x in ((str(name), column.dropna()) for name, column in reported.items())

@@ -66,7 +66,10 @@ class Prior:
         raise RlmemError(f'The prior of "{name}", {text!r}, must be one of {forms}, with positive shapes and scales.')
 
     def __str__(self) -> str:
-        return f"{self.family}({', '.join(f'{value:.12g}' for value in self.arguments)})".removesuffix("()")
+        return self.text(digits=12)
+
+    def text(self, digits: int) -> str:
+        return f"{self.family}({', '.join(f'{value:.{digits}g}' for value in self.arguments)})".removesuffix("()")
 
     def times(self, factor: float) -> "Prior":
         """The prior of the parameter multiplied by `factor`."""
