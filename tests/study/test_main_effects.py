@@ -137,10 +137,48 @@ def test_no_order_of_the_labels_changes_the_verdict_of_a_further_test(kind):
         assert judge(Finding("", "check", "trait"), result).status == status
 
 
-def test_checks_of_a_coefficient_say_where_it_holds():
+@pytest.mark.parametrize("kind", RETESTS)
+def test_the_table_that_a_further_test_cites_has_its_main_effect(kind):
     fit = rlmem.mixed_model("y ~ trait * cue + (1 | id)", with_trait("abc"))
-    for check in (rlmem.influence(fit, "trait", jobs=1), rlmem.power(fit, "trait", simulations=20, jobs=1)):
-        assert 'The coefficient trait is the effect at cue "a", and not a main effect.' in check.notes
+    printed = exhibits_of(rlmem.make_report({"Check": RETESTS[kind][0](fit)}))["result1"].tables[0].printed
+    term, estimate, *_ = printed.rows[0]
+    assert term == "trait"
+    assert float(estimate.replace("−", "-")) == pytest.approx(judged_row(fit, "trait")[0], abs=0.006)
+
+
+@pytest.mark.parametrize("screened", [False, True])
+def test_influence_follows_the_main_effect(screened, monkeypatch):
+    if screened:
+        monkeypatch.setattr("rlmem.mixed.refit.influence.ALWAYS_EXACT", 10)
+    formula = "y ~ trait * cue + (1 | id)"
+    expected = rlmem.influence(rlmem.mixed_model(formula, with_trait("abc"), contrasts="sum"), "trait", exact=True)
+    for labels in ("abc", "bac"):
+        result = rlmem.influence(rlmem.mixed_model(formula, with_trait(labels)), "trait", jobs=1)
+        pd.testing.assert_frame_equal(result.table, expected.table, rtol=2e-3)
+        assert 'its average over the levels of "cue"' in result.summary["conclusion"]
+
+
+def test_the_effect_at_one_level_is_followed_by_nesting():
+    plain = rlmem.mixed_model("y ~ trait * cue + (1 | id)", with_trait("abc"))
+    nested = rlmem.influence(rlmem.mixed_model("y ~ cue / trait + (1 | id)", with_trait("abc")), "cuea:trait", jobs=1)
+    assert nested.table.estimate[0] == pytest.approx(plain.table.set_index("term").estimate["trait"], rel=1e-4)
+
+
+def test_a_check_says_where_its_effect_holds():
+    fit = rlmem.mixed_model("y ~ trait * cue + (1 | id)", with_trait("abc"))
+    planned = rlmem.power(fit, "trait", simulations=20, jobs=1)
+    assert 'holds at cue "a", and is no main effect' in planned.summary["conclusion"]
+    shifted = rlmem.mixed_model("y ~ trait * cue * x + (1 | id)", with_trait("abc").assign(x=lambda t: t.x + 10))
+    evidence = judge(Finding("", "check", "trait"), rlmem.equivalence_test(shifted, 0.3)).evidence
+    assert "This is the effect at x = 0, and not a main effect." in evidence
+
+
+def test_a_finding_that_a_check_cannot_answer_is_refused():
+    small = rlmem.equivalence_test(rlmem.mixed_model("y ~ trait * cue + (1 | id)", with_trait("abc")), 0.3)
+    with pytest.raises(rlmem.RlmemError, match="whatever its sign"):
+        judge(Finding("", "check", "trait", "positive"), small)
+    with pytest.raises(rlmem.RlmemError, match="has several tests, so name one"):
+        judge(Finding("", "check"), small)
 
 
 def test_a_bootstrap_does_not_support_what_rests_on_a_missing_slope():

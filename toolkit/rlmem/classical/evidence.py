@@ -5,14 +5,14 @@ import numbers
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from rlmem.core.arguments import Names, as_floats, as_list
 from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.main_effects import setting_sentences, settings
 from rlmem.core.numerics.p_values import ALPHA, critical_value
 from rlmem.core.registry import analysis
-from rlmem.core.result import MAIN_EFFECTS, TERM_COLUMNS, Result, Scale
+from rlmem.core.result import TERM_COLUMNS, Result, Scale
 from rlmem.core.wording import format_number
 
 # The "medium" priors of R's BayesFactor.
@@ -121,18 +121,18 @@ def equivalence_test(fit: Result, bounds: float | Sequence[float], *, terms: Nam
     Args:
         fit: A t test, a correlation, a model, or any other result whose rows are t or z tests.
         bounds: The smallest effect of interest, or a lower and an upper limit, in the units of the fit's `estimate`.
-        terms: The rows to test; by default all but an intercept and thresholds.
+        terms: The rows to test; by default all but an intercept and thresholds. A term that interacts with a factor
+            is averaged over that factor's levels.
 
     Returns:
         `term`, `estimate`, its 90% interval (`ci90_low`, `ci90_high`), and the `statistic`, `df` and `p` of the test
         against the nearer bound. p < .05, when that interval lies within the bounds, shows equivalence.
-        `details["main_effects"]` has the same for the average of a term that holds at a factor's reference level.
     """
     lower, upper = _bounds(bounds)
     if not isinstance(fit, Result) or not set(TERM_COLUMNS) <= set(fit.table):
         raise RlmemError("fit: give a result with estimates and standard errors, such as that of t_test.")
     table = fit.widest_tests().dropna(subset=["se", "df"])
-    widened = table["term"][table["se"] > fit.table["se"][table.index]]
+    widened = table["term"][table["se"] > fit.averaged_tests()["se"][table.index]]
     for term in as_list(terms):
         require_choice("terms", term, table["term"])
     if terms is not None:
@@ -141,28 +141,6 @@ def equivalence_test(fit: Result, bounds: float | Sequence[float], *, terms: Nam
         table = table[~table["term"].str.contains(r"^\(Intercept\)$|\|")]
     if table.empty:
         raise RlmemError("fit: none of its effects has a t or z test, which an equivalence test needs.")
-    details = {}
-    if MAIN_EFFECTS in fit.details:
-        main = fit.widest_tests(averaged=True)
-        main = main[main["term"].isin(table["term"])].reset_index(drop=True)
-        if len(main):
-            details[MAIN_EFFECTS] = _one_sided_tests(fit, main, lower, upper).join(main[["over", "where"]])
-    units = "" if fit.scale.link == "identity" else f" on the {fit.scale.link} scale"
-    return Result(
-        table=_one_sided_tests(fit, table, lower, upper),
-        details=details,
-        summary={"lower": float(lower), "upper": float(upper)},
-        method=f"Equivalence test (two one-sided tests) against the bounds {lower:g} and {upper:g}{units}; p is the "
-        "larger of the two, and p < .05 shows that the effect lies between them.",
-        notes=tuple(
-            f"The test of {term} allows for a random slope that the data support and the model lacks."
-            for term in widened[widened.isin(table["term"])]
-        ),
-        scale=Scale(link=fit.scale.link, estimate=fit.scale.estimate),
-    )
-
-
-def _one_sided_tests(fit: Result, table: pd.DataFrame, lower: float, upper: float) -> pd.DataFrame:
     estimate, se, df = table[["estimate", "se", "df"]].to_numpy(dtype=float).T
     limits, keys = np.array([lower, upper]), table[["term"]]
     back: Callable = np.asarray
@@ -176,11 +154,26 @@ def _one_sided_tests(fit: Result, table: pd.DataFrame, lower: float, upper: floa
         keys = table.drop(columns=[*TERM_COLUMNS[1:], "n"])
     above, below = (estimate - limits[0]) / se, (estimate - limits[1]) / se
     margin = critical_value(df, 2 * ALPHA) * se
-    return keys.assign(
+    tests = keys.assign(
         estimate=table["estimate"],
         ci90_low=back(estimate - margin),
         ci90_high=back(estimate + margin),
         statistic=np.where(above < -below, above, below),
         df=df,
         p=special.stdtr(df, np.maximum(-above, below)),
-    ).reset_index(drop=True)
+    )
+    terms = list(table["term"])
+    slopes = [
+        f"The test of {term} allows for a random slope that the data support and the model lacks."
+        for term in widened[widened.isin(terms)]
+    ]
+    units = "" if fit.scale.link == "identity" else f" on the {fit.scale.link} scale"
+    return Result(
+        table=tests.reset_index(drop=True),
+        summary={"lower": float(lower), "upper": float(upper)},
+        details=settings(fit, terms),
+        method=f"Equivalence test (two one-sided tests) against the bounds {lower:g} and {upper:g}{units}; p is the "
+        "larger of the two, and p < .05 shows that the effect lies between them.",
+        notes=(*setting_sentences(fit, terms), *slopes),
+        scale=Scale(link=fit.scale.link, estimate=fit.scale.estimate),
+    )

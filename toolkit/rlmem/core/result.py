@@ -25,6 +25,15 @@ ANY_COLUMN = "*"
 EVENT_NOTE = "The model is for the probability of "
 
 
+def with_main_effects(table: pd.DataFrame, main: pd.DataFrame | None) -> pd.DataFrame:
+    """A table of tests, with the rows of `main` in place of its own for those terms."""
+    if main is None:
+        return table
+    others = main.set_index("term").reindex(index=table["term"], columns=table.columns[1:]).set_axis(table.index)
+    is_main = table["term"].isin(main["term"])
+    return table.assign(**{name: table[name].mask(is_main, others[name]) for name in others})
+
+
 def same_term(one: str, other: str) -> bool:
     """An interaction's name follows the order of its formula, and a:b is b:a."""
     return sorted(one.split(":")) == sorted(other.split(":"))
@@ -136,12 +145,13 @@ class Result:
         """Those of its sources that it has dealt with, and so does not inherit."""
         return ()
 
-    def widest_tests(self, averaged: bool = False) -> pd.DataFrame:
-        """The table of tests for a claim that an effect is small, which too narrow an interval would favour.
+    def averaged_tests(self) -> pd.DataFrame:
+        """The table, with its main effect in place of each coefficient that holds at a factor's reference level."""
+        return with_main_effects(self.table, self.details.get(MAIN_EFFECTS))
 
-        If `averaged`, it is that of the main effects.
-        """
-        return self.details[MAIN_EFFECTS] if averaged else self.table
+    def widest_tests(self) -> pd.DataFrame:
+        """The `averaged_tests` for a claim that an effect is small, which too narrow an interval would favour."""
+        return self.averaged_tests()
 
     def displayed_tables(self) -> dict[str, pd.DataFrame]:
         """The tables that printing shows, by heading."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
+from rlmem.core.main_effects import settings
 from rlmem.core.numerics.p_values import ALPHA, TAILS, term_columns
 from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.result import TERM_COLUMNS
@@ -21,8 +22,9 @@ from rlmem.mixed.refit.refits import (
     Check,
     Terms,
     amount,
-    by_term,
     chosen_terms,
+    conclusion,
+    followed,
     run_refits,
     tally,
     term_scale,
@@ -65,7 +67,8 @@ def parameter_uncertainty(
 
     Args:
         fit: A result of `pipeline_model`. In a study, the name of any mixed model that uses a learning fit.
-        term: A term or a list. By default those of the highest order that depend on the learning fit.
+        term: A term or a list. By default those of the highest order that depend on the learning fit. One that
+            interacts with a factor is averaged over that factor's levels.
 
     Returns:
         `table`: the pooled test of each term; the fit's own estimate and p, as `plug_in` and `p_plug_in`; and
@@ -75,12 +78,14 @@ def parameter_uncertainty(
     """
     fit, moving = repeatable(fit)
     terms = chosen_terms(fit, term, moving)
+    own, weights = followed(fit, terms)
     parameters, source, notes = _posterior(fit.recipe.learning, draws, seed, jobs)
-    refits = run_refits(partial(_refit, fit.recipe, fit.model, terms), list(parameters), terms, jobs, "Posterior draws")
+    refits = run_refits(
+        partial(_refit, fit.recipe, fit.model, terms, weights), list(parameters), terms, jobs, "Posterior draws"
+    )
     refits.insert(0, "draw", np.repeat(np.arange(draws) + 1, len(terms)))
     counts, failures = tally(refits, "refits", "were left out of the pooled test")
 
-    own = fit.table.set_index("term").loc[terms]
     worked = refits[refits.failure == ""]
     estimate, p = (worked[name].to_numpy().reshape(-1, len(terms)) for name in ("estimate", "p"))
     pooled, how, caveats = _pooled(fit, terms, seed, jobs)
@@ -91,13 +96,14 @@ def parameter_uncertainty(
     )
     low, high = np.quantile(estimate, TAILS, axis=0)
     middle = pd.DataFrame({"term": terms, "estimate": np.median(estimate, axis=0), "ci_low": low, "ci_high": high})
-    parts = {"Plug-in": own.reset_index(), "Corrected": table, "Middle 95% of draws": middle}
+    parts = {"Plug-in": own, "Corrected": table, "Middle 95% of draws": middle}
     estimates = pd.concat([part.assign(approach=name) for name, part in parts.items()], ignore_index=True)
     sentences = {row.term: _in_words(fit.model, row) for _, row in table.iterrows()}
     return Check(
         table=table,
-        summary={"draws": draws, **counts, "seed": int(seed), "conclusion": by_term(sentences)},
-        details={"estimates": estimates[["approach", "term", "estimate", "ci_low", "ci_high"]], "refits": refits},
+        summary={"draws": draws, **counts, "seed": int(seed), "conclusion": conclusion(fit, sentences)},
+        details={"estimates": estimates[["approach", "term", "estimate", "ci_low", "ci_high"]], "refits": refits}
+        | settings(fit, terms),
         method=f"The joins, derived columns and mixed model for {fit.model.outcome.name} were repeated for {draws:,} "
         f"draws from {source}. The plug-in estimate takes the fitted parameters as known.{how}",
         caveats=caveats,
@@ -118,7 +124,7 @@ def _pooled(
             "",
             (f"Nothing was pooled: {error}",),
         )
-    table = corrected.table.set_index("term").loc[terms].reset_index()[TERM_COLUMNS]
+    table = corrected.averaged_tests().set_index("term").loc[terms].reset_index()[TERM_COLUMNS]
     return table, " The pooled estimate is corrected for their error by regression calibration.", corrected.caveats
 
 
@@ -145,8 +151,10 @@ def _posterior(learning: LearningFit, draws: int, seed: int, jobs: int | None) -
     return parameters, f"each participant's own posterior under the {model} model (seed {seed})", notes
 
 
-def _refit(recipe: Recipe, original: Model, terms: list[str], parameters: Floats) -> Floats:
-    return term_tests(original, terms, specify(original.settings, recipe.data_at(recipe.learning, parameters, {})))
+def _refit(recipe: Recipe, original: Model, terms: list[str], weights: Floats, parameters: Floats) -> Floats:
+    return term_tests(
+        original, terms, specify(original.settings, recipe.data_at(recipe.learning, parameters, {})), weights
+    )
 
 
 def _in_words(model: Model, row: pd.Series) -> str:

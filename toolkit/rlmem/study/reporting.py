@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from rlmem.core.problems import Problems
-from rlmem.core.result import SIMPLE_EFFECTS, Result, Scale
+from rlmem.core.result import Result, Scale
 from rlmem.report.document import TABLE, Entry, Section
 from rlmem.report.figures.specs import FigureSpec
 from rlmem.report.privacy import Mask
@@ -18,9 +18,6 @@ from rlmem.study.id_columns import all_id_columns, stated_id_columns
 from rlmem.study.loading import LoadedStudy
 from rlmem.study.provenance import provenance_of
 from rlmem.study.study_figures import build_figure
-
-# These test a model's coefficients again, and their tests hold where the coefficients do.
-RETESTS = ("parametric_bootstrap", "permutation_test", "equivalence_test")
 
 
 def report_of(
@@ -71,10 +68,6 @@ def _entries(study: LoadedStudy, shown: set[str], failed: Mapping[str, Result]) 
             result = Result(table=made.table, kind=TABLE, scale=_common_scale(sources))
         else:
             result = replace(made.result, notes=(*made.notes, *made.result.notes)) if made.notes else made.result
-        if result.kind in RETESTS:
-            for fit in filter(None, (study.work.of(need).result for need in study.graph.steps[name].needs)):
-                held = {part: table for part, table in fit.details.items() if part == SIMPLE_EFFECTS}
-                result = replace(result, details=result.details | held)
         results[name] = marking_own(result).inheriting(sources)
     return {name: Entry(outline.title_of(name, study), result) for name, result in (results | dict(failed)).items()}
 

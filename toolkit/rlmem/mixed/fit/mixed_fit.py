@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from rlmem.core.arguments import as_floats, as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
-from rlmem.core.result import ANOVA, MAIN_EFFECTS, SIMPLE_EFFECTS, Result, Scale
+from rlmem.core.result import ANOVA, MAIN_EFFECTS, SIMPLE_EFFECTS, Result, Scale, with_main_effects
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.formula import Design
 from rlmem.formula.reference_levels import simple_effects
@@ -48,13 +48,13 @@ class MixedFit(Result):
     with_slopes: tuple[tuple[Model, Estimates], ...] = ()
     slope_caveats: tuple[str, ...] = ()
 
-    def widest_tests(self, averaged: bool = False) -> pd.DataFrame:
+    def widest_tests(self) -> pd.DataFrame:
         """The fit itself tried missing slopes only for its significant terms."""
-        table, zeros = super().widest_tests(averaged).copy(), np.zeros(len(self.table))
-        as_if_in_doubt = {"term": self.table["term"], "statistic": zeros, "p": zeros}
+        table = self.averaged_tests().copy()
+        as_if_in_doubt = {"term": table["term"], "statistic": np.zeros(len(table)), "p": np.zeros(len(table))}
         with quiet_arithmetic():
             for richer in try_missing_slopes(self.model, self.estimates, as_if_in_doubt, None).fits:
-                other = pd.DataFrame(main_effect_table(*richer) if averaged else tables.coefficient_columns(*richer))
+                other = with_main_effects(pd.DataFrame(tables.coefficient_columns(*richer)), main_effect_table(*richer))
                 wider = other["se"] > table["se"]
                 table.loc[wider, other.columns] = other[wider]
         return table

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
+from rlmem.core.main_effects import settings
 from rlmem.core.numerics.resampling import FEWEST_RESAMPLES, bootstrap_interval
 from rlmem.core.registry import analysis
 from rlmem.core.result import MAIN_EFFECTS, P_WITH_SLOPE, TERM_COLUMNS, Result, Scale
@@ -18,12 +19,12 @@ from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
 from rlmem.mixed.fit.mixed_fit import MixedFit
 from rlmem.mixed.fit.prediction import draw
+from rlmem.mixed.inference.main_effects import main_effect_weights
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.refit.refits import (
     MOST_REFITS,
     converged_estimates,
     failure_notes,
-    main_effects_of,
     sound_fit,
     try_each,
 )
@@ -64,7 +65,7 @@ def parametric_bootstrap(
     """
     model, estimates = sound_fit(fit).model, fit.estimates
     pairs = [block.pairs for block in model.design.random]
-    main, weights = main_effects_of(fit)
+    main, weights = fit.details.get(MAIN_EFFECTS, fit.table[:0]), main_effect_weights(model)
     names, values = [*main.term, *_names(model, estimates)], _parameters(model, pairs, weights, estimates)
     refit = partial(_refit, model, pairs, weights)
     results, notes = simulate_and_measure(model, estimates, refit, resamples, seed, jobs)
@@ -79,7 +80,7 @@ def parametric_bootstrap(
     rows, bounded = [], []
     for name, label, value, column, pivot in zip(names, labels, values, draws.T, pivots.T, strict=True):
         defined = column[~np.isnan(column)]
-        if not len(defined):
+        if not len(defined) or np.isnan(value):
             rows.append((name, value, *[np.nan] * 7))
             continue
         se = bootstrap_interval(defined, value).se
@@ -94,6 +95,9 @@ def parametric_bootstrap(
         _in_doubt(pd.DataFrame(part, columns=[*TERM_COLUMNS, "bias"]), fitted)
         for part, fitted in ((rows[len(main) :], fit.table), (rows[: len(main)], main))
     )
+    details = settings(fit, names, averaged=False)
+    if len(main):
+        details[MAIN_EFFECTS] = averaged.join(main[["over", "where"]])
     if bounded:
         notes.append(f"No resample crossed 0 for {', '.join(bounded)}, so p is less than the value shown.")
     if singular:
@@ -103,7 +107,7 @@ def parametric_bootstrap(
     kind = "percentile intervals" if model.is_classic else "intervals (studentised for coefficients, else percentile)"
     return Bootstrap(
         table=table,
-        details={MAIN_EFFECTS: averaged.assign(over=main["over"], where=main["where"])} if len(main) else {},
+        details=details,
         summary={
             "resamples": int(resamples),
             "failed": int(resamples - len(draws)),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.errors import RlmemError
+from rlmem.core.main_effects import settings
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.wording import count, format_number, name_values, p_text
@@ -19,10 +20,10 @@ from rlmem.mixed.refit.refits import (
     Check,
     Terms,
     amount,
-    by_term,
     chosen_terms,
+    conclusion,
+    followed,
     run_refits,
-    setting_notes,
     sound_fit,
     tally,
     term_scale,
@@ -53,7 +54,8 @@ def influence(
     near the usual cutoff of 2 / √participants. So every number in `table` comes from a refit.
 
     Args:
-        term: A term or a list. By default, those of the highest order.
+        term: A term or a list. By default, those of the highest order. One that interacts with a factor is
+            averaged over that factor's levels.
         participant: The grouping whose levels are left out. It is needed if the model has several.
         exact: Refit without everyone, in a time that grows with the square of their number.
 
@@ -67,12 +69,13 @@ def influence(
     model, terms = sound_fit(fit).model, chosen_terms(fit, term)
     block = participant_block(fit.design, participant)
     people = len(block.levels)
-    refit = partial(_without, model, terms, block.codes, fitted_series(model))
+    tests, weights = followed(fit, terms)
+    refit = partial(_without, model, terms, weights, block.codes, fitted_series(model))
     run = partial(run_refits, refit, terms=terms, jobs=jobs, label="Influence")
     if exact or people <= ALWAYS_EXACT:
         refits, error = run(range(people)).assign(exact=True), 0.0
     else:
-        refits, error = refit_where_needed(fit, terms, block.codes, run)
+        refits, error = refit_where_needed(fit, tests, weights, block.codes, run)
     refits = refits.astype({"singular": "boolean"})  # only a refit can tell
     counts, notes = tally(refits[refits.exact], "refits", "those participants' influence is unknown", limit=1)
     refitted = int(refits.exact.sum()) // len(terms)
@@ -87,7 +90,7 @@ def influence(
             f"no verdict. In the refits that checked it, their method missed dfbetas by at most {format_number(error)}."
         )
 
-    full = fit.table.set_index("term").loc[refits.term].reset_index()
+    full = tests.set_index("term").loc[refits.term].reset_index()
     worked = refits.failure == ""
     flipped = changes_verdict(refits.estimate, refits.p, full.estimate, full.p)
     refits = refits.assign(dfbetas=(full.estimate - refits.estimate) / refits.se, decisive=flipped & worked)
@@ -125,19 +128,21 @@ def influence(
     notes.append("Influence is no reason to exclude anyone, and people who matter only together are not found.")
     return Check(
         table=pd.DataFrame(rows),
-        summary={"participants": people, "exact": refitted, **counts, "conclusion": by_term(sentences)},
-        details={"participants": pd.concat([keys, refits], axis=1)},
+        summary={"participants": people, "exact": refitted, **counts, "conclusion": conclusion(fit, sentences)},
+        details={"participants": pd.concat([keys, refits], axis=1)} | settings(fit, terms),
         method=f"The mixed model for {model.outcome.name} {how}, with predictors scaled as in the full fit.",
-        notes=(*setting_notes(fit, terms), *notes),
+        notes=tuple(notes),
         scale=term_scale(model, "p_model", "p_min", "p_max"),
     )
 
 
-def _without(model: Model, terms: list[str], people: Integers, series: Series | None, person: int) -> Floats:
+def _without(
+    model: Model, terms: list[str], weights: Floats, people: Integers, series: Series | None, person: int
+) -> Floats:
     rows = np.flatnonzero(people != person)
     series = None if series is None else replace(series, codes=series.codes[rows], time=series.time[rows])
     rest = on_rows(model, rows, [block.codes[rows] for block in model.design.random], series)
-    return term_tests(model, terms, rest.with_response(rest.outcome.values))
+    return term_tests(model, terms, rest.with_response(rest.outcome.values), weights)
 
 
 def _in_words(model: Model, row: pd.Series, people: int, failed: int) -> str:

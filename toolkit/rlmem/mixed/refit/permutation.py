@@ -11,9 +11,9 @@ import pandas as pd
 from rlmem.core.array_types import Floats, Integers
 from rlmem.core.columns import with_columns
 from rlmem.core.errors import RlmemError, require_choice, require_count
+from rlmem.core.main_effects import settings
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import Rehearsal, UsualFigure, analysis
-from rlmem.core.result import MAIN_EFFECTS, TERM_COLUMNS
 from rlmem.core.seeds import DEFAULT_SEED, stream
 from rlmem.core.wording import format_p, p_text
 from rlmem.formula import Design, RandomBlock, build_design
@@ -32,17 +32,15 @@ from rlmem.mixed.refit.refits import (
     MOST_REFITS,
     Check,
     Terms,
-    by_term,
     chosen_terms,
-    main_effects_of,
+    conclusion,
+    followed,
     run_refits,
-    setting_notes,
     share_interval,
     sound_fit,
     tally,
     term_scale,
     term_tests,
-    term_weights,
 )
 
 FEWEST_PERMUTATIONS = 39
@@ -90,14 +88,14 @@ def permutation_test(
 
     Args:
         predictor: A column of the data: numbers or categories.
-        term: A term that uses it, or a list. By default, those of the highest order.
+        term: A term that uses it, or a list. By default, those of the highest order. One that interacts with a factor
+            is averaged over that factor's levels.
         participant: The grouping to permute. By default the coarsest within which the predictor is constant.
 
     Returns:
         `table`: the fit's estimate, se and statistic, with the permutation `p`, its 95% Monte Carlo interval `p_ci_low`
-        to `p_ci_high`, and the fit's own `p_model`. `details["refits"]`: every permutation.
-        `details["main_effects"]`: the same test of the average, for a term that holds at a factor's reference level.
-        `summary`: predictor, participants, permutations, failed, singular, seed, conclusion.
+        to `p_ci_high`, and the fit's own `p_model`. `details["refits"]`: every permutation. `summary`: predictor,
+        participants, permutations, failed, singular, seed, conclusion.
     """
     model, design = sound_fit(fit).model, fit.design
     used = [column for variable in design.formula.fixed.variables for column in variable.columns]
@@ -110,19 +108,11 @@ def permutation_test(
     block = _permuted_block(design, predictor, participant)
     shuffler, covariates, notes = _shuffler(design, predictor, block)
 
-    main, main_weights = main_effects_of(fit)
-    main = main[main.term.isin(terms)]
-    averaged = main.dropna(subset="p")
-    labels = [*terms, *(f"{row.term}, averaged over {row.over}" for row in averaged.itertuples())]
-    weights = np.vstack([term_weights(model, terms), main_weights[averaged.index]])
-
-    refit = partial(_permuted, model, labels, weights, shuffler, fitted_series(model), seed)
-    refits = run_refits(refit, range(permutations), labels, jobs, "Permuting")
-    refits.insert(0, "permutation", np.repeat(np.arange(permutations) + 1, len(labels)))
+    table, weights = followed(fit, terms)
+    refit = partial(_permuted, model, terms, weights, shuffler, fitted_series(model), seed)
+    refits = run_refits(refit, range(permutations), terms, jobs, "Permuting")
+    refits.insert(0, "permutation", np.repeat(np.arange(permutations) + 1, len(terms)))
     counts, failures = tally(refits, "permutations", "p comes from the others")
-    table = fit.table.set_index("term").loc[terms].reset_index()[TERM_COLUMNS]
-    if len(averaged):
-        table = pd.concat([table, averaged[TERM_COLUMNS]], ignore_index=True)
     null = refits.statistic.to_numpy().reshape(permutations, -1)
     beyond = (np.abs(null) >= np.abs(table.statistic.to_numpy()) * (1 - TIE)).sum(axis=0)
     done = permutations - counts["failed"]
@@ -130,34 +120,28 @@ def permutation_test(
     table = table.assign(
         p=(beyond + 1) / (done + 1), ci_low=np.nan, ci_high=np.nan, p_ci_low=low, p_ci_high=high, p_model=table.p
     )
-    details = {"refits": refits[refits.term.isin(terms)].reset_index(drop=True)}
-    if len(main):
-        details[MAIN_EFFECTS] = main[["term", "over", "where"]].merge(table[len(terms) :], how="left")[
-            [*table, "over", "where"]
-        ]
     if counts["failed"]:
         worst = ", ".join(format_p((hits + counts["failed"] + 1) / (permutations + 1)) for hits in beyond)
         failures.append(f"Had every failed permutation been as extreme as the data, p would be {worst}.")
     sentences = {
-        label: _in_words(row, int(hits), done)
-        for label, (_, row), hits in zip(labels, table.iterrows(), beyond, strict=True)
+        row.term: _in_words(row, int(hits), done) for (_, row), hits in zip(table.iterrows(), beyond, strict=True)
     }
     given = f"the residuals of {predictor} given {', '.join(covariates)}" if covariates else predictor
     return Check(
-        table=table[: len(terms)],
+        table=table,
         summary={
             "predictor": predictor,
             "participants": len(block.levels),
             "permutations": int(permutations),
             **counts,
             "seed": int(seed),
-            "conclusion": by_term(sentences),
+            "conclusion": conclusion(fit, sentences),
         },
-        details=details,
+        details={"refits": refits} | settings(fit, terms),
         method=f"The mixed model for {model.outcome.name} was refitted to {permutations:,} permutations (seed {seed}) "
         f"of {given} over the {len(block.levels):,} levels of {block.group}, with every term that uses it rebuilt. "
         "The two-sided p compares test statistics, and has a 95% Monte Carlo interval.",
-        notes=(*setting_notes(fit, terms), *failures, *notes),
+        notes=(*failures, *notes),
         scale=term_scale(model, "p_ci_low", "p_ci_high", "p_model"),
     )
 

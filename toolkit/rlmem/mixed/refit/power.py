@@ -14,6 +14,7 @@ import pandas as pd
 from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_count
+from rlmem.core.main_effects import setting_sentences
 from rlmem.core.numerics.p_values import ALPHA
 from rlmem.core.registry import UsualFigure, analysis
 from rlmem.core.result import Scale
@@ -31,7 +32,6 @@ from rlmem.mixed.refit.refits import (
     amount,
     chosen_terms,
     run_refits,
-    setting_notes,
     share_interval,
     sound_fit,
     tally,
@@ -171,14 +171,17 @@ Simulator = Callable[[Scenario, np.random.Generator], Floats]
 
 @dataclass(frozen=True)
 class PowerPlan:
-    """The checked arguments of a power analysis. `usual_trials` is a real participant's number."""
+    """The checked arguments of a power analysis. `usual_trials` is a real participant's number.
+
+    `where` says at which values of other predictors the term's coefficient holds.
+    """
 
     term: str
     fitted_effect: float
     scenarios: list[Scenario]
     usual_trials: int
     settings: PowerSettings
-    notes: list[str]
+    where: list[str]
 
     @staticmethod
     def stated(
@@ -196,7 +199,7 @@ class PowerPlan:
             raise RlmemError("fit: it shows separation, so some effects have no value to simulate. See its notes.")
         fitted = float(fit.estimates.coefficients[fit.model.names.index(terms[0])])
         scenarios = settings.scenarios(*usual, fitted)
-        return PowerPlan(terms[0], fitted, scenarios, usual[1], settings, setting_notes(fit, terms))
+        return PowerPlan(terms[0], fitted, scenarios, usual[1], settings, setting_sentences(fit, terms, averaged=False))
 
     def run(self, model: Model, simulate: Simulator, jobs: int | None, how: str, notes: Sequence[str]) -> Check:
         alpha, simulations, seed = float(self.settings.alpha), int(self.settings.simulations), int(self.settings.seed)
@@ -221,13 +224,13 @@ class PowerPlan:
                 "simulations": simulations,
                 **counts,
                 "seed": seed,
-                "conclusion": _in_words(model, table),
+                "conclusion": " ".join([*self.where, _in_words(model, table)]),
             },
             details={"refits": refits},
             method=f"For each scenario, {simulations:,} studies were {how} (seed {seed}). Power is the share "
             f"in which {self.term} had a two-sided p below {alpha:g} and the true effect's sign, with its 95% "
             "Monte Carlo interval (Clopper-Pearson). At an effect of 0 it is the rate of false positives.",
-            notes=(*self.notes, *failures, *notes),
+            notes=(*failures, *notes),
             scale=Scale(link=model.link),
         )
 

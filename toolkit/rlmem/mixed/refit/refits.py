@@ -13,12 +13,12 @@ from scipy import special
 from rlmem.core.arguments import as_list
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, require_choice
+from rlmem.core.main_effects import setting_sentences
 from rlmem.core.numerics.p_values import TAILS
 from rlmem.core.numerics.resampling import LARGEST_FAILED_SHARE
 from rlmem.core.parallel.workers import run_tasks
 from rlmem.core.result import MAIN_EFFECTS, TERM_COLUMNS, Result, Scale
 from rlmem.core.wording import format_number
-from rlmem.formula.reference_levels import simple_effects
 from rlmem.mixed.estimates import Estimates
 from rlmem.mixed.fit.estimation import estimate
 from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
@@ -70,19 +70,18 @@ def chosen_terms(fit: MixedFit, term: Terms, using: Sequence[str] | None = None)
     return list(dict.fromkeys(names))
 
 
-def main_effects_of(fit: MixedFit) -> tuple[pd.DataFrame, Floats]:
-    """The fit's table of main effects, which may have no rows, and their weights."""
-    table = fit.details.get(MAIN_EFFECTS, pd.DataFrame(columns=[*TERM_COLUMNS, "over", "where"]))
-    return table, main_effect_weights(fit.model)
-
-
-def setting_notes(fit: MixedFit, terms: Sequence[str]) -> list[str]:
-    """Where each of these coefficients holds, if it is no average over what it interacts with."""
-    return [
-        f"The coefficient {each.term} is the effect at {each.where}, and not a main effect."
-        for each in simple_effects(fit.design)
-        if each.test == "coefficient" and each.term in terms
-    ]
+def followed(fit: MixedFit, terms: Sequence[str]) -> tuple[pd.DataFrame, Floats]:
+    """The fit's tests of these terms, and their weights. Each is averaged over any factor that it interacts with."""
+    tests, weights = fit.averaged_tests().set_index("term").loc[list(terms)], term_weights(fit.model, terms)
+    if MAIN_EFFECTS in fit.details:
+        averages = dict(zip(fit.details[MAIN_EFFECTS].term, main_effect_weights(fit.model), strict=True))
+        weights = np.array([averages.get(term, own) for term, own in zip(terms, weights, strict=True)])
+    if tests.p.isna().any():
+        raise RlmemError(
+            f'term: "{tests.p.isna().idxmax()}" has no average over the levels that it interacts with, because of '
+            "separation or an empty cell."
+        )
+    return tests.reset_index()[TERM_COLUMNS], weights
 
 
 def converged_estimates(model: Model, is_refit: bool = False) -> Estimates:
@@ -182,9 +181,10 @@ def share_interval(hits: int, total: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def by_term(sentences: dict[str, str]) -> str:
-    """One text from a sentence about each term. A single term needs no name."""
-    return " ".join(text if len(sentences) == 1 else f"{term}: {text}" for term, text in sentences.items())
+def conclusion(fit: MixedFit, sentences: dict[str, str]) -> str:
+    """One text from a sentence about each term that was `followed`. A single term needs no name."""
+    told = [text if len(sentences) == 1 else f"{term}: {text}" for term, text in sentences.items()]
+    return " ".join([*setting_sentences(fit, sentences), *told])
 
 
 def term_scale(model: Model, *p_columns: str) -> Scale:

@@ -29,11 +29,13 @@ def changes_verdict(estimate: Any, p: Any, full_estimate: Any, full_p: Any) -> A
 
 
 def refit_where_needed(
-    fit: MixedFit, terms: list[str], people: Integers, run: Callable[[Sequence[int]], pd.DataFrame]
+    fit: MixedFit, full: pd.DataFrame, weights: Floats, people: Integers, run: Callable[[Sequence[int]], pd.DataFrame]
 ) -> tuple[pd.DataFrame, float]:
-    """What `run` would give for everyone, with the column `exact`, and the largest error in dfbetas that was seen."""
-    full = fit.table.set_index("term").loc[terms]
-    weights = np.eye(len(fit.model.names))[[fit.model.names.index(term) for term in terms]]
+    """What `run` would give for everyone, with the column `exact`, and the largest error in dfbetas that was seen.
+
+    `full` has the fit's own tests of the combinations of coefficients that `weights` give.
+    """
+    terms = list(full.term)
     steps = one_steps(fit.model, fit.estimates, people, weights)
     count, is_reliable = len(steps.lengths), steps.lengths < LONGEST_STEP
     estimates, errors = full.estimate.to_numpy() + steps.shifts, full.se.to_numpy() * steps.widenings

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from rlmem.core.result import ANOVA, Result
+from rlmem.core.main_effects import settings
+from rlmem.core.result import ANOVA, MAIN_EFFECTS, Result
 from rlmem.core.wording import format_number
 from rlmem.report.document import FAILED, Document, Finding
 from rlmem.report.text import tables
@@ -83,6 +84,12 @@ def _exhibit(name: str, report: Document) -> Exhibit:
         terms = _table(f"{name}.{ANOVA}", f"{title}: tests of terms", whole, names)
         note = f"Type III tests, each averaged over the levels of the other factors. {terms.note}"
         own = [replace(terms, part="Tests of terms (type III)", note=note), replace(own[0], part="Coefficients")]
+    if result.kind == "parametric_bootstrap" and MAIN_EFFECTS in result.details:
+        main = replace(result, table=result.details[MAIN_EFFECTS].drop(columns=["over", "where"]))
+        main = replace(main, details=settings(result, list(main.table.term)))
+        terms = _table(f"{name}.{MAIN_EFFECTS}", f"{title}: main effects", main, names)
+        note = f"Each is averaged over the levels of the factors that it interacts with. {terms.note}"
+        own = [replace(terms, part="Main effects", note=note), replace(own[0], part="Coefficients")]
     if result.kind == "model_recovery" and CONFUSION in result.details:
         own = _recovery_tables(name, title, result, names)
     return Exhibit(
@@ -131,9 +138,9 @@ def _recovery_tables(name: str, title: str, result: Result, names: Names) -> lis
 
 def _table(name: str, title: str, result: Result, names: Names) -> Table:
     printed = tables.main_table(result, names)
-    if any((settings := settings_of(result, names)).values()) and printed.columns[0] == "term":
+    if any((places := settings_of(result, names)).values()) and printed.columns[0] == "term":
         rows = zip(printed.rows, result.table["term"], strict=False)
-        printed = replace(printed, rows=[[row[0] + settings[str(term)], *row[1:]] for row, term in rows])
+        printed = replace(printed, rows=[[row[0] + places[str(term)], *row[1:]] for row, term in rows])
     note = [tables.table_note(result, names.labels), _definitions(result, printed, names)]
     return Table(name, title, printed, " ".join(filter(None, note)), spreads=_spreads(result, names))
 

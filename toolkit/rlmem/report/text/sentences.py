@@ -145,7 +145,8 @@ def test_text(result: Result, row: pd.Series) -> str:
         value = f"{row['statistic']:z.1f}".removesuffix(".0") if is_rank_sum(result) else f"{row['statistic']:z.2f}"
         parts.append(f"{name}{f'({df})' if df else ''} = {value}")
     sizes = [f"{sign} = {row[key]:z.2f}" for key, sign in EFFECT_SIZES.items() if pd.notna(row.get(key))]
-    return ", ".join([*parts, p_text(row["p"]), *sizes])
+    source = "permutation " if result.kind == "permutation_test" else ""
+    return ", ".join([*parts, source + p_text(row["p"]), *sizes])
 
 
 def judge(finding: Finding, result: Result) -> Judgement:
@@ -180,6 +181,7 @@ def _judgement(finding: Finding, result: Result) -> Judgement:
         raise RlmemError(f'"{finding.analysis}" has no tests, so it cannot support a claim.')
     term = result.table.term.iloc[0] if finding.term is None and len(result.table) == 1 else finding.term
     whole = whole_terms(result)
+    _require_answerable(finding, result, term)
     require_choice("term", term, dict.fromkeys([*result.table.term, *([] if whole is None else whole.table.term)]))
     own = [term]
     if whole is not None and not (result.table.term == term).any():
@@ -200,8 +202,27 @@ def _judgement(finding: Finding, result: Result) -> Judgement:
         evidence += f" This is the average over the levels of {quoted(row['over'].split(' and '), ' and ')}."
     if where := where_text(result, row):
         evidence += f" This is the effect{where}, and not a main effect."
+    if row.get("p_ci_low", 1) < ALPHA < row.get("p_ci_high", 0):
+        evidence += " More permutations are needed to tell which side of .05 it is on."
+    if result.kind == "equivalence_test":
+        bounds = " and ".join(f"{result.summary[side]:g}" for side in ("lower", "upper"))
+        evidence += f" Here a p below .05 shows that the effect lies between {bounds}."
     status = "Undecided" if slope_text(row) else _status(row.p < ALPHA, row.get("estimate", math.nan), finding)
     return Judgement(status, evidence)
+
+
+def _require_answerable(finding: Finding, result: Result, term: str | None) -> None:
+    terms = list(map(str, result.table.term))
+    if term is None:
+        raise RlmemError(f'term: "{finding.analysis}" has several tests, so name one, such as "{terms[-1]}".')
+    if result.kind == "equivalence_test" and finding.direction:
+        raise RlmemError(
+            "direction: an equivalence test shows that an effect is small, whatever its sign. Leave it out."
+        )
+    if result.kind == "permutation_test" and term not in terms:
+        raise RlmemError(
+            f'term: "{finding.analysis}" tested only {quoted(terms)}. To test "{term}", make it that analysis\'s term.'
+        )
 
 
 def _coefficients_of(result: Result, term: str) -> list[str | None]:

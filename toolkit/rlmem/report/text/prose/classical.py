@@ -18,7 +18,7 @@ from rlmem.report.text.prose.sentence import (
     tests_in,
     verdict,
 )
-from rlmem.report.text.sentences import main_effect, test_text, where_text
+from rlmem.report.text.sentences import test_text, where_text
 
 MOST_DESCRIBED = 6
 _DESCRIPTION = ("term", "n", "mean", "sd", "se", "median", "min", "max", "sum", "share")
@@ -188,12 +188,11 @@ def equivalence_test(result: Result, name: Names) -> list[Sentence]:
     """Here a small p shows that an effect is absent, so these do not count as effects found."""
     bounds = " and ".join(f"{result.summary[side]:g}" for side in ("lower", "upper"))
     sentences = []
-    for row in (main_effect(result, row) for row in tests_in(result.table)):
+    for row in tests_in(result.table):
         groupings = row.iloc[1 : list(row.index).index("estimate")]
-        subject = f"the {'main effect of' if 'over' in row else 'estimate for'} {name(row['term'])}"
-        subject += name.prose(where_text(result, row))
+        place = _within(groupings, (), name) + name.prose(where_text(result, row))
         shown = "lay significantly" if is_significant(row) else "could not be shown to lie"
-        words = f"{subject}{_within(groupings, (), name)} {shown} between {bounds}"
+        words = f"the estimate for {name(row['term'])}{place} {shown} between {bounds}"
         sentences.append(described(f"{words}, {test_text(result, row)}"))
     return sentences
 

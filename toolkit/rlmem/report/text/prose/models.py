@@ -151,13 +151,15 @@ def explained_variance(result: Result, name: Names) -> list[Sentence]:
 
 
 def parametric_bootstrap(result: Result, name: Names) -> list[Sentence]:
+    """The fixed effects. The table has the random ones."""
+    rows = [row for row in tests_in(result.table) if row["term"] != INTERCEPT and not row["term"].startswith("cor(")]
     sentences = []
-    for row in (main_effect(result, row) for row in tests_in(result.table) if row["term"] != INTERCEPT):
-        subject = f"the bootstrapped {'main effect' if 'over' in row else 'coefficient'} of {name(row['term'])}"
+    for row in (main_effect(result, row) for row in rows):
+        subject = f"the bootstrapped coefficient of {name(row['term'])}{_stated_setting(result, row, name)}"
+        if "over" in row:
+            subject += f", averaged over {listed([name(factor) for factor in row['over'].split(' and ')])},"
         if pd.notna(row["p"]):
-            sentences.append(
-                tested(f"{subject}{_stated_setting(result, row, name)} {signed_verdict(row)}", result, row)
-            )
+            sentences.append(tested(f"{subject} {signed_verdict(row)}", result, row))
     return sentences
 
 
