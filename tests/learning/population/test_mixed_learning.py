@@ -255,6 +255,7 @@ def test_an_effect_that_two_parameters_could_share_gets_no_test(tmp_path):
     assert judge(Finding("", "fit", "alpha.paceslow", "negative"), fit).status == "Undecided"
     assert any('"alpha.paceslow", "beta.paceslow" open' in caveat for caveat in fit.caveats)
     report = rlmem.make_report({"Fit": fit})
-    assert {panel.title for panel in report.figures["result1.figure"].panels} == {"Not determined by the data"}
+    titles = [panel.title for panel in report.figures["result1.figure"].panels]
+    assert titles == ["(A) Not determined by the data", "(B) Not determined by the data"]
     rlmem.save_report(report, tmp_path)
     assert "not significant" not in (tmp_path / "report.html").read_text(encoding="utf-8")
