@@ -1,12 +1,13 @@
 """How the permutation test and power behave on simulated truth.
 
-    python scripts/resampling_calibration.py permutation|power [--studies N]
+    python scripts/resampling_calibration.py permutation|beside|power [--studies N]
 
 Each prints a Markdown table, with Monte Carlo standard errors after the ± sign.
 """
 
 import argparse
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,34 @@ def permutation(studies: int, jobs: int | None) -> None:
     show(rows)
 
 
+def study_beside(case: str, family: str, number: int) -> tuple[float, float]:
+    """The tested term has no effect, but another term with the same predictor has a large one."""
+    random, person = stream(number, "study beside an effect"), np.repeat(np.arange(24), 12)
+    trait, x, noise = random.normal(size=24)[person], *random.normal(size=(2, len(person)))
+    data = pd.DataFrame({"id": person, "trait": trait, "x": x, "z": 0.7 * x + np.sqrt(1 - 0.7**2) * noise})
+    data["cue"] = np.where(data.index % 4 == 0, "rare", "common")
+    data["group"] = np.array(["a", "b", "c"])[person % 3]
+    fixed, predictor, term, effect = {
+        "opposed": ("trait * cue", "trait", "trait", np.where(data.cue == "rare", 1, -1) * trait),
+        "other slope": ("trait * (x + z)", "trait", "trait:x", trait * data.z),
+        "other group": ("group * x", "group", "groupb:x", 2 * (data.group == "c") * x),
+    }[case]
+    eta = effect + random.normal(0, 0.7, 24)[person]
+    data["y"] = random.normal(eta) if family == "gaussian" else random.binomial(1, expit(eta))
+    fit = rlmem.mixed_model(f"y ~ {fixed} + (1 | id)", data, family=family)
+    test = rlmem.permutation_test(fit, predictor, term, permutations=39, seed=number, jobs=1).table.iloc[0]
+    return test.p_model, test.p
+
+
+def beside(studies: int, jobs: int | None) -> None:
+    rows = []
+    for family, case in product(["gaussian", "binomial"], ["opposed", "other slope", "other group"]):
+        p_model, p = pd.DataFrame(run_tasks(partial(study_beside, case, family), range(studies), jobs=jobs)).T.values
+        rates = {"Model's own test": percent(p_model < 0.05), "Permutation": percent(p <= 0.05)}
+        rows.append({"Case": case, "Family": family, **rates})
+    show(rows)
+
+
 def learnt_study(number: int, effect: float) -> rlmem.Result:
     """People learn by RSTD, and their memory depends on their true asymmetry and prediction errors."""
     random = stream(number, "learning study")
@@ -82,7 +111,7 @@ def power(studies: int, jobs: int | None) -> None:
 
 
 if __name__ == "__main__":
-    checks = {"permutation": permutation, "power": power}
+    checks = {"permutation": permutation, "beside": beside, "power": power}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--studies", type=int, default=400)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from statsmodels.regression.linear_model import GLS
 
 import rlmem
 from rlmem.core.seeds import stream
@@ -57,11 +58,41 @@ def test_a_permutation_is_the_model_fitted_to_permuted_residuals(fit):
     fitted = np.polyval(np.polyfit(people.age, people.trait, 1), people.age)
     order = np.argsort(stream(1, "permutation", 0).random(16))
     new = pd.Series(fitted + (people.trait.to_numpy() - fitted)[order], people.index)
-    by_hand = fit.refit(data=data.assign(trait=data.id.map(new))).table.set_index("term")
     test = rlmem.permutation_test(fit, "trait", ["trait", "trait:x"], permutations=39, jobs=1)
-    first = test.details["refits"].query("permutation == 1")
-    assert first.statistic.tolist() == pytest.approx(by_hand.statistic[["trait", "trait:x"]].tolist(), abs=1e-5)
+    first = test.details["refits"].query("permutation == 1").set_index("term")
+    # Generalised least squares without the tested term gives the other term's effect under the null.
+    columns = pd.DataFrame(
+        {"one": 1.0, "x": data.x, "age": data.age, "trait": data.trait, "trait:x": data.trait * data.x}
+    )
+    same_person = np.equal.outer(data.id.to_numpy(), data.id.to_numpy())
+    covariance = fit.estimates.random[0].covariance * same_person + fit.estimates.extras["sigma"] ** 2 * np.eye(
+        len(data)
+    )
+    for term, other in itertools.permutations(["trait", "trait:x"]):
+        effect = GLS(data.y, columns.drop(columns=term), covariance).fit().params[other]
+        permuted = data.assign(trait=data.id.map(new), y=data.y - effect * columns[other])
+        by_hand = fit.refit(data=permuted).table.set_index("term")
+        assert first.statistic[term] == pytest.approx(by_hand.statistic[term], abs=1e-5)
     assert test.table.p.min() >= 1 / 40
+
+
+@pytest.mark.parametrize(
+    ("fixed", "predictor", "term", "other_effect"),
+    [
+        ("trait * cue", "trait", "trait", "trait * (2 * (cue == 'rare') - 1)"),
+        ("trait * (x + trial)", "trait", "trait:x", "trait * trial"),
+        ("three * x + offset(age)", "three", "threev:x", "(three == 'w') * x"),
+    ],
+)
+def test_the_predictors_other_effects_leave_a_permutation_test_as_it_is(fixed, predictor, term, other_effect):
+    data = study().assign(cue=lambda rows: np.where(rows.trial < 2, "rare", "common"))
+    fits = [
+        rlmem.mixed_model(f"y ~ {fixed} + (1 | id)", data.assign(y=data.y + size * data.eval(other_effect)))
+        for size in (0, 3)
+    ]
+    plain, beside = (rlmem.permutation_test(fit, predictor, term, permutations=39, jobs=1) for fit in fits)
+    np.testing.assert_allclose(beside.details["refits"].statistic, plain.details["refits"].statistic, atol=1e-4)
+    assert beside.table.p[0] == plain.table.p[0]
 
 
 @pytest.mark.parametrize("contrasts", ["treatment", "sum"])

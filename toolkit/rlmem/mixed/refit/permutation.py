@@ -1,7 +1,7 @@
 """A permutation test of a participant-level predictor."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -83,8 +83,9 @@ def permutation_test(
     """Test terms of a mixed model by permuting a predictor that has one value for each participant.
 
     The predictor is regressed, over participants, on the model's other participant-level predictors. Its residuals are
-    permuted and added back to the fitted values, every term that uses it is rebuilt, and the model is refitted. With B
-    refits, of which k have a statistic at least as far from 0 as the real one, p = (k + 1) / (B + 1).
+    permuted and added back to the fitted values, every term that uses it is rebuilt, and the model is refitted. The
+    predictor's other effects stay with the people who have them. With B refits, of which k have a statistic at least
+    as far from 0 as the real one, p = (k + 1) / (B + 1).
 
     Args:
         predictor: A column of the data: numbers or categories.
@@ -109,7 +110,8 @@ def permutation_test(
     shuffler, covariates, notes = _shuffler(design, predictor, block)
 
     table, weights = followed(fit, terms)
-    refit = partial(_permuted, model, terms, weights, shuffler, fitted_series(model), seed)
+    nulls = [_null_of(fit, term, row) for term, row in zip(terms, weights, strict=True)]
+    refit = partial(_permuted, model, nulls, shuffler, fitted_series(model), seed)
     refits = run_refits(refit, range(permutations), terms, jobs, "Permuting")
     refits.insert(0, "permutation", np.repeat(np.arange(permutations) + 1, len(terms)))
     counts, failures = tally(refits, "permutations", "p comes from the others")
@@ -140,6 +142,7 @@ def permutation_test(
         details={"refits": refits} | settings(fit, terms),
         method=f"The mixed model for {model.outcome.name} was refitted to {permutations:,} permutations (seed {seed}) "
         f"of {given} over the {len(block.levels):,} levels of {block.group}, with every term that uses it rebuilt. "
+        "Any other effects of it, estimated under the null hypothesis, were kept as an offset. "
         "The two-sided p compares test statistics, and has a 95% Monte Carlo interval.",
         notes=(*failures, *notes),
         scale=term_scale(model, "p_ci_low", "p_ci_high", "p_model"),
@@ -178,11 +181,33 @@ class _Shuffler:
         return with_matrices(self.design, mixed)
 
 
+@dataclass(frozen=True)
+class _Null:
+    """The hypothesis that a term is 0: the term's weights, and the design's coefficients if that holds."""
+
+    term: str
+    weights: Floats
+    coefficients: Floats
+
+
+def _null_of(fit: MixedFit, term: str, weights: Floats) -> _Null:
+    coefficients, along = fit.estimates.coefficients, fit.estimates.covariance @ weights
+    restricted = coefficients - along * (weights @ coefficients) / (weights @ along)
+    return _Null(term, weights, restricted[-len(fit.design.names) :])
+
+
 def _permuted(
-    model: Model, terms: list[str], weights: Floats, shuffler: _Shuffler, series: Series | None, seed: int, at: int
+    model: Model, nulls: list[_Null], shuffler: _Shuffler, series: Series | None, seed: int, at: int
 ) -> Floats:
-    design = shuffler.permuted(stream(seed, "permutation", at))
-    return term_tests(model, terms, with_design(model, design, series).with_family(model.family), weights)
+    real, design = model.design, shuffler.permuted(stream(seed, "permutation", at))
+    tests = []
+    for null in nulls:
+        # Left out, the predictor's other effects would become noise, shrink the statistic, and make p too small.
+        kept = (real.matrix - design.matrix) @ null.coefficients
+        with_kept = replace(design, offset=kept if real.offset is None else real.offset + kept)
+        permuted = with_design(model, with_kept, series).with_family(model.family)
+        tests.append(term_tests(model, [null.term], permuted, null.weights[None]))
+    return np.vstack(tests)
 
 
 def _matrices(design: Design, predictor: str, values: object) -> list[Floats]:
