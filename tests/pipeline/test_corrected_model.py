@@ -211,3 +211,13 @@ def test_an_interval_that_rests_on_a_few_draws_says_so(corrected):
     misses = corrected.estimates.misses.copy()
     misses[0] *= 30
     assert not corrected.estimates.unsteady.any() and replace(corrected.estimates, misses=misses).unsteady.any()
+
+
+def test_a_predictor_that_was_plugged_in_badly_is_named(small, corrected):
+    assert not any("correlate at only" in note for note in corrected.notes)
+    choices, memory, learning, _ = small
+    fitted = learning.details["participants"][["id", "alpha_pos", "alpha_neg", "beta"]]
+    swapped = fitted.assign(alpha_pos=fitted.alpha_neg, alpha_neg=fitted.alpha_pos)
+    wrong = rlmem.fit_learning(choices, "rstd", TASK, parameters=swapped)
+    notes = rlmem.corrected_model(rlmem.pipeline_model(FORMULA, memory, wrong), **FEW).notes
+    assert any('"ai" correlate at only -0.' in note for note in notes)

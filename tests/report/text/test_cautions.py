@@ -101,3 +101,43 @@ def test_advice_is_left_out_and_an_article_is_no_symbol():
         ADVICE.sub("", 'It is 0.5. Use anova with test="lrt". Use of cues varied.') == "It is 0.5. Use of cues varied."
     )
     assert [run.text for run in runs("so a test, unlike a t test, has a = 1") if run.italic] == ["t", "a"]
+
+
+FURTHER = """
+[analyses.m]
+kind = "mixed_model"
+data = "trials"
+formula = "rt ~ ai * factor(valence) + size + (1 | id)"
+
+[analyses.shuffled]
+kind = "permutation_test"
+fit = "m"
+predictor = "ai"
+permutations = 39
+
+[analyses.resampled]
+kind = "parametric_bootstrap"
+fit = "m"
+resamples = 100
+
+[analyses.small]
+kind = "equivalence_test"
+fit = "m"
+bounds = 1
+"""
+
+
+@pytest.mark.parametrize("is_corrected", [True, False])
+def test_further_tests_of_a_plugged_in_model_say_so_too(lab, is_corrected):
+    if is_corrected:
+        with_correction(lab)
+    terms = {"shuffled": "ai:factor(valence)", "resampled": "ai:factor(valence)", "small": "size"}
+    claims = [f'[[findings]]\nclaim = "So."\nanalysis = "{name}"\nterm = "{term}"\n' for name, term in terms.items()]
+    append(lab / "study.toml", FURTHER + "".join(claims))
+    report = rlmem.run_study(lab / "study.toml", jobs=1)
+    said = [finding.under_default for finding in report.findings]
+    assert all(text.startswith("That takes the learning parameters as known.") for text in said)
+    assert ["Corrected for their error" in text for text in said] == [is_corrected, is_corrected, False]
+    assert report.findings[0].term == "ai:factor(valence)1"
+    text = paper_of(report)[0]
+    assert all("as known" in text[f"{name}."] for name in terms)

@@ -21,13 +21,14 @@ from rlmem.mixed.fit.mixed_fit import MixedFit, finished
 from rlmem.mixed.model.model import Model
 from rlmem.mixed.native import quiet_arithmetic
 from rlmem.pipeline.added_error import CorrectedEstimates, with_added_error
-from rlmem.pipeline.calibration import calibrate, drawn_columns, people_of, person_predictors
+from rlmem.pipeline.calibration import Columns, calibrate, drawn_columns, people_of, person_predictors
 from rlmem.pipeline.pipeline_model import PipelineFit, repeatable, traced
 from rlmem.pipeline.recipe import Recipe
 
 USUAL_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 100, 20, 2000
 CORRECTED = "corrected for the error in the learning parameters"
 NOTABLE_ABSENCE = 0.01
+LEAST_AGREEMENT = 0.7  # two versions of a predictor then share half of their variance
 NOT_COMPARABLE = ("loglik", "aic", "bic")
 
 
@@ -85,13 +86,18 @@ def corrected_model(
             details[name] = with_slope_column(details[name], np.max([each.details[name].p for each in richer], axis=0))
     own = fit.table.set_index("term").reindex(table.term)
     caveats = [*_slope_caveats(table, fit, richer), *_caveats(table, correction.absent), *_unsteady(corrected)]
+    moved = [
+        f'The plugged-in values of "{name}" correlate at only {agreement:.2f} with those that the correction expects, '
+        'so the two models can disagree. A learning fit with method="mixed" shows how people differ.'
+        for name, agreement in correction.moved.items()
+    ]
     summary = {name: value for name, value in corrected.summary.items() if name not in NOT_COMPARABLE}
     changes = {
         "table": table.assign(plug_in=own.estimate.to_numpy(), p_plug_in=own.p.to_numpy()),
         "summary": summary | {"draws": int(draws), "seed": int(seed)},
         "details": {"plug_in": fit.table} | details,
         "method": f"{corrected.method} {correction.method}",
-        "notes": (*caveats, *corrected.notes),
+        "notes": (*caveats, *moved, *corrected.notes),
         "scale": replace(corrected.scale, p_columns=(*slope_columns(table, fit.table, *details.values()), "p_plug_in")),
         "caveats": (*caveats, *corrected.caveats),
         "with_slopes": tuple((each.model, each.estimates) for each in richer),
@@ -118,6 +124,7 @@ class Correction:
         require_correctable(model, moving)
         self.participant = recipe.keys_in(recipe.data)[learning.trials.task.participant]
         blank = np.any([[column.isna() for column in each.values()] for each in self.columns], axis=1)
+        self.moved = _much_moved(model, self.columns)
         self.absent = float(blank[:, model.design.rows].mean())
         means = f", with means that depend on {', '.join(predictors)}" if predictors else ""
         self.method = (
@@ -150,6 +157,20 @@ def require_correctable(model: Model, moving: Sequence[str]) -> None:
                 f"fit: only predictors can be corrected, but its {role} {quoted(found)} comes from the learning "
                 f"fit.{advice}"
             )
+
+
+def _much_moved(model: Model, drawn: list[Columns]) -> dict[str, float]:
+    """The numeric columns whose posterior means hardly resemble the plugged-in values, with their correlation."""
+    moved = {}
+    for name in drawn[0]:
+        if (plugged := model.design.data[name]).dtype.kind not in "iuf":
+            continue
+        expected = pd.concat([each[name] for each in drawn], axis=1).mean(axis=1).to_numpy(float, na_value=np.nan)
+        with quiet_arithmetic():
+            agreement = plugged.astype(float).corr(pd.Series(expected[model.design.rows]))
+        if agreement < LEAST_AGREEMENT:
+            moved[name] = float(agreement)
+    return moved
 
 
 def _slope_caveats(table: pd.DataFrame, fit: MixedFit, richer: list[MixedFit]) -> list[str]:

@@ -12,9 +12,9 @@ from rlmem.report.figures.building import usual_figure_name
 from rlmem.report.report import Report
 from rlmem.report.text.own_notes import PLUGGED_IN
 from rlmem.report.text.sentences import with_second_verdict
-from rlmem.study.call_step import CallStep
+from rlmem.study.call_step import CallStep, named_results
 from rlmem.study.loading import LoadedStudy
-from rlmem.study.outline import corrected_title
+from rlmem.study.outline import SAME_TESTS, corrected_title
 from rlmem.study.pipeline_step import PipelineStep
 
 KIND = "corrected_model"
@@ -29,7 +29,7 @@ def stated_corrections(graph: Graph) -> dict[str, str]:
 def with_corrections(report: Report, study: LoadedStudy) -> Report:
     """A model that is not corrected, or cannot be, says that it takes the learning parameters as known.
 
-    Stating its `corrected_model` in the study tells why it cannot be.
+    Stating its `corrected_model` in the study tells why it cannot be. Further tests of a plugged-in model say so too.
     """
     entries, added, alone = dict(report.entries), {}, set()
     stated = {model: name for model, name in stated_corrections(study.graph).items() if name in study.work.made}
@@ -45,9 +45,12 @@ def with_corrections(report: Report, study: LoadedStudy) -> Report:
                 entries[correcting.name] = Entry(corrected_title(step.name, study), result)
                 added[step.name] = correcting.name
         if step.name not in added and correcting.has_learnt_columns(study.work):
-            own = entries[step.name]
-            entries[step.name] = replace(own, result=replace(own.result, notes=(PLUGGED_IN, *own.result.notes)))
             alone.add(step.name)
+    corrections = stated | added
+    further = _further_tests(study, {*corrections, *alone})
+    for name in (*alone, *further):
+        own = entries[name]
+        entries[name] = replace(own, result=replace(own.result, notes=(PLUGGED_IN, *own.result.notes)))
 
     def followed(names: list[str]) -> list[str]:
         """A correction comes after the plugged-in model's own figure, which would otherwise seem to be its figure."""
@@ -57,19 +60,31 @@ def with_corrections(report: Report, study: LoadedStudy) -> Report:
         return [each for name in names for each in (name, *after.get(name, ()))]
 
     def with_verdict(finding: Finding) -> Finding:
-        if finding.analysis in alone:
-            return replace(finding, under_default=f"{finding.under_default} {TAKEN_AS_KNOWN}".strip())
-        name = (stated | added).get(finding.analysis)
-        if name is None:
+        if finding.analysis not in {*corrections, *alone, *further}:
             return finding
-        result = entries[name].result
-        if finding.term not in {*result.table.term, *result.details.get(ANOVA, result.table).term}:
-            return finding
-        opening = f"{TAKEN_AS_KNOWN} Corrected for their error,"
-        return with_second_verdict(finding, report[finding.analysis], result, opening)
+        own = report[finding.analysis]
+        model = further[finding.analysis] if own.kind in SAME_TESTS else finding.analysis
+        if model in corrections:
+            result = entries[corrections[model]].result
+            if finding.term in {*result.table.term, *result.details.get(ANOVA, result.table).term}:
+                return with_second_verdict(finding, own, result, f"{TAKEN_AS_KNOWN} Corrected for their error,")
+        return replace(finding, under_default=f"{finding.under_default} {TAKEN_AS_KNOWN}".strip())
 
     sections = [replace(each, show=followed(each.show), folded=followed(each.folded)) for each in report.sections]
     return replace(report, entries=entries, sections=sections, findings=list(map(with_verdict, report.findings)))
+
+
+def _further_tests(study: LoadedStudy, plugged_in: set[str]) -> dict[str, str]:
+    """The analyses that test one of these models without allowing for the error, each with its model."""
+    further = {}
+    for step in study.graph:
+        if not isinstance(step, CallStep) or isinstance(step, PipelineStep) or not step.kind:
+            continue
+        result = study.work.made[step.name].result if step.name in study.work.made else None
+        if result is not None and {"p", "p_model"} & set(result.table):
+            for model in sorted(plugged_in.intersection(named_results(step.arguments))):
+                further[step.name] = model
+    return further
 
 
 def _correcting(model: Step, study: LoadedStudy) -> PipelineStep | None:

@@ -9,13 +9,15 @@ from rlmem.core.result import Result, same_term
 from rlmem.pipeline.corrected_model import CORRECTED
 from rlmem.report.document import Entry, Finding, Section
 from rlmem.report.figures.building import usual_figure_name
-from rlmem.report.text.sentences import judge
+from rlmem.report.text.sentences import coefficients_of, judge
 from rlmem.study.call_step import CallStep
 from rlmem.study.file.schema import FindingSpec, Study
 from rlmem.study.graph import require_term
 from rlmem.study.loading import LoadedStudy
 
 MOST_ROWS_WITH_LABELS = 1000
+# These test a model's own coefficients in another way.
+SAME_TESTS = ("permutation_test", "parametric_bootstrap")
 
 
 def sections(loaded: LoadedStudy, figures: Collection[str]) -> list[Section]:
@@ -68,8 +70,19 @@ def findings(study: Study, entries: Mapping[str, Entry], problems: Problems) -> 
     sound = []
     for number, spec in enumerate(study.findings, 1):
         with problems.at(f"findings[{number}]"):
-            sound.append(judged(spec, entries[spec.analysis].result))
+            result = entries[spec.analysis].result
+            if result.kind in SAME_TESTS:
+                model = study.all_calls[spec.analysis].model_dump()["fit"]
+                sound.append(judged(_by_coefficient(spec, entries[model].result), result))
+            else:
+                sound.append(judged(spec, result))
     return sound
+
+
+def _by_coefficient(spec: FindingSpec, model: Result) -> FindingSpec:
+    """A whole term stands for its only coefficient, unless the claim has a sign, which would depend on the levels."""
+    own = coefficients_of(model, spec.term) if spec.term and not spec.direction else []
+    return spec.model_copy(update={"term": own[0]}) if len(own) == 1 else spec
 
 
 def judged(spec: FindingSpec, result: Result) -> Finding:

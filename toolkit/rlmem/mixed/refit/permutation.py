@@ -142,7 +142,7 @@ def permutation_test(
         details={"refits": refits} | settings(fit, terms),
         method=f"The mixed model for {model.outcome.name} was refitted to {permutations:,} permutations (seed {seed}) "
         f"of {given} over the {len(block.levels):,} levels of {block.group}, with every term that uses it rebuilt. "
-        "Any other effects of it, estimated under the null hypothesis, were kept as an offset. "
+        f"Any effects of {predictor} in other terms were estimated under the null hypothesis and kept as an offset. "
         "The two-sided p compares test statistics, and has a 95% Monte Carlo interval.",
         notes=(*failures, *notes),
         scale=term_scale(model, "p_ci_low", "p_ci_high", "p_model"),

@@ -185,7 +185,7 @@ def _judgement(finding: Finding, result: Result) -> Judgement:
     require_choice("term", term, dict.fromkeys([*result.table.term, *([] if whole is None else whole.table.term)]))
     own = [term]
     if whole is not None and not (result.table.term == term).any():
-        own = _coefficients_of(result, str(term))
+        own = coefficients_of(result, str(term))
         if len(own) != 1 or whole.table.df_term[whole.table.term == term].iloc[0] != 1:
             result, own = whole, [term]
     row = main_effect(result, result.table[result.table.term == own[0]].iloc[0])
@@ -221,11 +221,12 @@ def _require_answerable(finding: Finding, result: Result, term: str | None) -> N
         )
     if result.kind == "permutation_test" and term not in terms:
         raise RlmemError(
-            f'term: "{finding.analysis}" tested only {quoted(terms)}. To test "{term}", make it that analysis\'s term.'
+            f'term: "{finding.analysis}" tested only {quoted(terms)}, and not "{term}". Name a tested coefficient in '
+            "the finding, or give that analysis another term."
         )
 
 
-def _coefficients_of(result: Result, term: str) -> list[str | None]:
+def coefficients_of(result: Result, term: str) -> list[str | None]:
     """Those of a whole term, if each can say which levels it compares."""
     effects = pieces_of(result) if result.scale.coefficients else {}
     return [
