@@ -9,6 +9,7 @@ from rlmem.report.privacy import shareable
 PERSON = np.arange(200) // 20
 TRIALS = pd.DataFrame({"group": PERSON % 2, "rt": np.random.default_rng(0).normal(PERSON % 3)})
 NAMES = ["child", "Infant", "ID_child", "student", "ResponseId", "response_id", "workerId", "PROLIFIC_PID", "anonID"]
+NAMES += ["particip_code"]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -114,3 +114,11 @@ def test_a_blocks_first_estimate_starts_its_value():
 def test_refusals(data, settings, message):
     with pytest.raises(rlmem.RlmemError, match=message):
         evaluate(data, **settings)
+
+
+def test_all_stray_keys_are_named_at_once():
+    data = pd.concat([TRIALS] * 10, ignore_index=True).assign(trial=range(40))
+    data.loc[[3, 10, 30], "key"] = ["shift", "tab", "shift"]
+    with pytest.raises(rlmem.RlmemError, match=r'3 rows hold 2 values .* missed = \["shift", "tab"\]'):
+        evaluate(data)
+    assert evaluate(data, missed=["shift", "tab"]).summary["n"] == 37

@@ -34,6 +34,7 @@ def permuted(predictor):
 
 
 COMPARED = use("compare_models", 'fits = ["m", "recognition"]')
+CROSSED = model("rt ~ size + (1 | id) + (1 | trial)")
 SUM = 'contrasts = "sum"'
 
 
@@ -47,6 +48,8 @@ def problems(lab, text):
     [
         (model("rt ~ left + (1 | id)") + permuted("left"), "analyses.a", "varies within"),
         (model("rt ~ size * left + (1 | id)") + permuted("left"), "analyses.a", "varies within"),
+        (CROSSED + use("influence", 'fit = "m"'), "analyses.a", "which of the model's groups"),
+        (CROSSED + use("power", 'fit = "m"'), "analyses.a", "which of the model's groups"),
         (model("old ~ size + (1 | id)") + COMPARED, "analyses.a", "differ in family"),
         (model("old ~ left", kind="regression") + COMPARED, "analyses.a", "differ in family"),
         ('[fits.again]\nmodel = "rstd"\nparameters = "rates"', "fits.again", '"alpha_neg"'),
@@ -78,6 +81,7 @@ def test_a_mistake_is_found(lab, text, place, message):
         model("rt ~ size * late + ai + (1 | id)") + permuted("late") + permuted("ai").replace(".a]", ".b]"),
         model("old ~ size + (1 | id)", 'family = "binomial"') + COMPARED,
         '[fits.again]\nmodel = "rstd"\nparameters = "rstd.participants"',
+        CROSSED + use("influence", 'fit = "m"\nparticipant = "id"'),
         model("rt ~ size * left + (1 | id)", SUM) + finding("left2:size") + finding("left") + finding("(Intercept)"),
         model("rt ~ left + (1 | id)") + '[figures.f]\npanels = [{ kind = "predictions", fit = "m", x = "left" }]',
         model("rt ~ size:left + (1 | id)") + finding("size:leftblue"),

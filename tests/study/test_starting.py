@@ -220,3 +220,9 @@ def test_two_files_are_one_persons_only_if_their_names_say_so(tmp_path, rest, pa
     people = [rows[LEARNING[1:]] for _, rows in lab_trials().groupby("id")][:4]
     study = guessed(tmp_path, **{f"s{number // 2}_{rest}{number}": rows for number, rows in enumerate(people)})
     assert study["task"]["participant"] == participant
+
+
+def test_a_recognition_response_is_not_taken_for_the_choice(tmp_path):
+    trials = lab_trials().rename(columns={"old": "rec_response", "chosen": "bet"})
+    trials.drop(columns=["left", "right"]).to_csv(tmp_path / "trials.csv", index=False)
+    assert started(tmp_path, "trials.csv")[1]["task"]["choice"] == "FILL IN"

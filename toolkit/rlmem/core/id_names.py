@@ -9,7 +9,7 @@ MOST_BUTTONS = 12
 # These may also head a column that says who belongs to a group. In the plural, the learners are a count.
 _ROLE, _LEARNER = "worker|user|patient|proband|volunteer", "child|kid|infant|baby|student"
 _PERSON = (
-    f"{_ROLE}|participante?|subject|subj|sub|sbj|ppt|ppn?|person|respondent|vpn?|observer"
+    f"{_ROLE}|participante?|particip|subject|subj|sub|sbj|ppt|ppn?|person|respondent|vpn?|observer"
     "|teilnehmer|versuchsperson|proefpersoon|deelnemer|sujeto?"
 )
 _NEEDS_CODE = "prolific|m?turk|sona|anon|individual|pupil|rat|monkey"

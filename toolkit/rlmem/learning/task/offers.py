@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rlmem.core.array_types import Integers
+from rlmem.core.array_types import Flags, Integers
 from rlmem.core.errors import RlmemError
-from rlmem.core.wording import label
+from rlmem.core.wording import count, label
 from rlmem.learning.task import doubts
 from rlmem.learning.task.labels import Labels, setting
 from rlmem.learning.task.task import Task
 
 MOST_SHARED = 200
+# Beyond these, the choices are more likely coded in another way than slips of the finger.
+MOST_STRAY_KEYS, LARGEST_STRAY_SHARE = 100, 0.1
 
 
 class Offers(NamedTuple):
@@ -63,8 +65,7 @@ def read_offers(
     if stray.any():
         row = int(stray.argmax())
         offered = ", ".join(f'"{label(labels.values[code])}"' for code in codes[row] if code >= 0) or "nothing"
-        code = setting("missed", [*task.missed, *choice.iloc[[row]].tolist()])
-        remedy = f"Correct it or, if it stands for a missed trial, add {code} to the task."
+        remedy = _remedy_for_strays(choice, stray, np.isin(chosen, codes[codes >= 0]), task)
         if by_position:
             remedy += f" task.choice_coding allows {list(task.choice_coding or ())}."
         elif task.options:
@@ -92,3 +93,17 @@ def _refuse_two_readings(labels: Labels, codes: Integers, chosen: Integers, task
                 f'The column "{task.choice}" could hold the chosen option\'s label or its position, and the two '
                 f'readings differ. Set task.choice_coding to "label", or to the positions, {places}.'
             )
+
+
+def _remedy_for_strays(choice: pd.Series, stray: Flags, is_option: Flags, task: Task) -> str:
+    """About the first `stray` choice; or about all stray keys at once, so that one edit settles them."""
+    first = int(stray.argmax())
+    keys = choice[stray & ~is_option]
+    if is_option[first] or not 1 < keys.nunique() <= MOST_STRAY_KEYS or stray.mean() > LARGEST_STRAY_SHARE:
+        code = setting("missed", [*task.missed, *choice.iloc[[first]].tolist()])
+        return f"Correct it or, if it stands for a missed trial, add {code} to the task."
+    code = setting("missed", [*task.missed, *keys.drop_duplicates().tolist()])
+    return (
+        f"In all, {count(len(keys), 'row')} hold {keys.nunique()} values that are never on offer. Correct them or, if "
+        f"they stand for missed trials, add {code} to the task."
+    )

@@ -23,6 +23,7 @@ from rlmem.mixed.refit.refits import (
     chosen_terms,
     conclusion,
     followed,
+    rehearse_participant,
     run_refits,
     sound_fit,
     tally,
@@ -36,6 +37,7 @@ ALWAYS_EXACT = 100
 
 @analysis(
     fit_kinds=("mixed_model",),
+    rehearse=rehearse_participant,
     figure=UsualFigure(
         "influence", "The estimate without each participant in turn, and the band of their 95% intervals."
     ),

@@ -31,6 +31,7 @@ from rlmem.mixed.refit.refits import (
     Check,
     amount,
     chosen_terms,
+    rehearse_participant,
     run_refits,
     share_interval,
     sound_fit,
@@ -94,7 +95,13 @@ POWER_FIGURE = UsualFigure(
 )
 
 
-@analysis(fit_kinds=("mixed_model",), check=PowerSettings, figure=POWER_FIGURE, hidden_details=("refits",))
+@analysis(
+    fit_kinds=("mixed_model",),
+    check=PowerSettings,
+    rehearse=rehearse_participant,
+    figure=POWER_FIGURE,
+    hidden_details=("refits",),
+)
 def power(
     fit: MixedFit,
     term: str | None = None,

@@ -1,7 +1,7 @@
 """Refitting a model many times, and keeping the test of some of its terms or the reason for each failure."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from rlmem.core.main_effects import setting_sentences
 from rlmem.core.numerics.p_values import TAILS
 from rlmem.core.numerics.resampling import LARGEST_FAILED_SHARE
 from rlmem.core.parallel.workers import run_tasks
+from rlmem.core.registry import Rehearsal
 from rlmem.core.result import MAIN_EFFECTS, TERM_COLUMNS, Result, Scale
 from rlmem.core.wording import format_number
 from rlmem.mixed.estimates import Estimates
@@ -24,6 +25,7 @@ from rlmem.mixed.fit.estimation import estimate
 from rlmem.mixed.fit.mixed_fit import MixedFit, require_fit
 from rlmem.mixed.inference.main_effects import main_effect_weights
 from rlmem.mixed.model.model import Model
+from rlmem.mixed.model.other_rows import participant_block
 from rlmem.mixed.native import quiet_arithmetic
 
 CHUNK = 10
@@ -45,6 +47,15 @@ def sound_fit(fit: object, *, corrected: bool = False) -> MixedFit:
     if not checked.estimates.converged:
         raise RlmemError("fit: the model has not converged, so there is no result to check. See its notes.")
     return checked
+
+
+def rehearse_participant(arguments: dict[str, Any], pending: Collection[str]) -> Rehearsal:
+    """A model with several groupings must be told which holds the participants."""
+    if isinstance(arguments["fit"], Rehearsal):
+        known = arguments["fit"].model
+        if known.design.random and (known.whole or arguments["participant"] is None):
+            participant_block(known.design, arguments["participant"])
+    return Rehearsal()
 
 
 def chosen_terms(fit: MixedFit, term: Terms, using: Sequence[str] | None = None) -> list[str]:

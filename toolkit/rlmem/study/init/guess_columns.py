@@ -51,7 +51,7 @@ NAMES = {
 _ABOUT = re.compile(
     r"\b(rts?|time|times|onset|offset|started|stopped|dur|duration|latency|correct|corr|acc|best|optimal|prev|previous"
     r"|last|next|lag|total|cum|cumulative|sum|mean|prob|probs?|probability|p|error|pe|expected|unchosen|other|forgone"
-    r"|counterfactual|max|min|allowed|valid|type|schedule|delay|node|repeat|unobserved|[xy])\b"
+    r"|counterfactual|max|min|allowed|valid|type|schedule|delay|node|repeat|unobserved|[xy]|rec|recog|recognition)\b"
 )
 _PERSON_WORD = re.compile(r"(?i)(sub(j(ect)?)?|participant|(?<![a-z])(pp?t?|s|id))[-_]?\(")
 _SESSION = r"(?i)(ses(s|sion)?|run|block|day|visit|part|phase|wave|exp(eriment)?|study)[\W_]?"
