@@ -199,6 +199,27 @@ def test_a_trial_key_must_join(tmp_path, columns, is_open):
     assert ("FILL IN" in study["joins"]["trials"]["with"][0]["on"]) == is_open
 
 
+@pytest.mark.parametrize("order", ["trial", "picture"])
+@pytest.mark.parametrize("items", ["named", "numbered"])
+def test_the_place_in_the_test_is_not_taken_for_the_learning_trial(tmp_path, order, items):
+    trials, test = memory_test()
+    memory = test[["id", "place", "picture", "old"]].rename(columns={"place": "trial"}).sort_values(["id", order])
+    if items == "numbered":
+        memory["picture"] = memory.picture.str[1:].astype(int)
+    study = guessed(tmp_path, task=trials[LEARNING], test=memory)
+    assert study["joins"]["trials"]["with"][0]["on"] == {"id": "id", "FILL IN": "trial"}
+    assert '"trial" could be either' in (tmp_path / "new.toml").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("outcome", "is_recognised"), [("hit", True), ("id_acc", False)])
+def test_a_study_without_a_memory_analysis_says_so(tmp_path, outcome, is_recognised):
+    trials, test = memory_test()
+    memory = test[["id", "picture", "old"]].rename(columns={"old": outcome})
+    study = guessed(tmp_path, task=trials[[*LEARNING, "picture"]], test=memory)
+    assert ("recognition" in study["analyses"]) == is_recognised
+    assert ("does not analyse memory" in (tmp_path / "new.toml").read_text(encoding="utf-8")) != is_recognised
+
+
 @pytest.mark.parametrize(
     ("task", "message"), [({"participant": "lab"}, "same in every row"), ({"cue": "trial"}, "hardly ever recur")]
 )

@@ -74,6 +74,8 @@ def memory_text(memory: Table, learning: Table, task: TaskGuess) -> str:
     elif not link:
         fitted["on"] = person | {UNKNOWN: task.keys[-1] if task.keys else UNKNOWN}
         meaning = "the column with each item's learning trial, not its place in the test"
+        if counters := all_candidates(memory.data, "trial", is_numeric):
+            meaning += f". {quoted(counters, ' or ')} could be either"
     parameters = {"table": "rstd.participants", "on": person, "columns": {"model_ai": "ai", "fit_flag": "flag"}}
     text += section("joins.trials", [Line("table", memory.name)])
     text += f"with = [\n  {toml(fitted)},  {comment(meaning)}  {toml(parameters)},\n]\n"
@@ -143,9 +145,21 @@ def _trial_key(memory: pd.DataFrame, task: TaskGuess, person: dict[str, str]) ->
         rows = rows[~rows.duplicated([ours, *link], keep=False) | (rows[name] > 0)]
         if not len(rows) or (_partners(rows, task.trials, person | link) < 0).any():
             continue
-        # A plain "trial" that counts up the rows may be the place in the test, unless nothing else could link them.
-        texts = [other for other in rows if other != ours and rows[other].dtype.kind == "O" and other != FILE_COLUMN]
-        only_link = len(rows) == task.trials[theirs].count() and not any(rows[text].nunique() >= 8 for text in texts)
-        if telling or _is_shuffled(rows[name], rows[ours]) or only_link:
+        if telling:
+            return link
+        # A plain "trial" may be the place in the test, which joins just as well. So nothing else may be able to link.
+        others = rows.columns.difference([ours, FILE_COLUMN, *link])
+        if any(_could_name_items(rows[other], rows[[ours, *outer]]) for other in others):
+            continue
+        if _is_shuffled(rows[name], rows[ours]) or len(rows) == task.trials[theirs].count():
             return link
     return {}
+
+
+def _could_name_items(values: pd.Series, tests: pd.DataFrame) -> bool:
+    """Many different words, or whole numbers of which none recurs within a test."""
+    if values.nunique() < 8:
+        return False
+    if not is_numeric(values):
+        return True
+    return not (values % 1 > 0).any() and not pd.concat([tests, values], axis=1).dropna().duplicated().any()

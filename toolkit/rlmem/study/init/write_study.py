@@ -32,6 +32,9 @@ title = "Model comparison"
 kind = "compare_learning"
 fits = ["td", "rstd"]
 """
+NO_MEMORY = """# No column seems to say whether an item was remembered, so this study does not analyse memory.
+# If you tested memory, the manual shows the join under "From memory trials to learning trials".
+"""
 
 
 def init_study(files: Sequence[PathLike], out: PathLike = "study.toml") -> Path:
@@ -99,6 +102,8 @@ def _study_text(tables: list[Table], passed: dict[str, str], folder: Path) -> st
         parts.append(people_text(people[0], learning))
     if memory or memory_outcomes(task.trials, with_accuracy=False):
         parts.append(memory_text(memory or learning, learning, task))
+    else:
+        parts.append(NO_MEMORY)
     return "\n".join(parts)
 
 
