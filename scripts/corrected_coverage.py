@@ -25,7 +25,7 @@ AGED = Case(age=0.5)
 CASES = {
     "linear_60": (AGED, FORMULA, 300),
     "linear_300": (replace(AGED, people=300), FORMULA, 600),
-    "logistic_150": (replace(AGED, people=150, family="binomial"), FORMULA, 400),
+    "logistic_150": (replace(AGED, people=150, family="binomial"), FORMULA, 1000),
     "no_effect": (replace(AGED, effect=0), FORMULA, 100),
     "slopes_and_items": (replace(AGED, slope_sd=0.5, item_sd=0.4), RICH, 80),
     "40_trials": (replace(AGED, trials=40), FORMULA, 80),
