@@ -89,7 +89,7 @@ def corrected_model(
     moved = [
         f'The plugged-in values of "{name}" correlate at only {agreement:.2f} with those that the correction expects, '
         'so the two models can disagree. A learning fit with method="mixed" shows how people differ.'
-        for name, agreement in correction.moved.items()
+        for name, agreement in _much_moved(fit.model, correction.columns).items()
     ]
     summary = {name: value for name, value in corrected.summary.items() if name not in NOT_COMPARABLE}
     changes = {
@@ -124,7 +124,6 @@ class Correction:
         require_correctable(model, moving)
         self.participant = recipe.keys_in(recipe.data)[learning.trials.task.participant]
         blank = np.any([[column.isna() for column in each.values()] for each in self.columns], axis=1)
-        self.moved = _much_moved(model, self.columns)
         self.absent = float(blank[:, model.design.rows].mean())
         means = f", with means that depend on {', '.join(predictors)}" if predictors else ""
         self.method = (
