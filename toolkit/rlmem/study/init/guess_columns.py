@@ -81,6 +81,10 @@ def is_numeric(values: pd.Series) -> bool:
     return values.dtype.kind in "iufb" and values.nunique() > 1
 
 
+def has_fractions(values: pd.Series) -> bool:
+    return values.dtype.kind == "f" and bool((values % 1 > 0).any())
+
+
 def is_yes_or_no(values: pd.Series) -> bool:
     return set(values.dropna().unique()) == {0, 1}
 

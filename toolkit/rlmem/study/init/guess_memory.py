@@ -8,10 +8,12 @@ from rlmem.core.wording import quoted
 from rlmem.data.join import partners
 from rlmem.formula.syntax import quote_name
 from rlmem.study.file.schema import UNKNOWN
-from rlmem.study.init.guess_columns import all_candidates, candidates, is_numeric, is_yes_or_no
+from rlmem.study.init.guess_columns import all_candidates, candidates, has_fractions, is_numeric, is_yes_or_no
 from rlmem.study.init.guess_task import TaskGuess
 from rlmem.study.init.lines import Line, comment, guess, left_open, section, toml
 from rlmem.study.init.survey import FILE_COLUMN, Table
+
+FEWEST_ITEMS = 8
 
 
 def _partners(data: pd.DataFrame, other: pd.DataFrame, on: dict[str, str]) -> np.ndarray:
@@ -112,7 +114,8 @@ def _item_key(memory: pd.DataFrame, trials: pd.DataFrame, person: dict[str, str]
 
     def items(data: pd.DataFrame, who: str) -> list[str]:
         counters = all_candidates(data, "trial") + all_candidates(data, "learning_trial")
-        named = (name for name in data if name not in (who, FILE_COLUMN, *counters) and data[name].nunique() >= 8)
+        others = (name for name in data if name not in (who, FILE_COLUMN, *counters))
+        named = (name for name in others if data[name].nunique() >= FEWEST_ITEMS)
         once = (name for name in named if not data[[who, name]].dropna().duplicated().any())
         return [name for name in once if not is_numeric(data[name]) or _is_shuffled(data[name], data[who])]
 
@@ -127,7 +130,7 @@ def _item_key(memory: pd.DataFrame, trials: pd.DataFrame, person: dict[str, str]
 
 
 def _is_shuffled(values: pd.Series, person: pd.Series) -> bool:
-    return not (values % 1 > 0).any() and bool((values.groupby(person).diff() < 0).mean() > 0.1)
+    return not has_fractions(values) and bool((values.groupby(person).diff() < 0).mean() > 0.1)
 
 
 def _trial_key(memory: pd.DataFrame, task: TaskGuess, person: dict[str, str]) -> dict[str, str]:
@@ -158,8 +161,8 @@ def _trial_key(memory: pd.DataFrame, task: TaskGuess, person: dict[str, str]) ->
 
 def _could_name_items(values: pd.Series, tests: pd.DataFrame) -> bool:
     """Many different words, or whole numbers of which none recurs within a test."""
-    if values.nunique() < 8:
+    if values.nunique() < FEWEST_ITEMS:
         return False
     if not is_numeric(values):
         return True
-    return not (values % 1 > 0).any() and not pd.concat([tests, values], axis=1).dropna().duplicated().any()
+    return not has_fractions(values) and not pd.concat([tests, values], axis=1).dropna().duplicated().any()

@@ -15,7 +15,15 @@ from rlmem.data.screening import suspect_codes
 from rlmem.formula.syntax import quote_name
 from rlmem.learning.task.task import ROW_NUMBER
 from rlmem.study.file.schema import UNKNOWN
-from rlmem.study.init.guess_columns import NAMES, all_candidates, candidates, determines, is_numeric, is_yes_or_no
+from rlmem.study.init.guess_columns import (
+    NAMES,
+    all_candidates,
+    candidates,
+    determines,
+    has_fractions,
+    is_numeric,
+    is_yes_or_no,
+)
 from rlmem.study.init.lines import Line, guess, left_open, toml
 from rlmem.study.init.survey import FILE_COLUMN, Table
 
@@ -62,7 +70,7 @@ def _accumulates(values: pd.Series) -> bool:
 
 
 def _is_discrete(values: pd.Series) -> bool:
-    whole = values.dtype.kind != "f" or not (values % 1 > 0).any()
+    whole = not has_fractions(values)
     return whole and values.nunique() <= min(MOST_OPTIONS, max(4, values.count() / 3))
 
 
