@@ -107,3 +107,12 @@ def test_residuals_show_a_missing_curve(trials):
         worst[formula] = residuals(fit)[0].layers[1].table.y.abs().max()
     wrong, right = worst.values()
     assert right < 0.25 < 0.4 < wrong
+
+
+@pytest.mark.parametrize("formula", ["y ~ x * cue + (1 | id)", "y ~ x * cue * old + (1 | id)"])
+def test_a_line_ends_where_its_own_data_do(trials, formula):
+    fit = rlmem.mixed_model(formula, trials[(trials.cue == "gain") | (trials.x > 0.5)])
+    for panel in predictions(fit, "x", order={"cue": ["loss", "gain"]}):
+        ends = panel.layers[0].table.groupby("series").x.agg(["min", "max"])
+        np.testing.assert_allclose(ends.loc[["gain", "loss"]], [[-1, 1], [0.5, 1]], atol=0.06)
+        assert "Each line covers the values of x that its own data have." in panel.notes

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.arguments import as_list
+from rlmem.core.array_types import Flags
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.result import Result
 from rlmem.core.wording import label, true_minus
@@ -83,11 +84,14 @@ def predictions(
         curves["series"] = means.level.map(label).to_numpy() if ordinal else _labels(grid, legend, cells[legend])
     if legend and curves.series.nunique() > MOST_SERIES:
         raise RlmemError(f'lines: "{legend}" has more than the {MOST_SERIES} values that can be told apart.')
+    is_drawn = _near_data(curves.x, cells, grid, seen) if continuous else np.ones(len(curves), dtype=bool)
+    curves, cells = curves[is_drawn], cells[is_drawn]
     parts = list(curves.groupby([cells[name] for name in by_panel])) if by_panel else [((), curves)]
     if len(parts) > MOST_FACETS:
         raise RlmemError(f'facet: "{facet}" has {len(parts)} values; a figure has room for {MOST_FACETS}.')
 
     notes = _notes(model, grid, set(at or {}), weights, name_of)
+    notes += [] if is_drawn.all() else [f"Each line covers the values of {name_of(x)} that its own data have."]
     notes += ["Means that the data cannot give are left out."] if curves.y.isna().any() else []
     return [
         Panel(
@@ -152,6 +156,17 @@ def _line_columns(lines: Lines) -> list[str]:
 
 def _labels(grid: Grid, name: str, places: pd.Series) -> list[str]:
     return [grid.axes[name].labels[place] for place in places]
+
+
+def _near_data(points: pd.Series, cells: pd.DataFrame, grid: Grid, seen: pd.Series) -> Flags:
+    """Which points lie within a step of the values `seen` at their own levels. A line without data is drawn whole."""
+    codes = pd.DataFrame({name: grid.axes[name].codes for name in grid.by if grid.axes[name].codes is not None})
+    if codes.empty:
+        return np.ones(len(points), dtype=bool)
+    ends = pd.Series(seen.to_numpy(dtype=float)).groupby([codes[name] for name in codes]).agg(["min", "max"])
+    own = ends.reindex(cells.set_index(list(codes)).index)
+    step = (seen.max() - seen.min()) / (GRID_POINTS - 1)
+    return ~((points.to_numpy() <= own["min"].to_numpy() - step) | (points.to_numpy() >= own["max"].to_numpy() + step))
 
 
 def _moderators(design: Any, grid: Grid, x: str) -> list[str]:
