@@ -20,6 +20,7 @@ from rlmem.report.text.references import Bibliography
 
 SIMULATED = "These data are simulated. No number or figure here describes real people."
 RAW_KINDS = ("simulate_recovery",)  # their rows are the data of other analyses, and no result
+FIT_KINDS = ("fit_learning", "mixed_model")
 _WORDS = "no one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _OPENING_NUMBER = re.compile(r"(?:^|(?<=[^A-Z]\. )(?<!vs\. ))(\d[\d,]*)(?= [a-z])")
 _OWN_NUMBER = re.compile(r"((?:Appendix )?(?:Table|[Ff]igure) \w+)\. (.+)", re.DOTALL)
@@ -66,6 +67,7 @@ class Paper:
     def _methods(self) -> list[Block]:
         """What several analyses of one kind share is said once, after them."""
         blocks: list[Block] = [Heading(1, "Methods")]
+        blocks += self._participants()
         losses = dropped.dropped_table(self.report)
         if losses.rows:
             self.tables.append(TableBlock(self._number("Table", ""), self._marked(dropped.TITLE), losses, ""))
@@ -90,6 +92,16 @@ class Paper:
                 which = "both" if len(alike) == 2 else f"all {_in_words(len(alike))}"
                 blocks.append(self._cited([f"The following applies to {which} of these {noun}.", *shared], ""))
         return [*blocks, Heading(2, "Software"), Paragraph(runs(self._software()))]
+
+    def _participants(self) -> list[Block]:
+        """Those of the fitted models. Other results may count simulated people, or a part of the sample."""
+        fits = [each.result for each in self.exhibits.values() if each.result.kind in FIT_KINDS and not each.is_blank]
+        sizes: set[Any] = {fit.summary.get("participants") for fit in fits}
+        if not sizes or None in sizes:
+            return []
+        most = count(max(sizes), "participant")
+        people = most if len(sizes) == 1 else f"between {min(sizes):,} and {most}"
+        return [Heading(2, "Participants"), Paragraph(runs(f"Each learning or mixed model was fitted to {people}."))]
 
     def _method(self, exhibit: Exhibit) -> str:
         """A corrected model's method does not repeat that of the model that it corrects."""
