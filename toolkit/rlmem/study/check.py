@@ -83,14 +83,12 @@ def _rehearse_findings(study: LoadedStudy) -> None:
         place, step = f"findings[{number}]", study.graph.steps.get(finding.analysis)
         if not isinstance(step, CallStep) or step.name not in work.made or faulty & {place, step.place}:
             continue
+        model = step.arguments["fit"] if step.kind in outline.SAME_TESTS else step.name
+        rehearsal = work.made[model].rehearsal
         with work.problems.at(place):
             if (result := work.made[step.name].result) is not None:
                 outline.judged(finding, result)
-            elif (
-                step.kind != "fit_learning"
-                and (rehearsal := work.made[step.name].rehearsal)
-                and finding.term is not None
-            ):
+            elif step.kind != "fit_learning" and rehearsal and finding.term is not None:
                 rehearsal.model.require_term(finding.term)
 
 
