@@ -141,3 +141,38 @@ def test_further_tests_of_a_plugged_in_model_say_so_too(lab, is_corrected):
     assert report.findings[0].term == "ai:factor(valence)1"
     text = paper_of(report)[0]
     assert all("as known" in text[f"{name}."] for name in terms)
+
+
+ADJUSTED = {
+    "on_fit": ('kind = "regression"\nformula = "rt ~ scale(size) + trial"', True),
+    "of_fit": ('kind = "regression"\nformula = "size ~ rt"', False),
+    "beside_fit": ('kind = "regression"\nformula = "rt ~ trial"', False),
+    "partial": ('kind = "correlation"\nx = "rt"\ny = "trial"\ncovariates = ["size"]', True),
+    "plain": ('kind = "correlation"\nx = "rt"\ny = "size"', False),
+    "through": ('kind = "mediation"\nx = "trial"\nm = "size"\ny = "rt"\ngroup = "id"', True),
+}
+
+
+def test_any_analysis_that_adjusts_for_a_fitted_value_says_that_it_takes_it_as_known(lab):
+    for name, (keys, _) in ADJUSTED.items():
+        append(lab / "study.toml", f'[analyses.{name}]\ndata = "trials"\n{keys}')
+    append(lab / "study.toml", '[[findings]]\nclaim = "So."\nanalysis = "on_fit"\nterm = "trial"')
+    report = rlmem.run_study(lab / "study.toml", jobs=1)
+    text = paper_of(report)[0]
+    assert {name: "as known" in text[f"{name}."] for name in ADJUSTED} == {
+        name: is_told for name, (_, is_told) in ADJUSTED.items()
+    }
+    assert report.findings[0].under_default == "That takes the learning parameters as known."
+
+
+def test_check_finds_a_wrong_term_in_a_finding_on_a_permutation_test(lab):
+    append(lab / "study.toml", FURTHER + '[[findings]]\nclaim = "So."\nanalysis = "shuffled"\nterm = "aj:valence"')
+    found = rlmem.check_study(lab / "study.toml").table
+    assert list(found.place[found.level == "problem"]) == ["findings[1]"]
+
+
+@pytest.mark.parametrize(("rule", "told"), [("rt > 0", "12"), ("id != 'anna'", "between 11 and 12")])
+def test_the_methods_count_the_participants(lab, rule, told):
+    append(lab / "study.toml", f'where = "{rule}"')
+    rlmem.run_study(lab / "study.toml", out=lab / "out", jobs=1)
+    assert f"model was fitted to {told} participants." in (lab / "out/manuscript/manuscript.tex").read_text("utf-8")

@@ -36,6 +36,7 @@ def _check_correlation(x: str, y: str, covariates: Names | None, by: Names | Non
 @analysis(
     columns=("x", "y", "covariates", "by", "participant"),
     participants=("participant",),
+    adjusts_for=("covariates",),
     check=_check_correlation,
     quick=True,
 )

@@ -66,6 +66,7 @@ class Analysis:
     Attributes:
         columns: The arguments that name columns of `data`.
         participants: Those that name its column of participant IDs.
+        adjusts_for: Those that name columns whose effects it takes out of another's, as a formula does its predictors'.
         fit_kinds: The kinds of result that `fit` or `fits` may be. With none, any.
         fit_columns: The arguments that name columns in the formula of `fit`.
         check: Refuses bad settings. It is passed the arguments that it names, none of them a table or a result, before
@@ -86,6 +87,7 @@ class Analysis:
     function: Callable[..., Any]
     columns: tuple[str, ...] = ()
     participants: tuple[str, ...] = ()
+    adjusts_for: tuple[str, ...] = ()
     fit_kinds: tuple[str, ...] = ()
     fit_columns: tuple[str, ...] = ()
     check: Callable[..., object] | None = None
@@ -113,6 +115,9 @@ class Analysis:
 
     def participant_columns(self, arguments: Mapping[str, Any]) -> list[str]:
         return _names_in(arguments, self.participants)
+
+    def adjusted_columns(self, arguments: Mapping[str, Any]) -> list[str]:
+        return _names_in(arguments, self.adjusts_for)
 
     def require_choices(self, arguments: Mapping[str, Any]) -> None:
         for name, choices in _choices(self.function).items():
@@ -153,7 +158,7 @@ def analysis(**facts: Any) -> Callable[[Function], Function]:
             return replace(result, kind=kind, id_columns=tuple(dict.fromkeys(ids)), summary=summary).inheriting(fits)
 
         entry = ANALYSES[kind] = Analysis(function=call, **facts)
-        if unknown := {*entry.columns, *entry.participants, *entry.fit_columns}.difference(names):
+        if unknown := {*entry.columns, *entry.participants, *entry.adjusts_for, *entry.fit_columns}.difference(names):
             raise TypeError(f"{kind} has no argument {unknown.pop()}")
         return typing.cast(Function, call)
 

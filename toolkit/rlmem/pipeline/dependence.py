@@ -19,14 +19,18 @@ from rlmem.pipeline.recipe import Recipe, same_rows, tables_at
 TELLING_VALUES = 8
 
 
-def learnt_columns(fit: MixedFit, recipe: Recipe) -> list[str]:
-    """The model's columns that change when the parameters do."""
-    quick = recipe.making_only(map(str, fit.design.source))
-    return changed_columns(fit, recipe, quick.data_at(recipe.learning, _other_parameters(recipe.learning), {}))
+def columns_of(fit: MixedFit) -> list[str]:
+    return list(map(str, fit.design.source))
 
 
-def changed_columns(fit: MixedFit, recipe: Recipe, other: pd.DataFrame) -> list[str]:
-    """The model's columns that differ in the `other` run of its recipe."""
+def learnt_columns(columns: Sequence[str], recipe: Recipe) -> list[str]:
+    """Those of the `columns` that change when the parameters do."""
+    quick = recipe.making_only(columns)
+    return changed_columns(columns, recipe, quick.data_at(recipe.learning, _other_parameters(recipe.learning), {}))
+
+
+def changed_columns(columns: Sequence[str], recipe: Recipe, other: pd.DataFrame) -> list[str]:
+    """Those of the `columns` that differ in the `other` run of the recipe."""
     at = same_rows(recipe.data, other, list(recipe.keys_in(other).values()))
 
     def differs(name: str) -> bool:
@@ -38,7 +42,7 @@ def changed_columns(fit: MixedFit, recipe: Recipe, other: pd.DataFrame) -> list[
             return bool((np.abs(values[0] - values[1]) > 1e-9 * real.abs().max()).any())
         return bool(((before != after) & (before >= 0) & (after >= 0)).any())
 
-    return [name for name in map(str, fit.design.source) if differs(name)]
+    return [name for name in columns if differs(name)]
 
 
 def held_columns(fit: MixedFit, moving: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from rlmem.mixed.mixed_model import mixed_model
 from rlmem.mixed.model.autocorrelation import read_ar1
 from rlmem.mixed.model.settings import Settings
 from rlmem.mixed.refit.refits import sound_fit
-from rlmem.pipeline.dependence import held_columns, learnt_columns, refuse_old_values
+from rlmem.pipeline.dependence import columns_of, held_columns, learnt_columns, refuse_old_values
 from rlmem.pipeline.recipe import LEARNT_TABLES, Recipe
 from rlmem.pipeline.steps import MAIN_TABLE, Graph, Made, Route, Work
 from rlmem.pipeline.table_spec import TableSpec
@@ -135,7 +135,7 @@ def traced(fit: MixedFit, routes: Sequence[Route]) -> PipelineFit:
     """A study's mixed model, with the route from the one learning fit that its columns depend on."""
     sound_fit(fit)
     recipes = [Recipe(**vars(route)) for route in routes]
-    used = [recipe for recipe in recipes if learnt_columns(fit, recipe)]
+    used = [recipe for recipe in recipes if learnt_columns(columns_of(fit), recipe)]
     if not used:
         raise RlmemError(f'fit: no column of "{recipes[0].last}" comes from a learning fit by way of tables and joins.')
     if len(used) > 1:
@@ -154,7 +154,7 @@ def repeatable(fit: object) -> tuple[PipelineFit, list[str]]:
             "fit: this check repeats the steps from the learning fit to the model, which a result of mixed_model does "
             "not hold. Fit the model with pipeline_model."
         )
-    moving = learnt_columns(fit, fit.recipe)
+    moving = learnt_columns(columns_of(fit), fit.recipe)
     refuse_old_values(fit.recipe, held_columns(fit, moving))
     if not moving:
         raise RlmemError("fit: none of its columns depends on the learning parameters, so there is nothing to repeat.")

@@ -21,7 +21,7 @@ from rlmem.mixed.refit.planned_design import cells_of, even_sample
 from rlmem.mixed.refit.power import POWER_FIGURE, Effects, PowerPlan, PowerSettings, Scenario, Sizes, draw_with_effect
 from rlmem.mixed.refit.refits import MEASURES, Check, sound_fit, term_tests
 from rlmem.pipeline.corrected_model import USUAL_DRAWS, Correction
-from rlmem.pipeline.dependence import as_numbers, changed_columns, columns_note, follows, held_columns
+from rlmem.pipeline.dependence import as_numbers, changed_columns, columns_note, columns_of, follows, held_columns
 from rlmem.pipeline.pipeline_model import PipelineFit, repeatable, traced
 from rlmem.pipeline.recipe import Recipe, same_rows
 from rlmem.pipeline.simulated_people import Cohort, Learners, Template, true_parameters
@@ -168,7 +168,7 @@ class _Study:
         tables, refit, _ = self._played(everyone, generator)
         played = tables[recipe.task_table]
         at = partners(trials.data, played, {key: key for key in task.keys}) if task.trial else None
-        moving = changed_columns(fit, recipe, recipe.data_at(refit, None, {recipe.task_table: played}))
+        moving = changed_columns(columns_of(fit), recipe, recipe.data_at(refit, None, {recipe.task_table: played}))
         assert fit.design.formula.response is not None
         if outcomes := [name for name in fit.design.formula.response.columns if name in moving]:
             raise RlmemError(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rlmem.core.errors import RlmemError
 from rlmem.core.result import ANOVA
+from rlmem.formula import parse_formula
 from rlmem.pipeline.steps import Graph, Step
 from rlmem.report.analyses import facts_of
 from rlmem.report.document import Entry, Finding
@@ -13,6 +14,7 @@ from rlmem.report.report import Report
 from rlmem.report.text.own_notes import PLUGGED_IN
 from rlmem.report.text.sentences import with_second_verdict
 from rlmem.study.call_step import CallStep, named_results
+from rlmem.study.lineage import Lineage
 from rlmem.study.loading import LoadedStudy
 from rlmem.study.outline import SAME_TESTS, corrected_title
 from rlmem.study.pipeline_step import PipelineStep
@@ -29,24 +31,23 @@ def stated_corrections(graph: Graph) -> dict[str, str]:
 def with_corrections(report: Report, study: LoadedStudy) -> Report:
     """A model that is not corrected, or cannot be, says that it takes the learning parameters as known.
 
-    Stating its `corrected_model` in the study tells why it cannot be. Further tests of a plugged-in model say so too.
+    Stating its `corrected_model` in the study tells why it cannot be. Further tests of a plugged-in model say so too,
+    and so does any other analysis that adjusts for a learnt column.
     """
-    entries, added, alone = dict(report.entries), {}, set()
+    entries, added = dict(report.entries), {}
     stated = {model: name for model, name in stated_corrections(study.graph).items() if name in study.work.made}
-    for step in study.graph:
-        is_model = isinstance(step, CallStep) and step.kind == "mixed_model" and step.name in study.work.made
-        if not is_model or step.name in stated or (correcting := _correcting(step, study)) is None:
-            continue
-        if study.spec.corrected and step.name not in stated_corrections(study.graph):
+    calls = [step for step in study.graph if isinstance(step, CallStep) and step.name in study.work.made]
+    for step in calls:
+        is_wanted = study.spec.corrected and step.name not in stated_corrections(study.graph)
+        if is_wanted and step.kind == "mixed_model" and (correcting := _correcting(step, study)):
             with suppress(RlmemError):
                 result = study.earlier.make(correcting, Graph([*correcting.behind, correcting]), study.work).result
                 assert result is not None
                 result = result.inheriting(study.results_behind([step.name]))
                 entries[correcting.name] = Entry(corrected_title(step.name, study), result)
                 added[step.name] = correcting.name
-        if step.name not in added and correcting.has_learnt_columns(study.work):
-            alone.add(step.name)
     corrections = stated | added
+    alone = {step.name for step in calls if step.name not in corrections and _is_plugged_in(step, study)}
     further = _further_tests(study, {*corrections, *alone})
     for name in (*alone, *further):
         own = entries[name]
@@ -72,6 +73,16 @@ def with_corrections(report: Report, study: LoadedStudy) -> Report:
 
     sections = [replace(each, show=followed(each.show), folded=followed(each.folded)) for each in report.sections]
     return replace(report, entries=entries, sections=sections, findings=list(map(with_verdict, report.findings)))
+
+
+def _is_plugged_in(step: CallStep, study: LoadedStudy) -> bool:
+    """Error in a column that is adjusted for can make an effect appear. That in a regression's outcome cannot."""
+    columns = step.analysis.adjusted_columns(step.arguments)
+    if step.kind == "mixed_model":
+        columns = step.columns
+    elif step.analysis.has_terms:
+        columns = [name for each in parse_formula(step.arguments["formula"]).predictors for name in each.columns]
+    return bool(columns) and Lineage(step, study.graph.upstream([step.name])).has_learnt(columns, study.work)
 
 
 def _further_tests(study: LoadedStudy, plugged_in: set[str]) -> dict[str, str]:

@@ -75,6 +75,7 @@ def _usual_interval(group: str | None, weights: str, inference: str) -> Interval
     check=_check,
     quick=True,
     participants=("group",),
+    adjusts_for=("x", "m", "covariates", "moderator"),
     figure=UsualFigure(
         "paths", "Path coefficients, with the 95% interval of the indirect effect. A dashed path's interval includes 0."
     ),

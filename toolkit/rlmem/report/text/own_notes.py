@@ -29,7 +29,7 @@ NEVER_OCCURS = re.compile(
 )
 LEFT_OUT = re.compile(r"(?:Dropped \d|Left out|No learning rate for )|.*: left out")
 ALL_MATCHED = re.compile(r"Each row that went into the joins? found its partner\.")
-PLUGGED_IN = "This model takes the learning parameters as known, so its tests leave out their error."
+PLUGGED_IN = "This analysis takes the learning parameters as known, so its tests leave out their error."
 MISSING_SLOPE = re.compile(r"The effect of .* which the model leaves out\.|The data support random effects that")
 SHRUNKEN = re.compile(r"People's estimates (?:are|were) shrunk")
 # What a note tells its reader to do in rlmem, after the sentence that says why.
