@@ -145,7 +145,9 @@ def test_fits_that_did_not_converge_are_marked_and_not_counted(study, tmp_path):
     rows = result.table[result.table.curve == "own"]
     assert rows.converged.tolist() == [True, False, False]
     assert rows.estimate.iloc[0] == rows.estimate.iloc[1]  # though the function changes its data
-    assert rows.failure.tolist() == ["", "The model did not converge.", "Failed: ZeroDivisionError: division by zero"]
+    line = OWN_CODE.splitlines().index("        return 1 / 0") + 1
+    crash = f"Failed: mine.py, line {line}: ZeroDivisionError: division by zero"
+    assert rows.failure.tolist() == ["", "The model did not converge.", crash]
     assert result.details["curves"].significant_positive.tolist() == [8, 1]
     rlmem.run_study(study, tmp_path / "out", jobs=1, robustness=True)
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -36,6 +36,8 @@ class _Packer(cloudpickle.Pickler):
     afterwards: ExitStack
 
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, CodeType):
+            return _code_in_file, (*self.dispatch_table[CodeType](thing), thing.co_filename)
         if isinstance(thing, FunctionType | type | ModuleType):
             name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
             module = sys.modules.get(name)
@@ -43,6 +45,11 @@ class _Packer(cloudpickle.Pickler):
                 cloudpickle.register_pickle_by_value(module)
                 self.afterwards.callback(cloudpickle.unregister_pickle_by_value, module)
         return super().reducer_override(thing)
+
+
+def _code_in_file(make: type[CodeType], arguments: tuple[Any, ...], file: str) -> CodeType:
+    """cloudpickle drops the file's name, without which an error on a worker cannot be traced to the user's line."""
+    return make(*arguments).replace(co_filename=file)
 
 
 @functools.cache
