@@ -47,3 +47,19 @@ def test_two_people_can_give_the_same_answers(save):
     with pytest.warns(UserWarning, match="same content"):
         assert len(rlmem.read_table(files, file_column="person")) == 4
     assert len(rlmem.read_table([save("hit\n1\n0\n", "a.csv"), save("hit\n0\n1\n", "b.csv")], file_column="f")) == 4
+
+
+def test_skipped_rows_are_totalled_over_files(tmp_path):
+    for person, gaps in enumerate([2, 2, 3, 0]):
+        (tmp_path / f"p{person}.csv").write_text(f"id,x\n{person},1\n" + ",\n" * gaps + f"{person},2\n")
+    assert rlmem.read_table(tmp_path / "*.csv").attrs["notes"] == ("Skipped 7 empty rows, in 3 files.",)
+
+
+def test_files_without_rows_are_skipped_and_named_unless_all_are(tmp_path):
+    for name, text in {"a": "", "b": "id,x\n1,2\n", "c": "id,x\n"}.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    table = rlmem.read_table(tmp_path / "*.csv", file_column="source")
+    assert table.to_dict("list") == {"id": [1], "x": [2], "source": ["b"]}
+    assert table.attrs["notes"] == ('Skipped 2 files without any rows of data: file "a.csv", "c.csv".',)
+    with pytest.raises(rlmem.RlmemError, match="no rows of data"):
+        rlmem.read_table(tmp_path / "[ac].csv")

@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import warnings
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -15,7 +14,7 @@ import pandas as pd
 
 from rlmem.core.errors import RlmemError, require_choice, require_count
 from rlmem.core.suspects import code_doubts
-from rlmem.core.wording import count
+from rlmem.core.wording import count, name_values
 from rlmem.data.copies import refuse_copies
 from rlmem.data.files import matching_files, name_columns, unpacked_name
 from rlmem.data.formats import binary, nested
@@ -23,7 +22,7 @@ from rlmem.data.formats.decimals import apply_decimal_mark
 from rlmem.data.formats.delimited import as_utf8, read_grid
 from rlmem.data.formats.layout import find_table
 from rlmem.data.formats.psychopy import without_idle_rows
-from rlmem.data.formats.sheet import Record, Sheet, readable, repeated
+from rlmem.data.formats.sheet import NoRowsError, Record, Sheet, readable, repeated
 from rlmem.data.formats.workbook import WORKBOOKS, read_worksheet
 from rlmem.data.missing import Missing, as_written, blank_codes, require_named_columns
 from rlmem.data.screening import screened
@@ -159,9 +158,11 @@ def read_source(
             raise RlmemError(f"{file} cannot be read: {error.strerror}.") from None
         except RlmemError as error:
             error.args = (f"{file}: {error}",)
-            raise
-    if len(files) > 1:
-        record.notes = [f"{note[:-1]}, in {count(times, 'file')}." for note, times in Counter(record.notes).items()]
+            if not isinstance(error, NoRowsError) or (file == files[-1] and not sheets):
+                raise
+    notes, record.notes = record.sentences(len(files) > 1), []
+    if empty := [file.name for file in files if file not in sheets]:
+        notes.append(f"Skipped {count(len(empty), 'file')} without any rows of data: {name_values('file', empty)}.")
     if isinstance(settings.file_column, str):  # a whole name stays text
         for sheet in sheets.values():
             sheet.respelt[settings.file_column] = None
@@ -175,7 +176,7 @@ def read_source(
         f"{what}: " + ", ".join(f'{count(cells, "cell")} of "{name}"' for name, cells in counts.items()) + "."
         for what, counts in record.changes.items()
     ]
-    return Source(data, record.notes + changes, checksums, record.doubts)
+    return Source(data, notes + record.notes + changes, checksums, record.doubts)
 
 
 def joint_checksum(checksums: Sequence[str]) -> str:

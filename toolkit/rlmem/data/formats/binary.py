@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlmem.core.errors import RlmemError
-from rlmem.data.formats.sheet import Labels, Record, Sheet, readable, require_size
+from rlmem.data.formats.sheet import Labels, NoRowsError, Record, Sheet, readable, require_size
 
 
 def read_parquet(file: Path, record: Record) -> Sheet:
@@ -62,7 +62,7 @@ def typed_sheet(data: pd.DataFrame, record: Record) -> Sheet:
     if names.has_duplicates:
         raise RlmemError(f'it has the column "{names[names.duplicated()][0]}" twice. Rename one of them.')
     if data.empty:
-        raise RlmemError("it has no rows of data.")
+        raise NoRowsError("it has no rows of data.")
     columns = {}
     for name, (_, values) in zip(names, data.items(), strict=True):
         if pd.api.types.infer_dtype(values) == "string":

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from rlmem.core.errors import RlmemError
-from rlmem.data.formats.sheet import SAMPLE_ROWS, Grid, grid_of, readable, require_size
+from rlmem.data.formats.sheet import SAMPLE_ROWS, Grid, NoRowsError, grid_of, readable, require_size
 
 SEPARATORS = "\t;|,"  # where two fit equally well, commas are decimal marks
 SAMPLE_BYTES = 200_000
@@ -29,7 +29,7 @@ def as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
         raise RlmemError('it is not text. Save a table as CSV; for UTF-16 without a mark, set encoding to "utf-16-le".')
     content = content.removeprefix(codecs.BOM_UTF8)
     if not content or content.isspace():
-        raise RlmemError("it is empty.")
+        raise NoRowsError("it is empty.")
     return content
 
 

@@ -12,7 +12,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.wording import count, name_values
 from rlmem.data.formats.cell_types import holds_numerals, is_numeral, is_word, matches, trimmed
 from rlmem.data.formats.delimited import plain_text
-from rlmem.data.formats.sheet import SAMPLE_ROWS, Cells, Grid, Record, Sheet, repeated
+from rlmem.data.formats.sheet import SAMPLE_ROWS, Cells, Grid, NoRowsError, Record, Sheet, repeated
 
 _TOTAL = re.compile(r"(?i)(grand )?(?:(?P<sum>totals?|sum|summe|gesamt)|mean|average|sd|stdev)\W*")
 _REMARK = r"(#|```|\S+ +\S).*"
@@ -31,7 +31,7 @@ def find_table(grid: Grid, header: Sequence[str], at_top: bool, record: Record) 
     at = -1 if header else _header_row(top, grid, at_top)
     names = [name.strip() for name in header] or top[at][: _extent(top[at])]
     if titles := sum(any(row) for row in top[: max(at, 0)]):
-        record.notes.append(f"Skipped {count(titles, 'line')} of text above the header.")
+        record.counted("Skipped {} of text above the header.", titles, "line")
     cells, lines, widths = grid.cells.slice(at + 1), grid.lines[at + 1 :], grid.widths[at + 1 :]
     if not header and grid.widths[at] == len(names) and _has_row_names(grid, cells, len(names)):
         names = ["", *names]
@@ -47,7 +47,7 @@ def find_table(grid: Grid, header: Sequence[str], at_top: bool, record: Record) 
     if short := (keep & (widths < len(names))).nonzero()[0].tolist():
         if grid.separator == " ":
             raise RlmemError(f"line {lines[short[0]]} lacks a value, and with spaces between them it is unclear which.")
-        record.notes.append(f"Filled {count(len(short), 'row')} that ended before the last column with blanks.")
+        record.counted("Filled {} that ended before the last column with blanks.", len(short), "row")
     if not keep.all():
         cells, lines = cells.filter(keep), lines[keep]
     sheet = Sheet(_under_names(cells, lines, names), lines)
@@ -123,7 +123,7 @@ def _data_rows(cells: pa.Table, first: Cells, lines: np.ndarray, names: list[str
     def skip(what: str, rows: Sequence[int] | np.ndarray) -> None:
         if len(rows):
             keep[rows] = False
-            record.notes.append(f"Skipped {count(len(rows), what, what.replace('row', 'rows'))}.")
+            record.counted("Skipped {}.", len(rows), what, what.replace("row", "rows"))
 
     def equal_to(values: Sequence[str]) -> np.ndarray:
         rows = np.flatnonzero(pc.equal(first, values[0]).to_numpy())
@@ -141,7 +141,7 @@ def _data_rows(cells: pa.Table, first: Cells, lines: np.ndarray, names: list[str
     skip("row of totals", _totals(cells, first, keep.nonzero()[0], record))
     skip("row of units under the header", _units(cells, keep.nonzero()[0], names, lines))
     if not keep.any():
-        raise RlmemError("it has a header but no rows of data.")
+        raise NoRowsError("it has a header but no rows of data.")
     return keep
 
 

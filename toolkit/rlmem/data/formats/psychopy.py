@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from rlmem.core.wording import count
 from rlmem.data.formats.cell_types import matches
 from rlmem.data.formats.sheet import Record, Sheet
 
@@ -37,7 +36,7 @@ def without_idle_rows(sheet: Sheet, record: Record) -> Sheet:
     loop = np.unique(within, axis=1, return_inverse=True)[1].ravel()
     idle = others[~informative & (in_no_loop | ~np.isin(loop, loop[informative]))]
     if len(idle):
-        record.notes.append(f"Set apart {count(len(idle), 'row')} outside PsychoPy's trial loops that held no answer.")
+        record.counted("Set apart {} outside PsychoPy's trial loops that held no answer.", len(idle), "row")
     if kept := len(others) - len(idle):
-        record.notes.append(f"Kept {count(kept, 'row')} with values outside PsychoPy's innermost loops.")
+        record.counted("Kept {} with values outside PsychoPy's innermost loops.", kept, "row")
     return sheet.rows(~np.isin(np.arange(len(is_trial)), idle))

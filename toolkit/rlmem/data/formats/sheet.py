@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.wording import name_values
+from rlmem.core.wording import count, name_values
 
 SAMPLE_ROWS = 100
 MOST_COLUMNS = 20_000
@@ -27,6 +27,10 @@ class SeveralTablesError(RlmemError):
     def __init__(self, kind: str, names: list[str]) -> None:
         super().__init__(f"it has data in {name_values(kind, names)}. Set sheet to one.")
         self.names = names
+
+
+class NoRowsError(RlmemError):
+    """A file holds no data, as when an experiment was closed before its first trial."""
 
 
 class Grid(NamedTuple):
@@ -68,11 +72,28 @@ class Sheet:
 
 @dataclass
 class Record:
-    """What was done to a table: sentences, the cells that were changed by kind and column, and doubts by column."""
+    """What was done to a table: sentences, the cells that were changed by kind and column, and doubts by column.
+
+    `counts` has each file's number for a sentence that counts something, by its text and noun.
+    """
 
     notes: list[str] = field(default_factory=list)
+    counts: dict[tuple[str, str, str], list[int]] = field(default_factory=lambda: defaultdict(list))
     changes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     doubts: dict[str, str] = field(default_factory=dict)
+
+    def counted(self, sentence: str, number: int, noun: str, plural: str = "") -> None:
+        """The number and noun will stand in place of the sentence's `{}`."""
+        self.counts[sentence, noun, plural or f"{noun}s"].append(int(number))
+
+    def sentences(self, of_several_files: bool) -> list[str]:
+        """The notes and the counts, each once, with its total over the files."""
+        told = Counter(self.notes)
+        for (sentence, noun, plural), numbers in self.counts.items():
+            told[sentence.format(count(sum(numbers), noun, plural))] = len(numbers)
+        if not of_several_files:
+            return list(told)
+        return [f"{note[:-1]}, in {count(files, 'file')}." for note, files in told.items()]
 
     def changed(self, what: str, column: str, cells: int) -> None:
         if cells:

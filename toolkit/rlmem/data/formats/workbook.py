@@ -13,7 +13,7 @@ import pyarrow as pa
 from rlmem.core.errors import RlmemError, require_choice
 from rlmem.core.wording import label
 from rlmem.data.formats.cell_types import NUMERALS
-from rlmem.data.formats.sheet import Grid, SeveralTablesError, grid_of, readable
+from rlmem.data.formats.sheet import Grid, NoRowsError, SeveralTablesError, grid_of, readable
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MOST_UNPACKED_BYTES = 400 * 2**20
@@ -40,7 +40,7 @@ def read_worksheet(content: bytes, sheet: str | None, decimal: str | None, skip:
             raise SeveralTablesError("sheets", names)
         found: Any = load(names[0])
     if not found.height or found.total_height < skip:
-        raise RlmemError(f"it has nothing below row {skip}." if skip else "it is empty.")
+        raise RlmemError(f"it has nothing below row {skip}.") if skip else NoRowsError("it is empty.")
     # Of a run of empty rows only the first is kept, since one stray cell can have a million above it.
     lines, batches, rows, was_empty = [], [], [], False
     for line, row in islice(enumerate(found.iter_rows(preserve_errors=True), 1), skip, None):
