@@ -14,6 +14,7 @@ from rlmem.core.seeds import DEFAULT_SEED, require_seed
 from rlmem.core.wording import count, p_text, quoted
 from rlmem.learning.hierarchical.caveats import SHRUNKEN as SHRUNKEN_IN_CELLS
 from rlmem.learning.population.congenial import congenial_draws
+from rlmem.learning.population.links import links_of
 from rlmem.learning.population.population_fit import SHRUNKEN
 from rlmem.mixed.fit.estimation import estimate
 from rlmem.mixed.fit.missing_slopes import slope_columns, with_slope_column
@@ -126,12 +127,14 @@ class Correction:
         blank = np.any([[column.isna() for column in each.values()] for each in self.columns], axis=1)
         self.absent = float(blank[:, model.design.rows].mean())
         means = f", with means that depend on {', '.join(predictors)}" if predictors else ""
+        names = learning.specification.names
+        links = "; ".join(f"{names[at]}, {link.describe()}" for at, link in links_of(learning.specification).items())
         self.method = (
             f"The error in {quoted(moving)} was corrected by regression calibration. The parameters of the "
             f"{learning.specification.name} learning model were taken to be normal over the "
-            f"{count(len(people), 'participant')} on their link scales{means}. Each column of the design was averaged "
-            f"over {draws:,} joint posterior draws. Standard errors include the uncertainty of people's parameters and "
-            "of their population; tests take it at the null hypothesis, and intervals are Fieller's."
+            f"{count(len(people), 'participant')} on their link scales ({links}){means}. Each column of the design "
+            f"was averaged over {draws:,} joint posterior draws. Standard errors include the uncertainty of people's "
+            "parameters and of their population; tests take it at the null hypothesis, and intervals are Fieller's."
         )
 
     @quiet_arithmetic()

@@ -84,10 +84,10 @@ def _rates(*names: str) -> list[Parameter]:
     return [Parameter(name, (0, 1), "beta(2, 2)") for name in names]
 
 
-_RHO = Parameter("rho", (0, 2.5), "gamma(1.5, 1.5)")
+_RHO = Parameter("rho", (0, 2.5), "gamma(1.5, 1.5)", open_ended=True)
 _VARIANCES = [
-    Parameter("drift", (0, 1000), "half_cauchy(1)", population="half_cauchy"),
-    Parameter("initial_variance", (0, 1000), "half_cauchy(10)", population="half_cauchy"),
+    Parameter("drift", (0, 1000), "half_cauchy(1)", population="half_cauchy", open_ended=True),
+    Parameter("initial_variance", (0, 1000), "half_cauchy(10)", population="half_cauchy", open_ended=True),
 ]
 _FOUR_RATES = _rates("alpha_pos", "alpha_neg", "alpha_pos_forced", "alpha_neg_forced")
 MODELS = {

@@ -24,6 +24,8 @@ class Parameter:
             rate. Bounds and prior are declared for outcomes from 0 to 1, and scaled by this power of the task's range.
         population: How it varies over people in a hierarchical fit: "beta" within the bounds, or "half_cauchy", as
             suits a variance. The bounds then hold the half-Cauchy's scale, and people's values have no upper limit.
+        open_ended: The upper bound only keeps a search from running off. A mixed fit and `corrected_model` then do
+            without it, since their population does the same.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Parameter:
     prior: str = "uniform"
     unit: float = 0
     population: Literal["beta", "half_cauchy"] = "beta"
+    open_ended: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and is_number(self.unit)):
@@ -41,6 +44,8 @@ class Parameter:
         density = self.density
         if self.unit and density.family == "beta":
             raise RlmemError(f'"{self.name}" has a unit, so a beta prior cannot be scaled to it. Choose another prior.')
+        if self.open_ended and low < 0:
+            raise RlmemError(f'"{self.name}" can be negative, so it cannot be open_ended. Give it wide bounds instead.')
         if self.free:
             density.check_bounds(low, high, self.name)
 

@@ -97,7 +97,7 @@ def _draw_regression(values: Floats, memory: Any, trial: Any, p: Any) -> None:
     trial.estimate = p.intercept + p.slope * values[trial.chosen] + p.sigma * trial.noise
 
 
-_BETA = Parameter("beta", (1e-6, 30), "gamma(2, 3)", unit=-1)
+_BETA = Parameter("beta", (1e-6, 30), "gamma(2, 3)", unit=-1, open_ended=True)
 RESPONSES = {
     "softmax": Response(description="softmax choices", parameters=(_BETA,), log_odds=_value, temperature=_beta),
     "dynamic_softmax": Response(

@@ -119,12 +119,6 @@ class Specification:
         assigned = usage(self.model.draw, self.model.environment).assigned.union(self.model.responses)
         return [name for name in dict.fromkeys([*self.task.cues, *self.task.covariates]) if name in assigned]
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The arguments that give it again, apart from the priors."""
-        bounds = {parameter.name: parameter.bounds for parameter in self.parameters}
-        return {"model": self.model, "response": self.response_name, "extras": self.extra_names, "bounds": bounds}
-
     def at_lower_bounds(self, people: int) -> Floats:
         """A parameter array for a fitter to complete: right for what is fixed, and blank for what is profiled."""
         lows = [parameter.bounds[0] for parameter in self.parameters]
@@ -161,7 +155,9 @@ def specify(
         factor = math.pow(task.span, parameter.unit)
         limits = bounds.get(parameter.name, [factor * bound for bound in parameter.bounds])
         prior = priors.get(parameter.name, str(parameter.density.times(factor)))
-        return replace(parameter, bounds=[limits, limits] if is_number(limits) else limits, prior=prior, unit=0)
+        limits = [limits, limits] if is_number(limits) else limits
+        open_ended = parameter.open_ended and parameter.name not in bounds
+        return replace(parameter, bounds=limits, prior=prior, unit=0, open_ended=open_ended)
 
     parameters = tuple(map(in_data_units, bare.declared))
     if bare.response.noise and parameters[names.index(bare.response.noise)].bounds[0] < 0:

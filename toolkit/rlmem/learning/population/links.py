@@ -63,16 +63,15 @@ def links_of(specification: Specification) -> dict[int, Link]:
     links, task = {}, specification.task
     for column, parameter in specification.free.items():
         declared, (low, high) = specification.declared[column], parameter.bounds
-        factor, typical = math.pow(task.span, declared.unit), parameter.value_at(0.5)
-        is_open = declared.density.family in POSITIVE_PRIORS
+        typical = parameter.value_at(0.5)
+        is_positive = declared.open_ended or declared.density.family in POSITIVE_PRIORS
         is_size = declared.bounds[1] > 1 and tuple(declared.bounds) != tuple(task.outcome_range)
         starts_at_zero = 0 <= declared.bounds[0] <= NEXT_TO_ZERO * declared.bounds[1]
         if low < 0 < high:
             links[column] = Link("identity", low, high, typical)
-        elif is_open and np.allclose(np.multiply(declared.bounds, factor), parameter.bounds, atol=0):
-            # Such bounds only keep a search from running off, as the population now does.
+        elif parameter.open_ended:
             links[column] = Link("log", 0 if starts_at_zero else low, math.inf, typical)
-        elif low >= 0 and (is_open or (starts_at_zero and (is_size or declared.unit))):
+        elif low >= 0 and (is_positive or (starts_at_zero and (is_size or declared.unit))):
             links[column] = Link("log", low, high, typical)
         else:
             links[column] = Link("logit", low, high, typical)
