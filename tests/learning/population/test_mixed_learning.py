@@ -259,3 +259,36 @@ def test_an_effect_that_two_parameters_could_share_gets_no_test(tmp_path):
     assert titles == ["(A) Not determined by the data", "(B) Not determined by the data"]
     rlmem.save_report(report, tmp_path)
     assert "not significant" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def step_of_td(values, memory, trial, p):
+    error = trial.outcome - values[trial.chosen]
+    values[trial.chosen] += p.alpha * error
+    return error
+
+
+def sharpened(values, memory, trial, p, option):
+    return p.sharpness * values[option]
+
+
+@pytest.mark.parametrize("open_ended", [False, True])
+def test_a_bound_in_a_model_of_ones_own_holds_unless_it_is_open_ended(data, open_ended):
+    """The true inverse temperatures are about 5.5."""
+    sharpness = rlmem.Parameter("sharpness", (0, 3), "gamma(2, 1)", open_ended=open_ended)
+    parameters = [rlmem.Parameter("alpha", (0, 1)), sharpness]
+    model = rlmem.LearningModel("own", step_of_td, parameters, log_odds=sharpened, outputs=["pe"])
+    estimates = fitted(data, None, model).details["participants"].sharpness
+    assert estimates.median() == pytest.approx(np.exp(1.7), rel=0.2) if open_ended else estimates.max() <= 3
+
+
+def test_a_stated_bound_holds_even_if_it_is_the_default(data):
+    few = data[data.id <= 8]
+    assert "beta (log)" in fitted(few, None).method
+    assert "beta (log, held within 1e-06 to 30)" in fitted(few, None, bounds={"beta": [1e-6, 30]}).method
+
+
+@pytest.mark.parametrize("method", ["map", "mixed"])
+def test_someone_without_a_response_is_not_counted_as_fitted(data, method):
+    few = data[data.id <= 8]
+    few = few.assign(chosen=few.chosen.where(few.id > 1), points=few.points.where(few.id > 1))
+    assert rlmem.fit_learning(few, "td", TASK, method=method, jobs=1).summary["participants"] == 7

@@ -59,3 +59,20 @@ def test_a_likelihood_of_needles_is_seen_to_have_failed():
 
     solution = fit_population(loglik, np.tile(np.eye(3), (6, 1, 1)), np.arange(6), 1)
     assert (solution.effective_sizes < TOO_FEW).all()
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_both_peaks_of_a_likelihood_count(seed):
+    """A tenth of the people have a narrower peak of equal mass, far from the broader one."""
+    people, q, noises = 60, 4, (0.15, 0.12)
+    first = np.random.default_rng(0).normal(size=(people, q))
+    peaks = list(zip((first, np.where(np.arange(people)[:, None] < 6, -first, first)), noises, strict=True))
+
+    def loglik(owners, values):
+        return np.logaddexp(*(stats.norm.logpdf(values, at[owners, :, None], noise).sum(axis=1) for at, noise in peaks))
+
+    solution = fit_population(loglik, np.tile(np.eye(q), (people, 1, 1)), np.arange(people), seed)
+    mean, covariance = solution.population.coefficients, solution.population.covariance
+    exact = [stats.multivariate_normal.logpdf(at, mean, covariance + noise**2 * np.eye(q)) for at, noise in peaks]
+    # Missing a peak costs about log 2.
+    np.testing.assert_allclose(solution.logliks, np.logaddexp(*exact), atol=0.2)

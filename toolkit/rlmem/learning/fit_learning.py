@@ -172,7 +172,7 @@ def fit_learning(
     trials = with_named_columns(read_trials(data, task), [specification])
     require_probabilities(specification, trials)
     if task.forgone and not specification.learns_forgone and "forgone" not in specification.usage.names:
-        unused = 'This model does not learn from forgone outcomes; with extras=["forgone"] it would.'
+        unused = 'This model does not learn from forgone outcomes. Add extras=["forgone"] if it should.'
         trials = replace(trials, notes=(*trials.notes, unused))
     if method == "mixed":
         return fit_mixed(specification, trials, read_formulas(effects, specification), seed, jobs)

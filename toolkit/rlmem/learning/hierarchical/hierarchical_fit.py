@@ -165,7 +165,7 @@ def fit_hierarchy(
     table, details, mentions = group_tables(fitted)
     estimates, people, flags = _people(engine, trials, fitted)
     overview = details["cells"]
-    summary: dict[str, Scalar] = {"model": model, "participants": int(trials.people.nunique()), "cells": len(cells)}
+    summary: dict[str, Scalar] = {"model": model, "participants": trials.responders, "cells": len(cells)}
     summary |= {"n": int(people["participants"]["n"].sum()), "converged": bool(overview["converged"].all())}
     summary |= {
         "rhat": float(overview["rhat"].max()),

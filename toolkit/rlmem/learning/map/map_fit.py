@@ -41,7 +41,7 @@ def fit_each(
 ) -> LearningFit:
     """See `fit_learning`. Given `parameters` replace the search."""
     engine, task = Engine.on(specification, trials), trials.task
-    summary: dict[str, Scalar] = {"model": specification.name, "participants": len(trials.people)}
+    summary: dict[str, Scalar] = {"model": specification.name, "participants": trials.responders}
     if parameters is None:
         estimates, converged = search_all(engine, trials.batch, starts, seed, jobs)
         notes = _scale_notes(specification, estimates)

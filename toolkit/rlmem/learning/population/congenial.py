@@ -21,6 +21,8 @@ from rlmem.learning.task.labels import ranks
 from rlmem.learning.task.trials import Trials
 
 CELL = ".cell"
+# With more Monte Carlo error than this in the population, the seed moves a corrected t by 0.1 or more.
+NOISE_IN_DRAWS = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ def congenial_draws(
     trials, formulas, groups = _with_own_predictors(fit)
     effects = effects_of(fit.specification, formulas, trials)
     effects = effects.with_covariates(people, np.hstack([covariates, groups[people]]))
-    solution = solve(effects, trials, people, seed, jobs)
+    solution = solve(effects, trials, people, seed, jobs, NOISE_IN_DRAWS)
     drawn = effects.parameters(joint_draws(solution, number, seed))
 
     person, parameters = pd.factorize(fit.trials.people)[0], np.tile(fit.estimates, (number, 1, 1))

@@ -8,6 +8,7 @@ import numpy as np
 from rlmem.core.array_types import Flags, Floats, Integers
 from rlmem.core.seeds import stream
 from rlmem.learning.population.normal import Population, Slope, climbed, sampling_noise, slope_at, typical_size
+from rlmem.learning.population.peaks import add_second_peaks
 from rlmem.learning.population.points import BLOCK, Loglik, Points, Sampler
 
 FIRST_SD = 1.5
@@ -72,12 +73,12 @@ class Solution:
         return self.slope.is_peak and self.slope.distance < (NEAR + self.population.size / 20) / 4
 
 
-def fit_population(loglik: Loglik, design: Floats, keys: Integers, seed: int, precise: bool = False) -> Solution:
+def fit_population(loglik: Loglik, design: Floats, keys: Integers, seed: int, noise: float | None = None) -> Solution:
     """The population for a `design` (people, q, p) whose columns have about unit size.
 
     Rounds of a few points bring the population and each person's proposal close together. Many points are then drawn
-    once, and the population is fitted to those. If it is to be `precise`, that is repeated with more points while they
-    leave much Monte Carlo error in its coefficients.
+    once, and the population is fitted to those. That is repeated with more points while they leave more Monte Carlo
+    error in its coefficients than any given `noise`.
     """
     people, q, p = design.shape
     everyone, blocks = np.arange(people), 2 ** int(np.log2(max(q * q // 16, 1)))
@@ -95,7 +96,10 @@ def fit_population(loglik: Loglik, design: Floats, keys: Integers, seed: int, pr
 
     blocks, most = max(FINAL_BLOCKS, 2 * blocks), min(MOST_WORK_EACH / max(q, 4) ** 2, MOST_BLOCKS / people)
     solution = _finished(sampler, population, blocks, keys)
-    while precise and 2 * blocks <= most and solution.converged and solution.noise > WANTED_NOISE:
+    add_second_peaks(sampler, solution.population.normals, solution.logliks, generators_of(keys, seed, "peaks"))
+    if sampler.has_second.any():
+        solution = _finished(sampler, solution.population, blocks, keys)
+    while noise and 2 * blocks <= most and solution.converged and solution.noise > noise:
         blocks *= 4 if 4 * blocks <= most else 2
         sampler.adapt(everyone, solution.points, solution.population.normals)
         solution = _finished(sampler, solution.population, blocks, keys)

@@ -27,7 +27,7 @@ LARGEST_DOUBTFUL_SHARE = 0.05
 
 
 def solve(
-    effects: Effects, trials: Trials, people: Integers, seed: int, jobs: int | None, precise: bool = False
+    effects: Effects, trials: Trials, people: Integers, seed: int, jobs: int | None, noise: float | None = None
 ) -> Solution:
     """The population of these `people`, for whom `effects.design` has its rows."""
     require_enough(effects, trials, people)
@@ -39,7 +39,7 @@ def solve(
             effects.design,
             _keys(batch)[people],
             seed,
-            precise,
+            noise,
         )
     except NoLikelihoodError as error:
         lost = np.isin(np.arange(len(trials.people)), people[error.people])

@@ -18,6 +18,7 @@ BLOCK = 128
 BITS = 30
 # Points from the population itself keep every weight bounded, whatever a person's own proposal misses.
 SHARE_OF_POPULATION, SHARE_WIDE, SHARE_NARROW = 1 / 8, 1 / 4, 5 / 8
+SHARE_OF_SECOND = SHARE_NARROW / 2  # taken from the narrow part, for someone with a second peak
 LEAST_SHARE_IN_USE = 0.15
 HALVINGS = 7
 
@@ -37,11 +38,14 @@ class Normals(NamedTuple):
     def standardised(self, values: Floats) -> Floats:
         return np.linalg.inv(self.factors) @ (values - self.means[:, :, None])
 
+    def squared_distances(self, values: Floats) -> Floats:
+        z = self.standardised(values)
+        return np.einsum("bqm,bqm->bm", z, z)
+
     def log_density(self, values: Floats, widening: float = 1) -> Floats:
         """Of values (people, q, points), less the constant that all normal densities share."""
-        z = self.standardised(values)
         sizes = np.log(widening * np.diagonal(self.factors, axis1=-2, axis2=-1)).sum(axis=-1, keepdims=True)
-        return -0.5 / widening**2 * np.einsum("bqm,bqm->bm", z, z) - sizes
+        return -0.5 / widening**2 * self.squared_distances(values) - sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +108,15 @@ class Sampler:
     """Draws points from a proposal for each person, which it moves towards their posterior.
 
     Each person has a generator, which scrambles a Sobol sequence for them. So their errors are independent, and they
-    get the same points whatever their place in the table.
+    get the same points whatever their place in the table. Someone who `has_second` peak also has points from
+    their normal in `seconds`, which stays where it is.
     """
 
     def __init__(self, loglik: Loglik, generators: list[np.random.Generator], start: Normals) -> None:
         self.loglik, self.generators = loglik, generators
         self.proposals = Normals(start.means.copy(), np.tile(start.factors, (len(generators), 1, 1)))
+        self.seconds = Normals(self.proposals.means.copy(), self.proposals.factors.copy())
+        self.has_second = np.zeros(len(generators), dtype=bool)
 
     def draw(self, people: Integers, blocks: int, population: Normals) -> Points:
         """So many blocks for each of these people, who are numbered from 0 in the answer."""
@@ -124,10 +131,19 @@ class Sampler:
             common.means[:, :, None] + common.factors @ z,
             own.means[:, :, None] + own.factors @ (z * np.where(part > 1 - SHARE_WIDE, widening, 1)),
         )
+        two = np.flatnonzero(self.has_second[owners])
+        second = self.seconds.take(owners[two])
+        is_second = (part[two] >= SHARE_OF_POPULATION) & (part[two] < SHARE_OF_POPULATION + SHARE_OF_SECOND)
+        values[two] = np.where(is_second, second.means[:, :, None] + second.factors @ z[two], values[two])
+        narrow = np.log(SHARE_NARROW) + own.log_density(values)
+        narrow[two] = np.logaddexp(
+            np.log(1 - SHARE_OF_SECOND / SHARE_NARROW) + narrow[two],
+            np.log(SHARE_OF_SECOND) + second.log_density(values[two]),
+        )
         parts = [
             np.log(SHARE_OF_POPULATION) + common.log_density(values),
             np.log(SHARE_WIDE) + own.log_density(values, widening),
-            np.log(SHARE_NARROW) + own.log_density(values),
+            narrow,
         ]
         highest = np.max(parts, axis=0)
         log_density = highest + np.log(np.exp(parts - highest).sum(axis=0))
@@ -142,6 +158,10 @@ class Sampler:
         """
         q = population.means.shape[1]
         log_weights = points.log_weights(population.take(people))
+        two = np.flatnonzero(self.has_second[people[points.owners]])
+        first, second = (each.take(people[points.owners[two]]) for each in (self.proposals, self.seconds))
+        is_second = second.log_density(points.values[two]) > first.log_density(points.values[two])
+        log_weights[two] = np.where(is_second, -np.inf, log_weights[two])
         wanted = np.minimum(LEAST_SHARE_IN_USE * points.sizes, 15 * q)
         weights = points.normalised(log_weights)[0]
         close = points.effective_sizes(weights) >= wanted

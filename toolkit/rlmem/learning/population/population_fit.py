@@ -29,7 +29,7 @@ from rlmem.learning.methods import describe_fit
 from rlmem.learning.models.specification import Specification
 from rlmem.learning.population.curves import curve_table
 from rlmem.learning.population.effects import Effects, effects_of
-from rlmem.learning.population.estimation import MOST_NOISE, TOO_FEW, Solution
+from rlmem.learning.population.estimation import MOST_NOISE, TOO_FEW, WANTED_NOISE, Solution
 from rlmem.learning.population.likelihood import doubts, solve
 from rlmem.learning.population.normal import COEFFICIENT_SD
 from rlmem.learning.population.posterior import joint_draws, weighted_points, weighted_quantiles
@@ -114,7 +114,7 @@ def fit_mixed(
     specification: Specification, trials: Trials, formulas: Mapping[str, Formula], seed: int, jobs: int | None
 ) -> PopulationFit:
     effects, everyone = effects_of(specification, formulas, trials), np.arange(len(trials.people))
-    solution = solve(effects, trials, everyone, seed, jobs, precise=bool(formulas))
+    solution = solve(effects, trials, everyone, seed, jobs, WANTED_NOISE if formulas else None)
     wider, tested, unchecked = widened(effects, solution, trials, seed, jobs)
     summaries = Summaries(effects, wider, tested)
     estimates, people, flags = _people(effects, trials, solution, seed)
@@ -203,11 +203,11 @@ def _unsteady(solution: Solution) -> list[str]:
 
 def _summary(specification: Specification, trials: Trials, solution: Solution) -> dict[str, Scalar]:
     responses, loglik = trials.batch.responses, float(solution.logliks.sum())
-    people = int(np.count_nonzero(responses))
+    people = trials.responders
     size = solution.population.size + people * len(specification.response.profiled)
     return {
         "model": specification.name,
-        "participants": len(trials.people),
+        "participants": people,
         "n": int(responses.sum()),
         "parameters": size,
         "loglik": loglik,

@@ -12,7 +12,7 @@ from rlmem.core.errors import RlmemError
 from rlmem.core.numerics.least_squares import independent_columns
 from rlmem.core.wording import quoted
 from rlmem.learning.population.effects import Effects, Part, effects_from
-from rlmem.learning.population.estimation import Solution
+from rlmem.learning.population.estimation import WANTED_NOISE, Solution
 from rlmem.learning.population.formulas import Regression, changes_within, known_too_late
 from rlmem.learning.population.likelihood import doubts, solve
 from rlmem.learning.task.trials import Trials
@@ -37,7 +37,7 @@ def widened(
         if len(regressions) + slopes <= max(MOST_VALUES, stated.design.shape[1]):
             try:
                 effects = effects_from(stated.specification, regressions, stated.edges)
-                wider = solve(effects, trials, everyone, seed, jobs, precise=True)
+                wider = solve(effects, trials, everyone, seed, jobs, WANTED_NOISE)
                 if not doubts(wider, trials, everyone):
                     return effects, wider, caveats
             except RlmemError:  # too few people, or no likelihood

@@ -71,6 +71,11 @@ class Trials:
         """For a message: the place of a row of the batch."""
         return _where(self.data, self.task, self.rows, row)
 
+    @property
+    def responders(self) -> int:
+        """How many people have a response to fit."""
+        return int(self.people[self.batch.responses > 0].nunique())
+
     def name(self, people: Flags) -> str:
         return name_values(self.task.participant, self.people[people].tolist())
 

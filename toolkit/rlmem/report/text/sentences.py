@@ -24,6 +24,7 @@ EFFECT_SIZES = {
     "partial_eta2": "partial η²",
 }
 LINK_UNITS = {"logit": " in log odds", "probit": " in probits", "log": " on the log scale"}
+NEAR_ALPHA = (0.03, 0.075)  # the p of a t within 0.2 of the critical one
 PATHS = {"a": "a", "b": "b", "c": "c", "c_prime": "c′", "ab": "ab"}
 
 
@@ -204,6 +205,8 @@ def _judgement(finding: Finding, result: Result) -> Judgement:
         evidence += f" This is the effect{where}, and not a main effect."
     if row.get("p_ci_low", 1) < ALPHA < row.get("p_ci_high", 0):
         evidence += " More permutations are needed to tell which side of .05 it is on."
+    if result.kind == "corrected_model" and NEAR_ALPHA[0] < row.p < NEAR_ALPHA[1]:
+        evidence += " So near .05, the verdict can depend on the random seed."
     if result.kind == "equivalence_test":
         bounds = " and ".join(f"{result.summary[side]:g}" for side in ("lower", "upper"))
         evidence += f" Here a p below .05 shows that the effect lies between {bounds}."
