@@ -66,3 +66,20 @@ def test_a_table_does_not_count_a_participant_whose_rows_were_all_dropped(lab):
     memory.assign(rt=memory.rt.mask(memory.id == "anna")).to_csv(lab / "raw/memory.csv", index=False)
     append(lab / "study.toml", '[analyses.link]\nkind = "correlation"\ndata = "memory"\nx = "rt"\ny = "trial"')
     assert rlmem.run_study(lab / "study.toml")["link"].summary.get("participants") in (None, 11)
+
+
+def test_people_who_are_lost_whole_are_not_blamed_for_all_unmatched_rows(lab):
+    memory = pd.read_csv(lab / "raw/memory.csv")
+    memory[(memory.id != "anna") & (memory.trial > 2)].to_csv(lab / "raw/memory.csv", index=False)
+    report = rlmem.run_study(lab / "study.toml", jobs=1)
+    reasons = {rows: why for _, rows, why in dropped_table(shareable(report)).rows}
+    assert f'(among them all rows of id "{report.pseudonyms["anna"]}")' in reasons[str(80 + 11 * 2)]
+
+
+def test_blanks_that_in_turns_into_false_are_counted(lab):
+    memory = pd.read_csv(lab / "raw/memory.csv")
+    memory.assign(said=memory.old.where(memory.trial > 1)).to_csv(lab / "raw/memory.csv", index=False)
+    edit(lab / "study.toml", "columns = { ", 'columns = { hit = "where(is.na(said), NA, said %in% c(1, 2))", ')
+    report = rlmem.run_study(lab / "study.toml", jobs=1)
+    assert any("for the 12 blanks of said" in remark for remark in other_remarks(shareable(report)))
+    assert report.tables["trials"].hit.isna().sum() == 12

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlmem.core.array_types import Floats
 from rlmem.core.errors import RlmemError, suggest
-from rlmem.core.wording import name_values
+from rlmem.core.wording import count, name_values
 from rlmem.formula.scope import Scope
 from rlmem.formula.values import Value, as_categories, as_numbers, as_truth, level_numbers, logical, number
 
@@ -69,6 +69,9 @@ def binary(scope: Scope, symbol: str, left: Value, right: Value) -> Value:
         return _sequence(scope, left, right)
     if symbol == "%in%":
         cells, wanted = _comparable(scope, by_row(left), right if right.listed else by_row(right))
+        if left.data.ndim and left.blank.any() and not np.isnan(wanted).any():
+            blanks = count(int(left.blank.sum()), "blank")
+            scope.notes.append(f"As in R, %in% gives FALSE, and not a blank, for the {blanks} of {left.name}.")
         return logical(np.isin(cells, wanted) | (np.isnan(cells) & np.isnan(wanted).any()))
     left, right = by_row(left), by_row(right)
     if symbol in _COMPARISONS:

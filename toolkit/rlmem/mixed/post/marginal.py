@@ -319,7 +319,9 @@ def _completed(draft: Result, fit: MixedFit, grid: Grid, scale: ScaleName, adjus
     event = [note for note in fit.notes if note.startswith(EVENT_NOTE)]
     notes = [*event, *grid.notes, *interaction_notes(fit.design, grid, grid.factors), *draft.notes]
     if fit.design.random and fit.model.link != "identity":
-        notes.append("Random effects are 0: the values describe a typical participant, not the average over people.")
+        notes.append(
+            "Random effects were set to 0: the values describe a typical participant, not the average over people."
+        )
     if lost := int(draft.table["estimate"].isna().sum()):
         notes.append(
             f"{count(lost, 'row')} of the table could not be estimated, because of an empty cell, an aliased term or "

@@ -70,8 +70,10 @@ def _losses(place: str, note: str, report: Document, names: Names) -> list[Loss]
     losses = []
     for found in own_notes.UNMATCHED.finditer(note):
         # Someone who is lost altogether must be named. Those who lack a few rows need not be.
-        whole = [part for part in found["who"].removesuffix(".").split("; ") if _names_people(part, report)]
-        who = f" (all rows of {names.prose(whole[0].removeprefix('all rows of '))})" if whole else ""
+        parts = found["who"].removesuffix(".").split("; ")
+        whole = [part for part in parts if _names_people(part, report)]
+        among = "among them " if len(parts) > 1 else ""
+        who = f" ({among}all rows of {names.prose(whole[0].removeprefix('all rows of '))})" if whole else ""
         partner = _partner(found["other"], report)
         if found["fate"] == "got blanks":
             losses.append(

@@ -119,7 +119,7 @@ class Glossary:
     """
 
     def __init__(self, result: Result, fits: Mapping[str, Result]) -> None:
-        self.models: dict[str, str] = {}
+        self.models: dict[str, list[str]] = {}
         self.parameters: set[str] = set()
         self.others: dict[str, list[str]] = {}
         self.labels: dict[str, str] = {}
@@ -128,7 +128,7 @@ class Glossary:
         table, own = result.table, set[str]()
         named = dict.fromkeys(map(str, [*table.get("model", ()), *table.get("generating", ())]))
         made = {name: model_of(fits[name]) if name in fits else [name if name in MODELS else ""] for name in named}
-        self.models = {name: model for name, (model, *_) in made.items() if model}
+        self.models = {name: parts for name, parts in made.items() if parts[0]}
         if "model" in result.summary and not made:
             made = {"": model_of(result)}
         elif not made:  # it could be of any of the fits
@@ -154,9 +154,9 @@ class Glossary:
 
     def meanings(self, result: Result, name_of: Callable[[object], str]) -> dict[str, str]:
         found = {
-            name_of(name): f"{MODELS[model].long} model"
-            for name, model in self.models.items()
-            if MODELS[model].short != MODELS[model].long
+            name_of(name): f"{MODELS[model].long} model{''.join(f', plus “{extra}”' for extra in extras)}"
+            for name, (model, *extras) in self.models.items()
+            if extras or MODELS[model].short != MODELS[model].long
         }
         for name in result.table.get("parameter", ()):
             if name in self.parameters:

@@ -24,8 +24,11 @@ def fit_learning(result: Result, name: Names) -> list[Sentence]:
         for _, row in result.table.dropna(subset="sd").iterrows()
         for median, mean, sd in [alike(list(row[["median", "mean", "sd"]]))]
     ]
-    people = count(int(str(result.summary["participants"])), "participant")
-    return [described(f"across {people}, the median estimate was {listed(medians)}")] if medians else []
+    if not medians:
+        return []
+    sizes = result.table.dropna(subset="sd")["n"]  # someone whose data say nothing of a parameter has no estimate
+    people = f"{'up to ' if sizes.nunique() > 1 else ''}{count(int(sizes.max()), 'participant')}"
+    return [described(f"across {people}, the median estimate was {listed(medians)}")]
 
 
 def _effect_on_parameter(row: pd.Series, result: Result, name: Names) -> Sentence:
