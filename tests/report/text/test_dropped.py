@@ -83,3 +83,12 @@ def test_blanks_that_in_turns_into_false_are_counted(lab):
     report = rlmem.run_study(lab / "study.toml", jobs=1)
     assert any("for the 12 blanks of said" in remark for remark in other_remarks(shareable(report)))
     assert report.tables["trials"].hit.isna().sum() == 12
+
+
+def test_the_name_of_an_empty_file_is_not_shared(lab):
+    """Its owner has no rows, and so no pseudonym."""
+    (lab / "raw/learning_zelda.csv").touch()
+    rlmem.run_study(lab / "study.toml", out=lab / "out", jobs=1)
+    page = (lab / "out/report.html").read_text(encoding="utf-8")
+    assert "Skipped 1 file without any rows" in page
+    assert "zelda" not in page + (lab / "out/manuscript/manuscript.tex").read_text(encoding="utf-8")
