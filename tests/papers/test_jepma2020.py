@@ -110,7 +110,7 @@ def test_the_truth_is_recovered(out, simulated):
     assert (shares[[f"drift.scale.adults - adolescents.{level} noise" for level in ("low", "high")]] < 0.01).all()
     assert (shares[[f"{name}.mean.adults - adolescents" for name in ("theta", "c")]] > 0.95).all()
     for name in ("theta_mediation", "c_mediation", "theta_correlation", "rise_best"):
-        assert "shrunk" in simulated[name].caveats[0] and simulated[name].caveats[0] in simulated[name].notes
+        assert "shrunk" in simulated[name].notes[0]
     assert simulated["estimation_models"].summary["conclusion"].startswith('DIC is lowest for "kalman" in every cell.')
     r = simulated["recovery"].table.set_index("term").r
     assert (r[["kalman.drift", "pearce_hall.theta", "rstd.theta", "rstd.alpha_pos"]] > 0.5).all()

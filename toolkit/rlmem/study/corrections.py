@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 from rlmem.core.errors import RlmemError
-from rlmem.core.result import ANOVA
+from rlmem.core.result import ANOVA, Result
 from rlmem.formula import parse_formula
 from rlmem.pipeline.steps import Graph, Step
 from rlmem.report.analyses import facts_of
@@ -50,8 +51,7 @@ def with_corrections(report: Report, study: LoadedStudy) -> Report:
     alone = {step.name for step in calls if step.name not in corrections and _is_plugged_in(step, study)}
     further = _further_tests(study, {*corrections, *alone})
     for name in (*alone, *further):
-        own = entries[name]
-        entries[name] = replace(own, result=replace(own.result, notes=(PLUGGED_IN, *own.result.notes)))
+        entries[name] = replace(entries[name], result=_saying_so(entries[name].result))
 
     def followed(names: list[str]) -> list[str]:
         """A correction comes after the plugged-in model's own figure, which would otherwise seem to be its figure."""
@@ -73,6 +73,12 @@ def with_corrections(report: Report, study: LoadedStudy) -> Report:
 
     sections = [replace(each, show=followed(each.show), folded=followed(each.folded)) for each in report.sections]
     return replace(report, entries=entries, sections=sections, findings=list(map(with_verdict, report.findings)))
+
+
+def _saying_so(result: Result) -> Result:
+    """The note comes first, but for any caveats that open the notes."""
+    caveats = tuple(takewhile(lambda note: note in result.caveats, result.notes))
+    return replace(result, notes=(*caveats, PLUGGED_IN, *result.notes[len(caveats) :]))
 
 
 def _is_plugged_in(step: CallStep, study: LoadedStudy) -> bool:
